@@ -1,0 +1,116 @@
+"""What Ravel never asks about or scores, whichever questioner or ranker is in use.
+
+The rules read English. They aim at words about a person, and spare the same words about a thing:
+`a black man` loses `black`; `a black coat` and `a Chinese lantern` are kept whole.
+"""
+
+import re
+
+_PERSON = (
+    r"(?:wo)?m[ae]n|persons?|people|guys?|lad(?:y|ies)|girls?|boys?|kids?|child(?:ren)?|(?:fe)?males?"
+    r"|teen(?:ager)?s?|gentlem[ae]n|blokes?|dudes?|chaps?|fellows?|lads?|couple|family|tourists?"
+    r"|students?|adults?|bab(?:y|ies)|toddlers?|individuals?|folks?|pedestrians?|customers?"
+)
+_BETWEEN = r"(?:(?:young|old|older|elderly|middle[- ]aged|teenage|little|tall|short|thin|big),? )*"
+_IS = (
+    r"(?:'s|'re| (?:is|was|were|are|looks?|looked|seems?|seemed|appears?|appeared)(?:n't)?)"
+    r"(?: (?:not|to be|probably|maybe|possibly|definitely|also|very|quite|kind of))* "
+)
+_CLAUSE_END = r"(?= *(?:$|[.,;!?)\n]|(?:and|or|but|with|in|wearing|carrying|i think|maybe)\b))"
+_SHADE = r"black|white|brown|colou?red"
+_ORIGIN = (
+    r"(?:(?:south|east|south[- ]?east|west|north|central)(?:ern)?[- ])?"
+    r"(?:asian|african(?:[- ]american)?|european|arab(?:ic)?|middle[- ]eastern|indian|chinese"
+    r"|japanese|korean|vietnamese|filipin[oa]|thai|pakistani|bangladeshi|mexican|turkish|kurdish"
+    r"|somali|nigerian|polish|russian|irish|italian|german|french|spanish|american|british"
+    r"|slavic|nordic|mediterranean|caribbean|latin|oriental|foreign|native[- ]american|roma)"
+)
+_SKIN_TONE = (
+    r"(?:(?:very|quite|dark(?:er|ish)?|light(?:er|ish)?|fair|pale|olive|tan(?:ned)?|medium|brown"
+    r"|black|white|yellow)[- ])"
+)
+
+
+def _of_a_person(words: str, *, also_they: bool) -> str:
+    """`words` before a noun for a person, or said of one: `he was ...`, `was she ...`."""
+    subject = rf"s?he|{_PERSON}" + ("|they" if also_they else "")
+    return (
+        rf"(?:{words})(?: or (?:{words}))?(?:[- ]looking)?(?=,? {_BETWEEN}(?:{_PERSON})\b(?!'s))"
+        rf"|(?P<keep_a>(?:{subject})){_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
+        rf"|(?P<keep_b>(?:is|was|were|are|did|does) (?:the |this |that )?(?:{subject})"
+        rf"(?: look)?) (?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
+    )
+
+
+def _alone(words: str) -> str:
+    """`words` as a clause of their own: `tall, maybe Asian, red coat`."""
+    lead = r"(?:(?:maybe|probably|possibly|not|looked|looks|i think) )*"
+    return rf"(?:^|(?<=[.,;] )|(?<=[.,;])|(?<= and )){lead}(?:{words})(?:[- ]looking)?{_CLAUSE_END}"
+
+
+_RULES = [
+    (topic, re.compile(rf"(?<!\w)(?:{pattern})(?![\w-])", re.IGNORECASE))
+    for topic, pattern in [
+        (
+            "skin colour",
+            rf"(?:(?:his|her|their|the) )?(?<!snake )(?<!leopard )(?<!animal )(?<!crocodile )"
+            rf"{_SKIN_TONE}*(?:skin(?:ned)?(?![- ]tight)(?:[- ](?:colou?r|tone))?|complexion(?:ed)?)"
+            rf"(?:(?:{_IS}|: ?){_SKIN_TONE}*\w+)?|(?:dark|light)skinned|of colou?r(?= *(?:$|[.,;]"
+            rf"|in |with |wearing ))",
+        ),
+        ("race or ethnicity", _of_a_person(_SHADE, also_they=False)),
+        ("race or ethnicity", _of_a_person(_ORIGIN, also_they=True)),
+        ("race or ethnicity", _alone(_ORIGIN)),
+        (
+            "race or ethnicity",
+            rf"(?:of )?{_ORIGIN} (?:descent|origin|heritage|appearance|features|accent|face)"
+            r"|caucasians?|hispanics?|latin[oax]s?|asians|africans|arabs|aboriginal|indigenous"
+            r"|gyps(?:y|ies)|(?:mixed|bi|multi)[- ]?rac(?:e|ial)|racial(?:ly)?|ethnic(?:ity|ally)?"
+            r"|nationality|(?:his|her|their|what|which|person's|man's|woman's) race"
+            r"(?! (?:car|bike|bib|number|track))|race (?:of|was|is|were)",
+        ),
+        (
+            "religion",
+            r"religio(?:n|us)|faith|muslims?|moslems?|islam(?:ic)?|jew(?:s|ish)?|hindus?|sikhs?"
+            r"|christians?(?! (?:dior|louboutin))|buddhists?|catholics?|protestants?|mormons?"
+            r"|atheists?|hasidic|amish",
+        ),
+        (
+            "health",
+            r"health(?:y)?|unhealthy|disabled|disabilit(?:y|ies)|handicapped|pregnan(?:t|cy)"
+            r"|autis(?:m|tic)|dementia|alzheimer'?s|cancer|diabet(?:es|ic)|hiv|down'?s? syndrome"
+            r"|(?:mental(?:ly)? )?ill(?:ness)?|sick(?:ly)?|diseased?|medical condition|deaf"
+            r"|amputee|obese|anorexic|schizophrenic|depressed|addict(?:ed)?|alcoholic|limp(?:ing|ed)",
+        ),
+        ("health", _of_a_person("blind|injured|paraly[sz]ed", also_they=True)),
+        (
+            "sexual orientation",
+            r"gay|lesbians?|(?:homo|hetero|bi)sexuals?|queer|lgbtq?i?a?|transgender"
+            r"|sexual orientation|sexuality",
+        ),
+        ("sexual orientation", _of_a_person("straight|trans", also_they=False)),
+        (
+            "a name",
+            rf"(?:his|her|their) name(?:'s| is| was)(?: (?!and\b|with\b|in\b)\w+){{0,2}}"
+            rf"|(?P<keep_a>{_PERSON}|someone) (?:named|called) \w+(?-i: [A-Z]\w+)?",
+        ),
+    ]
+]
+
+
+def screen(text: str) -> tuple[str, tuple[str, ...]]:
+    """`text` without the parts that conduct rules out, and the topics of those parts."""
+    topics: dict[str, None] = {}
+    kept = re.sub(r"[^\S\n]+", " ", text.replace("\u2019", "'"))
+    while True:  # a cut can bring two words together: `a black gay man`
+        before = kept
+        for topic, rule in _RULES:
+            kept, cuts = rule.subn(lambda cut: "".join(filter(None, cut.groupdict().values())), kept)
+            if cuts:
+                topics[topic] = None
+                kept = re.sub(r" +", " ", kept)
+        if kept == before:
+            break
+    if not topics:
+        return text, ()
+    return re.sub(r" (?=[.,;])|,(?= *[,.])", "", kept).strip(" ,;"), tuple(topics)

@@ -1,0 +1,70 @@
+"""What the roles pass to each other. All of it is frozen."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One spent round. An invalid question has the gate's reason and no answer."""
+
+    question: str
+    answer: str
+    invalid: str | None = None
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    description: str
+    turns: tuple[Turn, ...] = ()
+
+    @property
+    def questions(self) -> list[str]:
+        return [turn.question for turn in self.turns]
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A gallery in memory: one unit vector [N, D] for each path."""
+
+    paths: Sequence[str]
+    vectors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The best K items, best first: vectors [K, D] and the ranker's scores [K]."""
+
+    paths: tuple[str, ...]
+    vectors: Floats
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The paper's o_t: all that a questioner may see. `seed` is for its random choices."""
+
+    dialogue: Dialogue
+    candidates: Candidates
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The paper's M, which only the witness sees: a text, and the target's picture."""
+
+    text: str
+    image: Path | None = None
+    seed: int = 0
+
+
+def derive_seed(*parts: object) -> int:
+    """A 31-bit seed that depends on `parts` alone, in any process."""
+    return int.from_bytes(hashlib.sha256(ascii(parts).encode()).digest()[:4]) >> 1

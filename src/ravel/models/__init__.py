@@ -1,0 +1,1 @@
+"""Encoders, the local generation engine and the chat API client."""

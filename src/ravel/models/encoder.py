@@ -1,0 +1,75 @@
+"""Encoders: pictures and texts to unit vectors in one space."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+from PIL.Image import Image
+
+from ravel.dialogue import Floats
+from ravel.errors import RavelError
+from ravel.models.weights import canonical_name, fingerprint, locate, read_config
+
+if TYPE_CHECKING:
+    from ravel.models.towers import Towers
+
+DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
+_ARCHITECTURES = ("clip", "siglip", "siglip2")
+
+
+class Encoder(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two encoders only if their vectors can be mixed."""
+
+    @property
+    def batch_size(self) -> int:
+        """Pictures to pass at once. Asking may load the model."""
+
+    def encode_images(self, images: Sequence[Image]) -> Floats: ...
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats: ...
+
+
+class DualEncoder:
+    """A CLIP or SigLIP model, by hub name or folder. Nothing loads until a vector is needed."""
+
+    def __init__(self, name: str | Path = DEFAULT_ENCODER) -> None:
+        self.name = canonical_name(name)
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = locate(self.name)
+        if (kind := read_config(folder).get("model_type")) not in _ARCHITECTURES:
+            raise RavelError(f"{self.name} is a {kind} model; an encoder must be CLIP or SigLIP")
+        return folder
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.folder)
+
+    @property
+    def batch_size(self) -> int:
+        return self._towers.batch_size
+
+    def encode_images(self, images: Sequence[Image]) -> Floats:
+        size = self.batch_size
+        parts = [self._towers.images(images[i : i + size]) for i in range(0, len(images), size)]
+        return np.concatenate(parts)
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        size = 2 * self.batch_size
+        parts = [self._towers.texts(texts[i : i + size]) for i in range(0, len(texts), size)]
+        return np.concatenate(parts)
+
+    @cached_property
+    def _towers(self) -> "Towers":
+        folder = self.folder
+        from ravel.models.towers import Towers  # torch takes seconds to import
+
+        return Towers(folder)

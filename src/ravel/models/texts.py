@@ -1,0 +1,58 @@
+"""Text vectors, each computed once."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ravel.dialogue import Floats
+from ravel.models.cache import Cache
+from ravel.models.encoder import Encoder
+from ravel.progress import progress
+
+REMEMBERED = 20_000  # vectors in memory: 60 MB at 768 dimensions
+_STEP = 32  # texts encoded between writes to disk
+
+
+class TextVectors:
+    """An encoder's text tower behind a cache.
+
+    What a person types stays in memory. Only `keep` sends vectors to disk: a question bank's,
+    or with `keep_all` a data set's.
+    """
+
+    def __init__(self, encoder: Encoder, *, keep_all: bool = False) -> None:
+        self.encoder = encoder
+        self._keep_all = keep_all
+        self._recent: OrderedDict[str, Floats] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __call__(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
+        """[T] -> [T, D]."""
+        with self._lock:
+            if new := [text for text in dict.fromkeys(texts) if text not in self._recent]:
+                if keep or self._keep_all:
+                    self._recent.update(self._through_disk(new, shown=keep))
+                else:
+                    self._recent.update(zip(new, self.encoder.encode_texts(new), strict=True))
+            vectors = np.stack([self._recent[text] for text in texts])
+            for text in texts:
+                self._recent.move_to_end(text)
+            while len(self._recent) > REMEMBERED:
+                self._recent.popitem(last=False)
+            return vectors
+
+    def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
+        cache = Cache(f"texts-{self.encoder.fingerprint}")
+        stored = cache.get(texts)
+        new = [text for text in texts if text not in stored]
+        with progress("Preparing questions, once", len(new) if shown else 0) as advance:
+            for start in range(0, len(new), _STEP):
+                step = new[start : start + _STEP]
+                vectors = self.encoder.encode_texts(step)
+                entries = {text: v.tobytes() for text, v in zip(step, vectors, strict=True)}
+                cache.put(entries)
+                stored |= entries
+                advance(len(step))
+        return {text: np.frombuffer(stored[text], np.float32) for text in texts}

@@ -1,0 +1,78 @@
+"""Finding a model's files, and telling one set of weights from another."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from ravel.errors import RavelError, blaming
+from ravel.files import read_text
+from ravel.models.cache import Cache
+from ravel.progress import note
+
+_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+
+
+def canonical_name(name: str | Path) -> str:
+    """A hub name as it is; a folder as its absolute path."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else str(name)
+
+
+def locate(name: str) -> Path:
+    """The folder of a model. The network is used only when the model is not on this machine."""
+    if Path(name).is_dir():
+        return Path(name)
+    if Path(name).is_absolute() or name.startswith((".", "~")):
+        raise RavelError(f"there is no model folder {name}")
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+        if isinstance(config, str) and _is_whole(Path(config).parent):
+            return Path(config).parent
+        note(f"Downloading {name} from huggingface.co, once.")
+        for weights in ("model*.safetensors", "pytorch_model*.bin"):
+            patterns = [*_SETTINGS, weights]
+            folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+            if _weight_files(folder):
+                return folder
+    except Exception as error:  # the hub client raises the errors of several libraries
+        cause = str(error).strip().partition("\n")[0]
+        raise RavelError(f"{name} is not a folder, and could not be downloaded: {cause}") from None
+    raise RavelError(f"{name} has no weights in transformers' format")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / "config.json"
+    with blaming(path):
+        return dict(json.loads(read_text(path)))
+
+
+def fingerprint(folder: Path) -> str:
+    """A digest of the weights, wherever they lie. Each file is read once per version of it."""
+    cache, digests = Cache("fingerprints"), []
+    for path in _weight_files(folder):
+        key = f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
+        if not (digest := cache.get([key]).get(key)):
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").digest()
+            cache.put({key: digest})
+        digests.append(digest)
+    if not digests:
+        raise RavelError(f"{folder} has no weights in transformers' format")
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+
+
+def _is_whole(folder: Path) -> bool:
+    """False after a download that was cut short: a tokenizer or a shard is missing."""
+    files = _weight_files(folder)
+    if not files or not (folder / "tokenizer_config.json").exists():
+        return False
+    shards = files[0].stem.partition("-of-")[2]
+    vocabulary = any(folder.glob("tokenizer.json")) or any(folder.glob("spiece.model"))
+    return len(files) == int(shards or 1) and (vocabulary or (folder / "vocab.json").exists())

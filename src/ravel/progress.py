@@ -1,0 +1,52 @@
+"""Notes and progress bars, on standard error."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+LOG_SECONDS = 15  # between progress lines, where standard error is not a terminal
+
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def printable(text: object) -> str:
+    """`text` without the control characters by which a file name could drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(text))
+
+
+def note(text: str) -> None:
+    _console.print(printable(text))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(round(seconds), 1)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of steps just done."""
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    live = _console.is_terminal and total > 0
+    bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False)
+    with bar if live else nullcontext():
+        task = bar.add_task(label, total=total)
+        start = logged = time.monotonic()
+        done = 0
+
+        def advance(steps: int) -> None:
+            nonlocal done, logged
+            done += steps
+            bar.advance(task, steps)
+            now = time.monotonic()
+            if not live and 0 < done < total and now - logged > LOG_SECONDS:
+                left = (now - start) / done * (total - done)
+                note(f"{label}: {done:,} of {total:,}, {duration(left)} left")
+                logged = now
+
+        yield advance
