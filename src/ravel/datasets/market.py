@@ -1,0 +1,134 @@
+"""Market-Dialog: Market-1501 (Zheng et al., 2015) with the attribute labels of Lin et al. (2019).
+
+Their makers allow research use only, and no distribution.
+"""
+
+import random
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.io import loadmat
+
+from ravel.datasets.records import annotation, prepare_folder, write_annotations
+from ravel.errors import RavelError
+from ravel.progress import progress
+
+VIEWS = 4
+_CARRIED = {
+    "hat": ("wearing", "a hat"),
+    "backpack": ("carrying", "a backpack"),
+    "bag": ("carrying", "a shoulder bag"),
+    "handbag": ("carrying", "a handbag"),
+}
+_FIELDS = {"gender", "hair", "up", "down", "clothes", *_CARRIED}
+
+Labels = dict[str, int]  # 1 or 2 for each attribute
+
+
+def write_market(images: Path, attributes: Path, out: Path, *, all_train: bool = False) -> int:
+    """Write Market-Dialog in the Interactive-PEDES format. Returns the picture count."""
+    chosen = []
+    identity = 0
+    for split in ("train", "test"):
+        files = _files_by_identity(images, split)
+        for name, labels in sorted(_read_labels(attributes, split).items()):
+            if views := files.get(name):
+                if not (all_train and split == "train"):
+                    kept = sorted({int(i) for i in np.linspace(0, len(views) - 1, VIEWS)})
+                    views = [views[i] for i in kept]
+                chosen += [(split, identity, labels, *view) for view in enumerate(views)]
+                identity += 1
+    if not chosen:
+        raise RavelError(f"no picture in {images} is of an identity labelled in {attributes}")
+
+    prepare_folder(out, "market")
+    annotations = []
+    with progress("Copying", len(chosen)) as advance:
+        for split, identity, labels, view, file in chosen:
+            path = f"imgs/{file.name}"
+            shutil.copyfile(file, out / path)
+            description, memory, pairs = _tell(labels, random.Random(file.name))
+            if split == "train":
+                annotations.append(annotation(split, identity, path, description, memory, pairs))
+            else:
+                told = () if view else (description, memory)
+                annotations.append(annotation(split, identity, path, *told))
+            advance(1)
+    write_annotations(out, annotations)
+    return len(annotations)
+
+
+def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
+    name = f"bounding_box_{split}"
+    folder = next((path for path in (images / name, *images.glob(f"*/{name}")) if path.is_dir()), None)
+    if folder is None:
+        raise RavelError(f"{images} has no folder {name}")
+    files = defaultdict(list)
+    for path in sorted(folder.glob("*.jpg")):
+        if (identity := path.name.partition("_")[0]) not in ("-1", "0000"):
+            files[identity].append(path)
+    return files
+
+
+def _read_labels(path: Path, split: str) -> dict[str, Labels]:
+    """By field name: the order of the fields differs between train and test."""
+    if not path.is_file():
+        raise RavelError(f"there is no file {path}")
+    try:
+        table = dict(loadmat(path, simplify_cells=True)["market_attribute"][split])
+        names = np.atleast_1d(table.pop("image_index"))
+        columns = {field: np.atleast_1d(table[field]) for field in [*_FIELDS, *table]}
+    except Exception as error:  # scipy raises many kinds on another sort of file
+        raise RavelError(f"{path} is not market_attribute.mat: {error!r}") from None
+    return {
+        str(name): {field: int(column[i]) for field, column in columns.items()}
+        for i, name in enumerate(names)
+    }
+
+
+def _colour(labels: Labels, part: str) -> str | None:
+    fields = sorted(f for f in labels if f.startswith(part) and f != part and labels[f] == 2)
+    return fields[0].removeprefix(part) if fields else None
+
+
+def _tell(labels: Labels, rng: random.Random) -> tuple[str, str, list[tuple[str, str]]]:
+    """The first description, the memory, and question and answer pairs in varied wording."""
+    noun, he, his = ("man", "he", "his") if labels["gender"] == 1 else ("woman", "she", "her")
+    top, down = _colour(labels, "up"), _colour(labels, "down")
+    garment = "skirt" if labels["clothes"] == 1 else "shorts" if labels["down"] == 2 else "long pants"
+    hair = "short" if labels["hair"] == 1 else "long"
+    sleeves = "long" if labels["up"] == 1 else "short"
+    sentences, pairs = [], []
+
+    def add(fact: str, open_questions: list[str], closed: str, holds: bool) -> None:
+        sentences.append(f"{he.title()} {fact}.")
+        who = rng.choice([he, f"the {noun}", "the person"])
+        if rng.random() < 0.6:
+            question, answer = rng.choice(open_questions), sentences[-1]
+        else:
+            question, answer = closed, f"{'Yes' if holds else 'No'}, {he} {fact}."
+        pairs.append((question.format(who=who, his=his), answer))
+
+    if top:
+        guess = rng.choice([top, "black", "white"])
+        asks = ["What colour is the top {who} is wearing?", "What is {who} wearing on top?"]
+        add(f"is wearing a {top} top", asks, f"Is {{who}} wearing a {guess} top?", guess == top)
+    guess = rng.choice(["a skirt", "shorts", "long pants"])
+    lower = " ".join(filter(None, ["a" * (garment == "skirt"), down, garment]))
+    asks = ["What is {who} wearing on {his} legs?", "What does {who} wear on the lower body?"]
+    add(f"is wearing {lower}", asks, f"Is {{who}} wearing {guess} there?", garment in guess)
+    guess = rng.choice(["long", "short"])
+    asks = ["How long is {his} hair, roughly?", "What kind of hair does {who} have?"]
+    add(f"has {hair} hair", asks, f"Does {{who}} have {guess} hair?", guess == hair)
+    guess = rng.choice(["long", "short"])
+    asks = ["How long are {his} sleeves?", "What kind of sleeves does {who} have?"]
+    add(f"has {sleeves} sleeves", asks, f"Does {{who}} have {guess} sleeves?", guess == sleeves)
+    for field, (verb, thing) in _CARRIED.items():
+        holds = labels[field] == 2
+        asks = [f"What about {thing}: does {{who}} have one?", f"Did you notice {thing} at all?"]
+        fact = f"is {'' if holds else 'not '}{verb} {thing}"
+        add(fact, asks, f"Is {{who}} {verb} {thing}?", holds)
+    description = f"A {noun} wearing a {top} top." if top else f"A {noun}."
+    return description, " ".join(sentences), pairs

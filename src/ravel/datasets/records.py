@@ -1,0 +1,104 @@
+"""A data set, whichever layout it was read from."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ravel.dialogue import derive_seed
+from ravel.errors import RavelError
+from ravel.files import write_whole
+
+ANNOTATIONS = "Interactive-PEDES_interactive_annos.json"
+VALIDATION_IDENTITIES = 150  # held out of train where a data set has no validation split
+
+
+@dataclass(frozen=True)
+class Record:
+    """One picture. Each description is a query; a record with none is gallery only."""
+
+    image: Path
+    identity: str
+    split: str = "test"
+    descriptions: tuple[str, ...] = ()
+    memories: tuple[str, ...] = ()  # one for each description
+
+
+@dataclass(frozen=True)
+class Query:
+    key: str  # stable across runs, limits and machines
+    identity: str
+    description: str
+    memory: str
+    image: Path
+
+
+@dataclass(frozen=True)
+class Split:
+    """A gallery, and the queries that search it."""
+
+    name: str
+    records: Sequence[Record]
+    queries: Sequence[Query]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    records: Sequence[Record]
+
+    def split(self, name: str) -> Split:
+        """`train`, `val` or `test`. Every picture is checked to exist."""
+        records = [record for record in self.records if record.split == name]
+        if name == "val" and not records:
+            train = [record for record in self.records if record.split == "train"]
+            identities = sorted({record.identity for record in train}, key=derive_seed)
+            held_out = set(identities[:VALIDATION_IDENTITIES])
+            records = [record for record in train if record.identity in held_out]
+        queries = [
+            Query(f"{number}.{i}", record.identity, description, memory, record.image)
+            for number, record in enumerate(records)
+            for i, (description, memory) in enumerate(
+                zip(record.descriptions, record.memories, strict=True)
+            )
+        ]
+        if not queries:
+            raise RavelError(f"{self.source} has no {name} record with a description")
+        if missing := [record.image for record in records if not record.image.is_file()]:
+            more = f" (and {len(missing) - 1:,} more)" if len(missing) > 1 else ""
+            raise RavelError(f"{self.source}: the image {missing[0]} is missing{more}")
+        return Split(name, records, queries)
+
+
+def annotation(
+    split: str,
+    identity: int,
+    file_path: str,
+    description: str = "",
+    memory: str = "",
+    pairs: Sequence[tuple[str, str]] = (),
+) -> dict[str, object]:
+    """One record in the Interactive-PEDES format."""
+    return {
+        "split": split,
+        "id": identity,
+        "file_path": file_path,
+        "initial_description": description,
+        "fine-grained_description": memory,
+        "questions": [question for question, _ in pairs],
+        "answers": [answer for _, answer in pairs],
+    }
+
+
+def prepare_folder(out: Path, maker: str) -> None:
+    """Make `out` ready for a data set of `maker`'s, and never write over anyone else's files."""
+    mark = out / f".ravel-{maker}"
+    if out.exists() and not mark.exists() and any(out.iterdir()):
+        raise RavelError(f"{out} holds other files: choose a new or empty folder")
+    out.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    (out / "imgs").mkdir(exist_ok=True)
+
+
+def write_annotations(out: Path, annotations: Sequence[dict[str, object]]) -> None:
+    write_whole(out / ANNOTATIONS, "[\n" + ",\n".join(map(json.dumps, annotations)) + "\n]\n")

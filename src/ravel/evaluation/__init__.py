@@ -1,0 +1,1 @@
+"""One protocol for every questioner: metrics, the runner and reports."""

@@ -1,0 +1,164 @@
+"""`ravel evaluate`: from settings to a finished run."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from ravel.datasets.readers import load_dataset
+from ravel.datasets.records import Dataset, Query, Split
+from ravel.dialogue import Floats, Loop, Witness, derive_seed
+from ravel.dialogue.conduct import screen
+from ravel.errors import RavelError, blaming
+from ravel.evaluation import runs
+from ravel.evaluation.arena import Arena
+from ravel.files import read_text, write_whole
+from ravel.gallery.cached import cached_items
+from ravel.models.chat import METER
+from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.texts import TextVectors
+from ravel.progress import note, progress
+from ravel.questioners.controls import FixedQuestioner
+from ravel.ranking.fusion import load_scores
+from ravel.reading.bank import load_banks
+from ravel.roles import Resources, Role
+
+ORDER_QUERIES = 150  # validation queries on which the fixed order is chosen
+
+
+class Settings(BaseModel):
+    """All that decides a run's result."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    dataset: Path
+    split: Literal["train", "val", "test"] = "test"
+    questioner: str = "planner"
+    ranker: str = "evidence"
+    witness: str = "extractive"
+    questioner_options: dict[str, Any] = {}
+    ranker_options: dict[str, Any] = {}
+    witness_options: dict[str, Any] = {}
+    retriever: str = DEFAULT_ENCODER
+    base: str | None = None  # a retriever, or a .npy file of scores
+    banks: list[Path] = []
+    rounds: int = Field(5, ge=1, le=100)
+    limit: int | None = Field(None, ge=1)
+    seed: int = 42
+    gate: bool = True
+
+
+def evaluate(
+    settings: Settings, out: Path, *, batch_size: int = 32, encoder: Encoder | None = None
+) -> dict[str, Any]:
+    """Run or resume an evaluation in the folder `out`, and return its metrics."""
+    dataset = load_dataset(settings.dataset.expanduser().resolve())
+    split = dataset.split(settings.split)
+    roles = {
+        kind: Role(kind, getattr(settings, kind), getattr(settings, f"{kind}_options"))
+        for kind in ("ranker", "questioner", "witness")
+    }
+    banks = load_banks(settings.banks)
+    if settings.base and settings.ranker == "evidence":
+        raise RavelError("--base averages two cosines, and `evidence` gives none: use --ranker append")
+    saved = _saved_base(settings.base, split)
+    encoder = encoder or DualEncoder(settings.retriever)
+    texts = TextVectors(encoder, keep_all=True)
+
+    def arena(split: Split, witness: Witness) -> Arena:
+        items = cached_items([str(record.image) for record in split.records], encoder)
+        resources = Resources(items, texts, banks)
+        ranker, questioner = (roles[kind].build(resources) for kind in ("ranker", "questioner"))
+        return Arena(split, Loop(items, ranker, questioner, settings.gate), witness, settings.seed)
+
+    recorded = _recorded(settings, dataset, split, roles, encoder)
+    with runs.writing_run(out, recorded):
+        done = {played.key for played in runs.read_played(out)}
+        queries = [query for query in _sample(split.queries, settings.limit) if query.key not in done]
+        if queries:
+            if done:
+                note(f"Resuming after {len(done):,} queries.")
+            witness = roles["witness"].build()
+            if roles["questioner"].name == "fixed" and not settings.questioner_options:
+                order = out / "order.txt"
+                if not order.exists():
+                    validation = dataset.split("val")
+                    _choose_order(arena(validation, witness), texts, settings, order)
+                roles["questioner"] = Role("questioner", "fixed", {"order": order})
+            base = saved or _retriever_base(settings.base, split)
+            _play(replace(arena(split, witness), base=base), queries, settings, out, batch_size)
+        played = sorted(runs.read_played(out), key=lambda played: played.key)
+        metrics = runs.Run(out, recorded, played).metrics()
+        runs.write_json(out / "metrics.json", metrics)
+    return metrics
+
+
+def _play(arena: Arena, queries: Sequence[Query], settings: Settings, out: Path, size: int) -> None:
+    with progress("Evaluating", len(queries)) as advance:
+        for start in range(0, len(queries), size):
+            before = {"seconds": time.monotonic(), **METER.read()}
+            batch = arena.play(queries[start : start + size], settings.rounds)
+            after = {"seconds": time.monotonic(), **METER.read()}
+            for played in batch:
+                played.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
+            runs.append_played(out, batch)
+            advance(len(batch))
+
+
+def _sample(queries: Sequence[Query], limit: int | None) -> list[Query]:
+    """A fixed shuffle: a limit takes a fair sample, and a larger limit contains a smaller one."""
+    return sorted(queries, key=lambda query: derive_seed(query.key))[:limit]
+
+
+def _choose_order(arena: Arena, texts: TextVectors, settings: Settings, path: Path) -> None:
+    one_each = {query.identity: query for query in reversed(arena.split.queries)}
+    queries = _sample([*one_each.values()], ORDER_QUERIES)
+    grounding = Resources(arena.loop.items, texts, load_banks(settings.banks)).grounding
+    banks = [grounding.bank_for(query.description) for query in queries]
+    pool = [question.text for question in max(banks, key=banks.count).questions]
+    write_whole(path, "\n".join(arena.best_order(queries, pool, settings.rounds)) + "\n")
+
+
+def _saved_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:
+    if not (base and base.lower().endswith(".npy")):
+        return None
+    scores = load_scores(Path(base), len(split.queries), len(split.records))
+    rows = {query.key: row for row, query in enumerate(split.queries)}
+    return lambda query: np.asarray(scores[rows[query.key]], np.float32)
+
+
+def _retriever_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:
+    if base is None:
+        return None
+    encoder = DualEncoder(base)
+    vectors = cached_items([str(record.image) for record in split.records], encoder).vectors
+    texts = TextVectors(encoder, keep_all=True)
+    return lambda query: vectors @ texts([screen(query.description)[0]])[0]
+
+
+def _recorded(
+    settings: Settings, dataset: Dataset, split: Split, roles: dict[str, Role], encoder: Encoder
+) -> dict[str, Any]:
+    """The settings, with digests of what they point at: an edited file is another setting."""
+    files = [*settings.banks, *([Path(settings.base)] if settings.base else [])]
+    files += [v for role in roles.values() for v in role.values.values() if isinstance(v, Path)]
+    digests = []
+    for path in filter(Path.is_file, files):
+        with blaming(path), path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    content = hashlib.sha256()
+    for record in split.records:
+        facts = (record.image.name, record.identity, record.descriptions, record.memories)
+        content.update(ascii(facts).encode())
+    return settings.model_dump(mode="json") | {
+        "dataset": str(dataset.source),
+        "retriever": encoder.name,
+        "data_digest": content.hexdigest()[:16],
+        "file_digests": digests,
+        "retriever_fingerprint": encoder.fingerprint,
+    }

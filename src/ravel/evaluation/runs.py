@@ -1,0 +1,155 @@
+"""A run's folder: its settings, every dialogue, and the metrics."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from pydantic import BaseModel
+
+from ravel.dialogue import Turn
+from ravel.errors import RavelError, blaming
+from ravel.evaluation.metrics import Doubles, best_log_rank_integral, interval, per_query
+from ravel.files import read_text, write_whole
+from ravel.reading.clauses import says_unknown
+
+FORMAT = 1
+
+
+class Played(BaseModel):
+    """One query's dialogue. The lists have an entry for round 0 and for each round after it.
+
+    `spent` is its share of its batch's seconds, requests, tokens and dollars.
+    """
+
+    key: str
+    identity: str
+    image: str
+    description: str
+    turns: list[Turn]
+    ranks: list[int]
+    ap: list[float]
+    inp: list[float]
+    candidates: list[list[str]]
+    spent: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: dict[str, Any]
+    played: Sequence[Played]
+
+    @cached_property
+    def values(self) -> dict[str, Doubles]:
+        """Each metric for each query: [queries, rounds + 1], and `bri` [queries]."""
+        ranks, ap, inp = ([getattr(p, name) for p in self.played] for name in ("ranks", "ap", "inp"))
+        return per_query(ranks, ap, inp) | {"bri": best_log_rank_integral(ranks)}
+
+    def metrics(self) -> dict[str, Any]:
+        identities = [played.identity for played in self.played]
+        means = {name: values.mean(axis=0) for name, values in self.values.items()}
+        bounds = {name: interval(values, identities) for name, values in self.values.items()}
+        names = [name for name in means if name != "bri"]
+        turns = [turn for played in self.played for turn in played.turns]
+        answers = [turn.answer for turn in turns if not turn.invalid]
+        spent = {name: sum(p.spent[name] for p in self.played) for name in self.played[0].spent}
+        return {
+            "format": FORMAT,
+            "queries": len(self.played),
+            "bri": float(means["bri"]),
+            "bri_interval": bounds["bri"].tolist(),
+            "rounds": [
+                {name: float(means[name][t]) for name in names}
+                | {"intervals": {name: bounds[name][:, t].tolist() for name in names}}
+                for t in range(self.settings["rounds"] + 1)
+            ],
+            "questions": len(turns),
+            "invalid_rate": _percent([bool(turn.invalid) for turn in turns]),
+            "invalid_reasons": dict(Counter(turn.invalid for turn in turns if turn.invalid)),
+            "dont_know_rate": _percent([says_unknown(answer) for answer in answers]),
+            **{name: round(total, 4) for name, total in spent.items()},
+        }
+
+
+def read_run(folder: Path) -> Run:
+    """A finished run."""
+    settings = _read_settings(folder)
+    if not (folder / "metrics.json").exists():
+        raise RavelError(f"{folder} is not finished: run the same `ravel evaluate` again")
+    return Run(folder, settings, sorted(read_played(folder), key=lambda played: played.key))
+
+
+def check_settings(folder: Path, settings: dict[str, Any]) -> None:
+    """Refuse a folder that holds anything but a run with these very settings."""
+    if (folder / "settings.json").exists():
+        old = _read_settings(folder)
+        for name, value in json.loads(json.dumps(settings)).items():
+            if old.get(name) != value:
+                raise RavelError(
+                    f"{folder} holds a run with other settings ({name} was {old.get(name)!r}, "
+                    f"is now {value!r}): choose another --out"
+                )
+    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise RavelError(f"{folder} holds other files, and is not a run: choose another --out")
+
+
+@contextmanager
+def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise RavelError(f"another process is writing to {folder}") from None
+    with lock:
+        check_settings(folder, settings)
+        path = folder / "dialogues.jsonl"
+        if path.exists():  # a kill can leave half a line
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+        write_json(folder / "settings.json", {"format": FORMAT, **settings})
+        try:
+            yield
+        finally:
+            if [p.name for p in folder.glob("[!.]*")] == ["settings.json"]:
+                (folder / "settings.json").unlink()  # nothing was done: let the settings change
+
+
+def append_played(folder: Path, batch: Sequence[Played]) -> None:
+    with (folder / "dialogues.jsonl").open("a", encoding="utf-8") as file:
+        file.writelines(json.dumps(played.model_dump()) + "\n" for played in batch)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_played(folder: Path) -> list[Played]:
+    path, played = folder / "dialogues.jsonl", []
+    for number, line in enumerate(read_text(path).splitlines() if path.exists() else [], 1):
+        with blaming(f"{path}, line {number}"):
+            played.append(Played.model_validate(json.loads(line)))
+    return played
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps(content, indent=2) + "\n")
+
+
+def _read_settings(folder: Path) -> dict[str, Any]:
+    path = folder / "settings.json"
+    if not path.exists():
+        raise RavelError(f"{folder} is not a run: it has no settings.json")
+    with blaming(path):
+        settings = dict(json.loads(read_text(path)))
+    if settings.get("format") != FORMAT:
+        raise RavelError(f"{folder} has run format {settings.get('format')}: upgrade Ravel")
+    return settings
+
+
+def _percent(flags: list[bool]) -> float:
+    return 100 * float(np.mean(flags)) if flags else 0.0

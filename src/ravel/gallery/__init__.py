@@ -1,0 +1,1 @@
+"""Finding pictures, reading them and keeping their vectors."""

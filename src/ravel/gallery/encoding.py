@@ -1,0 +1,105 @@
+"""Picture files to vectors: reading runs ahead of the encoder, and equal files are encoded once."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL.Image import Image
+
+from ravel.dialogue import Floats
+from ravel.gallery.pictures import UnreadablePicture, check_size, read_picture
+from ravel.models.encoder import Encoder
+from ravel.progress import duration, note, progress
+
+BATCH = 32  # files to a commit: the most that a kill can cost
+_READERS = min(os.cpu_count() or 1, 8)
+
+
+@dataclass
+class Batch:
+    """Each path is in `digests` or in `skipped`. Vectors are found by digest, never by position."""
+
+    digests: dict[str, str] = field(default_factory=dict)
+    vectors: dict[str, Floats] = field(default_factory=dict)
+    encoded: set[str] = field(default_factory=set)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def digest_files(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The digest of each file's content, and the reason for each file that has none."""
+    digests, skipped = {}, {}
+    with progress("Checking files", len(paths)) as advance:
+        for path in paths:
+            try:
+                check_size(path, Path(path).stat().st_size)
+                with Path(path).open("rb") as file:
+                    digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+            except UnreadablePicture as error:
+                skipped[path] = error.reason
+            except OSError as error:
+                skipped[path] = error.strerror or str(error)
+            advance(1)
+    return digests, skipped
+
+
+def encode_files(
+    digests: Mapping[str, str],
+    encoder: Encoder,
+    known: Collection[str],
+    fetch: Callable[[Collection[str]], Mapping[str, Floats]],
+) -> Iterator[Batch]:
+    """Vectors for the files of `digests`, a batch at a time.
+
+    `fetch` gives the vectors of the `known` digests, and of those in batches already yielded:
+    the caller stores each batch before it takes the next.
+    """
+    first: dict[str, str] = {}
+    for path, digest in digests.items():
+        if digest not in known:
+            first.setdefault(digest, path)
+    new = list(first.values())
+    steps = [new[i : i + BATCH] for i in range(0, len(new), BATCH)]
+    failed: dict[str, str] = {}
+    announced = False
+
+    with progress("Encoding pictures", len(new)) as advance, ThreadPoolExecutor(_READERS) as pool:
+        ahead = pool.map(_read, steps[0] if steps else [])
+        for number, step in enumerate(steps):
+            read = dict(zip(step, ahead, strict=True))
+            ahead = pool.map(_read, steps[number + 1] if number + 1 < len(steps) else [])
+            batch = Batch(skipped={p: why for p, why in read.items() if isinstance(why, str)})
+            images = {p: image for p, image in read.items() if not isinstance(image, str)}
+            failed |= {digests[path]: why for path, why in batch.skipped.items()}
+            advance(len(batch.skipped))
+            paths = list(images)
+            size = encoder.batch_size if paths else 1
+            for part in (paths[i : i + size] for i in range(0, len(paths), size)):
+                start = time.monotonic()
+                vectors = encoder.encode_images([images[path] for path in part])
+                if not announced and len(new) > BATCH:
+                    left = (time.monotonic() - start) / len(part) * len(new)
+                    note(f"Encoding {len(new):,} pictures will take about {duration(left)}.")
+                    announced = True
+                batch.vectors |= {digests[p]: v for p, v in zip(part, vectors, strict=True)}
+                advance(len(part))
+            batch.digests = {path: digests[path] for path in paths}
+            batch.encoded = set(paths)
+            yield batch
+
+    copies = [path for path, digest in digests.items() if first.get(digest) != path]
+    for start in range(0, len(copies), 64 * BATCH):
+        step = copies[start : start + 64 * BATCH]
+        good = {path: digests[path] for path in step if digests[path] not in failed}
+        skipped = {path: failed[digests[path]] for path in step if path not in good}
+        yield Batch(good, dict(fetch(set(good.values()))), skipped=skipped)
+
+
+def _read(path: str) -> Image | str:
+    try:
+        return read_picture(path)
+    except UnreadablePicture as error:
+        return error.reason

@@ -1,0 +1,81 @@
+"""Walking folders, and telling a deleted file from one that is out of reach."""
+
+import os
+import stat
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ravel.errors import RavelError
+
+# Folders of thumbnails, sidecars and deleted files. Names that start with a dot are passed too.
+_PASSED_OVER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"}
+
+
+@dataclass(frozen=True)
+class File:
+    """`mount` is the mount point of its drive."""
+
+    path: str
+    size: int
+    mtime_ns: int
+    mount: str
+
+
+@dataclass
+class Scan:
+    files: dict[str, File] = field(default_factory=dict)
+    unreachable: dict[str, str] = field(default_factory=dict)  # path -> reason
+
+
+def absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def is_within(path: str, roots: Iterable[str]) -> bool:
+    return any(path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in roots)
+
+
+def scan(roots: Sequence[str]) -> Scan:
+    """Every regular file under `roots`, once. Links come last, so a file keeps its own path."""
+    for root in roots:
+        if not Path(root).exists():
+            raise RavelError(f"{root} does not exist; if it is on a drive, plug the drive in")
+    found, seen = Scan(), set[tuple[int, int]]()
+    links = deque(roots)
+    while links:
+        start = links.popleft()
+        pending = [(start, _mount_of(start), -1)]
+        while pending:
+            path, mount, device = pending.pop()
+            try:
+                status = os.stat(path)  # noqa: PTH116 (a Path for each file doubles a rescan)
+                is_folder = stat.S_ISDIR(status.st_mode)
+                identity = (status.st_dev, status.st_ino)
+                if status.st_ino and identity in seen and (is_folder or path == start):
+                    continue
+                seen.add(identity)
+                if stat.S_ISREG(status.st_mode):
+                    found.files[path] = File(path, status.st_size, status.st_mtime_ns, mount)
+                elif is_folder:
+                    mount = mount if status.st_dev == device else _mount_of(path)
+                    for entry in sorted(os.scandir(path), key=lambda e: e.name, reverse=True):
+                        if entry.name.startswith(".") or entry.name in _PASSED_OVER:
+                            continue
+                        if entry.is_symlink():
+                            links.append(entry.path)
+                        else:
+                            pending.append((entry.path, mount, status.st_dev))
+            except OSError as error:
+                found.unreachable[path] = error.strerror or str(error)
+    return found
+
+
+def is_mounted(mount: str) -> bool:
+    return os.path.ismount(mount)
+
+
+def _mount_of(path: str) -> str:
+    real = Path(os.path.realpath(path))
+    return next((str(p) for p in (real, *real.parents) if is_mounted(str(p))), real.anchor)

@@ -1,0 +1,1 @@
+"""Questioners: the default `planner`, and the baselines that it is compared with."""

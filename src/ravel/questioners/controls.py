@@ -1,0 +1,66 @@
+"""Questioners that do not look at the candidates: the floor for any that does."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from ravel.dialogue import Observation, why_invalid
+from ravel.errors import RavelError
+from ravel.files import read_text
+from ravel.questioners.planner import Planner, askable
+from ravel.ranking.grounding import Grounding
+
+
+class Silent:
+    """No dialogue: the paper's `Initial` row."""
+
+    def ask(self, observations: Sequence[Observation]) -> list[str | None]:
+        return [None] * len(observations)
+
+
+class AskOnce(Planner):
+    """The planner's first question, then silence, which under `append` can beat more questions."""
+
+    def ask(self, observations: Sequence[Observation]) -> list[str | None]:
+        return [None if seen.dialogue.turns else self._best(seen) for seen in observations]
+
+
+class RandomQuestioner:
+    """Any question of the bank that the planner could have asked."""
+
+    def __init__(self, grounding: Grounding) -> None:
+        self._grounding = grounding
+
+    def ask(self, observations: Sequence[Observation]) -> list[str | None]:
+        return [self._pick(observation) for observation in observations]
+
+    def _pick(self, observation: Observation) -> str | None:
+        texts = [q.text for q in askable(self._grounding.read(observation.dialogue))]
+        random.Random(observation.seed).shuffle(texts)
+        return next((t for t in texts if not why_invalid(t, observation.dialogue.questions)), None)
+
+
+class FixedQuestioner:
+    """The same questions in the same order for everyone. `order` is a file with one to a line.
+
+    Given no file, `ravel evaluate` chooses the order on the validation split.
+    """
+
+    def __init__(self, order: Path | None = None) -> None:
+        self.questions = [] if order is None else _read_order(order)
+
+    def ask(self, observations: Sequence[Observation]) -> list[str | None]:
+        if not self.questions:
+            raise RavelError("the fixed questioner needs its option order=FILE here")
+        rounds = (len(observation.dialogue.turns) for observation in observations)
+        return [self.questions[t] if t < len(self.questions) else None for t in rounds]
+
+
+def _read_order(path: Path) -> list[str]:
+    questions = [" ".join(line.split()) for line in read_text(path).splitlines() if line.strip()]
+    for number, question in enumerate(questions):
+        if reason := why_invalid(question, questions[:number]):
+            raise RavelError(f"{path}: the gate refuses {question!r}: {reason}")
+    if not questions:
+        raise RavelError(f"{path} holds no question")
+    return questions

@@ -1,0 +1,1 @@
+"""Rankers: the default `evidence`, the paper's `append`, and score fusion."""

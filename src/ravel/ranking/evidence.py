@@ -1,0 +1,128 @@
+"""The default ranker: the dialogue is read as facts, and their log-likelihoods add up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from ravel.dialogue import Dialogue, Floats
+from ravel.ranking.grounding import SHARPNESS, Grounding, presence_bias, softmax, with_slips
+from ravel.reading.bank import PRESENCE, Bank, Slot
+from ravel.reading.captions import caption, captions, reference_captions
+from ravel.reading.facts import Fact, listed_fact, settles
+from ravel.reading.lexicon import lexicon_of
+from ravel.reading.reader import Reading
+
+LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
+RIVALRY = 0.9  # how much of its fit to other captions a picture gives up
+RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
+FOR, AGAINST = 0.5, 1.0  # a positive fact counts in the caption too
+HEDGE = 0.5
+UNLISTED_CHANCE = 0.15
+
+
+class EvidenceRanker:
+    """score = the fit of a caption of the positive facts + each fact's own log-likelihood.
+
+    The caption binds colours to garments and carries any word. The per-fact terms let a negative
+    count against a picture, where an encoder would read `no backpack` as `backpack`.
+    """
+
+    def __init__(self, grounding: Grounding) -> None:
+        self._grounding, self._vectors = grounding, grounding.items.vectors
+        self._rivals = lru_cache(maxsize=None)(self._fit_to_rivals)
+        # Each entry is a row of N floats: hold at most 256 MB of them.
+        self._evidence = lru_cache(maxsize=2**26 // len(self._vectors))(self._log_likelihood)
+
+    def score(self, dialogues: Sequence[Dialogue]) -> Floats:
+        readings = [self._grounding.read(dialogue) for dialogue in dialogues]
+        weighted = [_weighted_captions(reading) for reading in readings]
+        wanted = [text for texts in weighted for text in texts]
+        wanted += [
+            _prompt(fact, reading.bank)
+            for reading in readings
+            for fact in reading.facts
+            if not fact.present and not self._listed(fact, reading.bank)
+        ]
+        if wanted:
+            self._grounding.texts(wanted)  # one batch through the encoder
+        return np.stack([self._total(*pair) for pair in zip(readings, weighted, strict=True)])
+
+    def _total(self, reading: Reading, weighted: dict[str, float]) -> Floats:
+        total = np.zeros(len(self._vectors), np.float32)
+        if weighted:
+            weights = np.array([*weighted.values()], np.float32)
+            query = LOGIT_SCALE * weights @ self._grounding.texts([*weighted])
+            total += self._vectors @ query - RIVALRY * weights.sum() * self._rivals(reading.bank)
+        for fact in sorted(_with_groups_spelled_out(reading), key=repr):
+            weight = (FOR if fact.present else AGAINST) * (1 if fact.sure else HEDGE)
+            total += weight * self._evidence(replace(fact, sure=True), reading.bank)
+        return total
+
+    def _fit_to_rivals(self, bank: Bank) -> Floats:
+        """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
+
+        Without it, a sharp, well-lit picture fits every caption and leads every search.
+        """
+        if not bank.references:
+            return np.zeros(len(self._vectors), np.float32)
+        rivals = LOGIT_SCALE * self._grounding.texts(reference_captions(bank), keep=True)
+        blocks = (self._vectors[i : i + 8192] for i in range(0, len(self._vectors), 8192))
+        fit = np.concatenate([np.logaddexp.reduce(rivals @ block.T, axis=0) for block in blocks])
+        # A landscape fits no caption of a person, and must gain nothing by that.
+        floored: Floats = np.maximum(fit, np.quantile(fit, 0.99) - RIVAL_RANGE).astype(np.float32)
+        return floored
+
+    def _listed(self, fact: Fact, bank: Bank) -> bool:
+        """Whether precomputed answers say all that the fact says."""
+        slots, lexicon = settles(fact, bank), lexicon_of(bank)
+        return (
+            bool(slots)
+            and all(values and s in self._grounding.answers(bank).values for s, values in slots.items())
+            and all(word in lexicon.modifiers for word in fact.modifiers)
+        )
+
+    def _log_likelihood(self, fact: Fact, bank: Bank) -> Floats:
+        answers = self._grounding.answers(bank)
+        named = {s: v for s, v in settles(fact, bank).items() if v and s in answers.values}
+        chances = []  # of each part of the fact, with the chance of guessing it
+        for slot, table in (answers.chances([*named], self._vectors) if named else {}).items():
+            rows = [i for i, value in enumerate(answers.values[slot]) if value in named[slot]]
+            chances.append((table[rows].sum(axis=0), len(rows) / len(table)))
+        if fact.present:
+            parts = [np.log(with_slips(*part)) for part in chances]
+            return sum(parts, np.zeros(len(self._vectors), np.float32))
+        if self._listed(fact, bank):
+            holds = np.prod([chance for chance, _ in chances], axis=0)
+        else:
+            weights = SHARPNESS * self._grounding.texts([_prompt(fact, bank), caption([], bank)])
+            bias = presence_bias(weights, self._grounding.centre, UNLISTED_CHANCE)
+            holds = softmax(weights @ self._vectors.T + bias[:, None])[0]
+        return np.log(with_slips(1 - holds, 0.5))
+
+
+def _prompt(fact: Fact, bank: Bank) -> str:
+    return caption([replace(fact, link=fact.link or "with")], bank)
+
+
+def _weighted_captions(reading: Reading) -> dict[str, float]:
+    """A hedged fact is in one of two sets of captions, so it counts for part."""
+    positive = [fact for fact in reading.facts if fact.present]
+    weighted: dict[str, float] = {}
+    for facts, weight in ((positive, HEDGE), ([f for f in positive if f.sure], 1 - HEDGE)):
+        for text in captions(facts, reading.bank):
+            weighted[text] = weighted.get(text, 0) + weight
+    return weighted
+
+
+def _with_groups_spelled_out(reading: Reading) -> set[Fact]:
+    """`No bag` denies each kind of bag that was not told of."""
+    facts, bank = set(reading.facts), reading.bank
+    told = {fact.thing for fact in facts}
+    for fact in reading.facts:
+        if not (fact.present or fact.modifiers) and (members := bank.members(fact.thing)):
+            facts.remove(fact)
+            denied = (name for name in members if name not in told and bank.values(Slot(name, PRESENCE)))
+            facts |= {replace(listed_fact(bank, n), present=False, sure=fact.sure) for n in denied}
+    return facts

@@ -1,0 +1,103 @@
+"""A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ravel.dialogue import Dialogue, Floats, Items
+from ravel.models.texts import TextVectors
+from ravel.reading.bank import PRESENCE, Bank, Slot
+from ravel.reading.captions import answer_prompts
+from ravel.reading.lexicon import lexicon_of, normalise, words
+from ravel.reading.reader import Reading, read_dialogue
+
+SHARPNESS = 60.0  # log-odds between two answers, for each unit of cosine between them
+SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
+_BEST_MATCHES = 16
+
+
+class AnswerModel:
+    """P(answer | picture) for each slot that the bank's questions reveal."""
+
+    def __init__(self, bank: Bank, texts: TextVectors, centre: Floats) -> None:
+        slots = [slot for question in bank.questions for slot in question.slots]
+        slots += [Slot(name) for name, thing in bank.things.items() if thing.chance]
+        self.values = {slot: bank.values(slot) for slot in slots}
+        wordings = [answer_prompts(s, v, bank) for s, values in self.values.items() for v in values]
+        vectors = texts([text for wording in wordings for text in wording], keep=True)
+        answers = vectors.reshape(len(wordings), len(bank.subjects), -1).mean(axis=1)
+        self._weights = SHARPNESS * answers  # [answers, D]
+        self._bias = np.zeros(len(answers), np.float32)
+        self._rows: dict[Slot, slice] = {}
+        start = 0
+        for slot, values in self.values.items():
+            self._rows[slot] = rows = slice(start, start + len(values))
+            start = rows.stop
+            if slot.trait == PRESENCE:
+                chance = bank.things[slot.thing].chance or 0
+                self._bias[rows] = presence_bias(self._weights[rows], centre, chance)
+
+    def chances(self, slots: Sequence[Slot], vectors: Floats) -> dict[Slot, Floats]:
+        """For each slot, [values, N]."""
+        rows = np.r_[tuple(self._rows[slot] for slot in slots)]
+        logits = self._weights[rows] @ vectors.T + self._bias[rows, None]
+        ends = np.cumsum([len(self.values[slot]) for slot in slots])
+        return dict(zip(slots, map(softmax, np.split(logits, ends[:-1])), strict=True))
+
+
+def presence_bias(weights: Floats, centre: Floats, chance: float) -> Floats:
+    """Give the gallery's average picture the stated chance of having the thing.
+
+    A caption with the thing and one without differ in length too, so their raw odds mean little.
+    """
+    return (np.log([chance, 1 - chance]) - weights @ centre).astype(np.float32)
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=0))
+    chances: Floats = odds / odds.sum(axis=0)
+    return chances
+
+
+def with_slips(chances: Floats, blind_guess: float) -> Floats:
+    """The chance of hearing an answer from a witness who now and then answers at random."""
+    return (1 - SLIP) * chances + SLIP * blind_guess
+
+
+class Grounding:
+    """What the `evidence` ranker and the bank's questioners share for one gallery."""
+
+    def __init__(self, items: Items, texts: TextVectors, banks: Sequence[Bank]) -> None:
+        self.items, self.texts, self.banks = items, texts, banks
+        self.centre: Floats = items.vectors.mean(axis=0)
+        self.bank_for = lru_cache(maxsize=4096)(self._choose_bank)
+        self._answers: dict[Bank, AnswerModel] = {}
+
+    def read(self, dialogue: Dialogue) -> Reading:
+        return read_dialogue(dialogue, self.bank_for(dialogue.description))
+
+    def answers(self, bank: Bank) -> AnswerModel:
+        if bank not in self._answers:
+            self._answers[bank] = AnswerModel(bank, self.texts, self.centre)
+        return self._answers[bank]
+
+    def _choose_bank(self, description: str) -> Bank:
+        """By the description's cues. `A blue jacket` has none: the pictures that match it decide."""
+        text = " ".join(words(normalise(description)))
+        objects, people, *own = self.banks
+        for bank in (*reversed(own), objects, people):
+            cues = "|".join(re.escape(cue.lower()) for cue in bank.cues)
+            if cues and re.search(rf"(?<!\w)({cues})(?![\w'])", text):
+                return bank
+        lexicon = lexicon_of(people)
+        terms = lexicon.terms(text)
+        if terms and not lexicon.nouns.keys() & terms and not lexicon.modifiers.keys() >= {*terms}:
+            return objects
+        matches = self.items.vectors @ self.texts([description])[0]
+        best = self.items.vectors[np.argsort(-matches, kind="stable")[:_BEST_MATCHES]]
+        return max(
+            (objects, people),
+            key=lambda bank: (self.texts(bank.looks_like, keep=True) @ best.T).max(axis=0).mean(),
+        )

@@ -1,0 +1,1 @@
+"""Reading what a witness says as facts, with the help of question banks. No model is involved."""

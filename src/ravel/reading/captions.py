@@ -1,0 +1,80 @@
+"""Facts, written as the short captions that an encoder was trained on."""
+
+import math
+import random
+from collections.abc import Sequence
+from itertools import groupby
+
+from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
+from ravel.reading.facts import Fact, listed_fact
+
+CAPTION_WORDS = 30  # of facts; with the links and commas, this fits SigLIP's 64 tokens
+
+
+def caption(facts: Sequence[Fact], bank: Bank, subject: str | None = None) -> str:
+    """`a man wearing a red top and jeans, with short hair and a backpack.`"""
+    heads = [fact.phrase for fact in facts if fact.thing == bank.subject]
+    head = heads[-1] if heads else subject or listed_fact(bank, bank.subject).phrase
+    rest = [fact for fact in facts if fact.thing != bank.subject]
+    runs = [
+        f"{link} {' and '.join(fact.phrase for fact in run)}".strip()
+        for link, run in groupby(rest, lambda fact: fact.link)
+    ]
+    return f"{head} {', '.join(runs)}".strip() + "."
+
+
+def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:
+    """As many captions as it takes for no fact to fall off the end, in the bank's order."""
+    order = {name: place for place, name in enumerate(bank.things)}
+    heads = [fact for fact in facts if fact.thing == bank.subject]
+    rest = sorted(
+        (fact for fact in facts if fact not in heads),
+        key=lambda fact: (order.get(fact.thing or "", len(order)), fact.link, fact.phrase),
+    )
+    lengths = [len(fact.phrase.split()) + 1 for fact in rest]
+    count = max(math.ceil(sum(lengths) / CAPTION_WORDS), 1)
+    groups: list[list[Fact]] = [[] for _ in range(count)]
+    done = 0
+    for fact, length in zip(rest, lengths, strict=True):
+        groups[done * count // sum(lengths)].append(fact)
+        done += length
+    return [caption([*heads, *group], bank) for group in groups if group or (heads and not rest)]
+
+
+def prompts(fact: Fact | None, bank: Bank) -> list[str]:
+    """One fact, or none, told of each of the bank's subjects."""
+    return [caption([fact] if fact else [], bank, subject) for subject in bank.subjects]
+
+
+def answer_prompts(slot: Slot, value: str, bank: Bank) -> list[str]:
+    if slot.trait == PRESENCE:
+        return prompts(listed_fact(bank, slot.thing) if value == "yes" else None, bank)
+    if slot.trait == KIND:
+        return prompts(listed_fact(bank, value), bank)
+    return prompts(listed_fact(bank, slot.thing, value), bank)
+
+
+def reference_captions(bank: Bank) -> list[str]:
+    """A fixed sample of what witnesses say, for the ranker to weigh a caption against."""
+    rng = random.Random(0)
+
+    def pick(slot: Slot) -> str:
+        values = bank.values(slot)
+        return rng.choices(values, [bank.commonness.get(value, 1) for value in values])[0]
+
+    def mention(name: str) -> Fact:
+        thing = bank.things[name]
+        vague = (thing.traits or thing.chance) and rng.random() < (0.5 if thing.layers else 0)
+        by_kind = thing.kinds and not (vague or thing.chance or thing.uncountable)
+        traits = [] if thing.chance else thing.traits[:1]
+        noun = pick(Slot(name, KIND)) if by_kind else name
+        return listed_fact(bank, noun, *(pick(Slot(name, trait)) for trait in traits))
+
+    def sample() -> list[Fact]:
+        return [
+            mention(name)
+            for name, thing in bank.things.items()
+            if name == bank.subject or rng.random() < (thing.typical or (thing.chance or 0) / 3)
+        ]
+
+    return [caption(sample(), bank) for _ in range(bank.references)]

@@ -1,0 +1,116 @@
+"""Making a ranker, questioner or witness from its name or from `module:Class`."""
+
+import importlib
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter
+
+from ravel.dialogue import Items, Questioner, Ranker, Witness
+from ravel.errors import RavelError, blaming
+from ravel.models.texts import TextVectors
+from ravel.ranking.grounding import Grounding
+from ravel.reading.bank import Bank
+
+BUILT_IN = {
+    "ranker": {
+        "evidence": "ravel.ranking.evidence:EvidenceRanker",
+        "append": "ravel.ranking.append:AppendRanker",
+    },
+    "questioner": {
+        "planner": "ravel.questioners.planner:Planner",
+        "none": "ravel.questioners.controls:Silent",
+        "once": "ravel.questioners.controls:AskOnce",
+        "random": "ravel.questioners.controls:RandomQuestioner",
+        "fixed": "ravel.questioners.controls:FixedQuestioner",
+        "simrv": "ravel.questioners.simrv:SimRV",
+        "chatir": "ravel.questioners.chatir:ChatIR",
+        "plugir": "ravel.questioners.plugir:PlugIR",
+        "api": "ravel.questioners.api:ApiQuestioner",
+    },
+    "witness": {
+        "extractive": "ravel.witnesses.extractive:ExtractiveWitness",
+        "llm": "ravel.witnesses.llm:LlmWitness",
+        "vision": "ravel.witnesses.vision:VisionWitness",
+    },
+}
+_PROTOCOLS: dict[str, Any] = {"ranker": Ranker, "questioner": Questioner, "witness": Witness}
+_OFFERED = ("items", "texts", "grounding")
+
+
+@dataclass
+class Resources:
+    """What a role's constructor is given, if it has a parameter of the same name."""
+
+    items: Items
+    texts: TextVectors
+    banks: Sequence[Bank]
+
+    @cached_property
+    def grounding(self) -> Grounding:
+        return Grounding(self.items, self.texts, self.banks)
+
+
+@dataclass
+class Role:
+    """A role's class and options, checked before any model loads."""
+
+    kind: str
+    name: str
+    options: Mapping[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._factory = self._import()
+        parameters = inspect.signature(self._factory).parameters
+        self._wants = [name for name in _OFFERED if name in parameters]
+        own = {
+            name: parameter
+            for name, parameter in parameters.items()
+            if name not in _OFFERED and parameter.kind.name[:3] != "VAR"
+        }
+        label = f"the {self.name} {self.kind}"
+        if unknown := set(self.options) - set(own):
+            has = f"its options are {', '.join(own)}" if own else "it has none"
+            raise RavelError(f"{label} has no option {min(unknown)!r}; {has}")
+        function = self._factory.__init__ if inspect.isclass(self._factory) else self._factory
+        hints = typing.get_type_hints(function, include_extras=True) if self.options else {}
+        self.values: dict[str, object] = {}
+        for name, parameter in own.items():
+            if name in self.options:
+                config = ConfigDict(arbitrary_types_allowed=True)
+                adapter = TypeAdapter[Any](hints.get(name, Any), config=config)
+                with blaming(f"{label}, option {name}"):
+                    self.values[name] = adapter.validate_python(self.options[name])
+            elif parameter.default is parameter.empty:
+                raise RavelError(f"{label} needs the option {name}")
+
+    def build(self, resources: Resources | None = None) -> Any:
+        """A witness is built with no resources: it must not see the gallery."""
+        if self._wants and resources is None:
+            raise RavelError(f"a {self.kind} cannot be given {self._wants[0]}")
+        given = {name: getattr(resources, name) for name in self._wants}
+        role = self._factory(**given, **self.values)
+        if not isinstance(role, protocol := _PROTOCOLS[self.kind]):
+            method = next(name for name in vars(protocol) if not name.startswith("_"))
+            raise RavelError(f"{self.name} is not a {self.kind}: it has no method {method}")
+        return role
+
+    def _import(self) -> Callable[..., Any]:
+        known = BUILT_IN[self.kind]
+        module, _, attribute = known.get(self.name.lower(), self.name).partition(":")
+        if not (module and attribute):
+            raise RavelError(
+                f"there is no {self.kind} {self.name!r}; choose {', '.join(known)} or module:Class"
+            )
+        if self.name.lower() not in known and str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
+        try:
+            return typing.cast(Callable[..., Any], getattr(importlib.import_module(module), attribute))
+        except (ImportError, AttributeError) as error:
+            raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None

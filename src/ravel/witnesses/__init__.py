@@ -1,0 +1,1 @@
+"""Simulated witnesses: `extractive`, `llm` and `vision`."""

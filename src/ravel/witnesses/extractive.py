@@ -1,0 +1,108 @@
+"""The default witness: it quotes its memory, and needs no model."""
+
+import random
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from ravel.dialogue import Memory
+from ravel.witnesses.manners import misremembered, reworded, terse
+from ravel.witnesses.vocabulary import DENIAL, Gist, gist
+
+MAX_SENTENCES = 2
+DO_NOT_KNOW = "I don't know."
+
+_Chance = Annotated[float, Field(ge=0, le=1)]
+_CLOSED = re.compile(r"\s*(is|are|was|were|does|do|did|has|have|had|could)\b", re.IGNORECASE)
+
+
+class ExtractiveWitness:
+    """Answers with at most two relevant sentences, or says that it does not know.
+
+    `forgetful` is the chance that a sentence is forgotten for the whole dialogue, and `mistaken`
+    the chance that a reply is false.
+    """
+
+    def __init__(
+        self,
+        terse: bool = False,
+        reworded: bool = False,
+        forgetful: _Chance = 0.0,
+        mistaken: _Chance = 0.0,
+    ) -> None:
+        self._terse, self._reworded = terse, reworded
+        self._forgetful, self._mistaken = forgetful, mistaken
+
+    def answer(self, memories: Sequence[Memory], questions: Sequence[str]) -> list[str]:
+        return [self._answer(*pair) for pair in zip(memories, questions, strict=True)]
+
+    def _answer(self, memory: Memory, question: str) -> str:
+        remembered = [
+            sentence
+            for sentence in split_sentences(memory.text)
+            if random.Random(f"{memory.seed} {sentence}").random() >= self._forgetful
+        ]
+        rng = random.Random(f"{memory.seed} {question}")
+        sentences = relevant(remembered, question)
+        if rng.random() < self._mistaken and sentences:
+            sentences[0] = misremembered(sentences[0], rng)
+        verdict = _verdict(question, sentences)
+        if self._terse:
+            return terse(verdict, sentences, question)
+        if self._reworded:
+            return reworded(verdict, sentences, rng)
+        if verdict is None:
+            return " ".join(sentences) or DO_NOT_KNOW
+        text = " ".join(sentences)
+        start = text[0] if re.match(r"I\b", text) else text[0].lower()
+        return f"{'Yes' if verdict else 'No'}, {start}{text[1:]}"
+
+
+def split_sentences(text: str) -> list[str]:
+    pieces = (piece.strip() for piece in re.split(r"(?<=[.!?])\s+|\n+", text))
+    return [piece if piece[-1] in ".!?" else f"{piece}." for piece in pieces if piece]
+
+
+def relevant(sentences: Sequence[str], question: str) -> list[str]:
+    """The best sentences for a question. What was there comes before what was not."""
+    asked = gist(question)
+    # `wearing` widens `what is he wearing?`, but not `is he wearing a hat?` or `wearing a tie?`.
+    wider = asked.wider if asked.topics <= asked.wider else frozenset()
+    if asked.others and not asked.topics and _CLOSED.match(question):
+        wider = frozenset()
+
+    def relevance(sentence: str) -> float:
+        told = gist(sentence)
+        named, shared = asked.topics & told.topics, asked.others & told.others
+        if not (named or wider & told.topics or (shared and not asked.topics)):
+            loose = asked.aspects & told.aspects and not (asked.topics or wider or asked.others)
+            return 0.5 if loose else 0
+        if not _has_what_is_asked(asked, told, sentence, question):
+            return 0
+        shares = len(asked.values & told.values) + len(asked.aspects & told.aspects) + len(shared)
+        return 1 + 2 * len(named) + shares / 4 + (0 if DENIAL.search(sentence) else 1.5)
+
+    best_first = sorted(sentences, key=relevance, reverse=True)
+    return [sentence for sentence in best_first[:MAX_SENTENCES] if relevance(sentence)]
+
+
+def _has_what_is_asked(asked: Gist, told: Gist, sentence: str, question: str) -> bool:
+    """`A red top` does not answer `what pattern is the top?`; it does answer `what, and in what
+    colour?`, and any sentence corrects a question about a thing that was not there."""
+    if not asked.aspects or asked.aspects & told.aspects or DENIAL.search(sentence):
+        return True
+    return bool(re.search(r",? and\b", question) or {t for t, _ in asked.values} & told.topics)
+
+
+def _verdict(question: str, sentences: Sequence[str]) -> bool | None:
+    """Yes or no, where the question can take one and the best sentence decides it."""
+    if not sentences or not _CLOSED.match(question) or " or " in question:
+        return None
+    asked, told = gist(question), gist(sentences[0])
+    if DENIAL.search(sentences[0]):
+        return False if asked.topics <= told.topics else None
+    if {name for name, _ in asked.values - told.values} & {name for name, _ in told.values}:
+        return False
+    return True if asked.values <= told.values and asked.others <= told.others else None

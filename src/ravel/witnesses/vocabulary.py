@@ -1,0 +1,63 @@
+"""What a question or a sentence of a memory is about, for the extractive witness."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+DATA = tomllib.loads((Path(__file__).parent / "topics.toml").read_text(encoding="utf-8"))
+DENIAL = re.compile(r"\b(not|no|without|never)\b|n't\b", re.IGNORECASE)
+
+
+def _stem(word: str) -> str:
+    """Rough, but the same for a question and a memory. `shorts` is not `short`."""
+    if word in ("shorts", "clothing", "setting", "building", "glasses", "doing", "does", "has"):
+        return word
+    return re.sub(r"(?<=\w{3})(ing|(?<!s)s)$", "", re.sub(r"(?<=\w{3})ie[sd]$", "y", word))
+
+
+def _stems(text: str) -> list[str]:
+    return [_stem(word) for word in re.findall(r"t-shirt|\w+", text.lower())]
+
+
+def _index(tables: dict[str, dict[str, list[list[str]]]]) -> dict[str, tuple[str, int | None]]:
+    """Stemmed word -> its table, and the number of its kind."""
+    index: dict[str, tuple[str, int | None]] = {}
+    for name, table in tables.items():
+        for number, words in [*enumerate(table.get("kinds", [])), (None, table["words"])]:
+            for word in words:
+                index.setdefault(" ".join(_stems(str(word))), (name, number))
+    return index
+
+
+_TOPICS, _ASPECTS = _index(DATA["topics"]), _index(DATA["aspects"])
+_UMBRELLAS = {_stem(word): topics for word, topics in DATA["umbrellas"].items()}
+_STOP = set(_stems(DATA["stop"]))
+
+
+@dataclass(frozen=True)
+class Gist:
+    topics: frozenset[str]
+    wider: frozenset[str]  # topics that a word such as `bag` or `accessories` takes in
+    aspects: frozenset[str]  # named, or shown by a value
+    values: frozenset[tuple[str, int]]  # kinds of topics and of aspects
+    others: frozenset[str]  # words that the vocabulary does not list
+
+
+@lru_cache(maxsize=65536)
+def gist(text: str) -> Gist:
+    stems, i = _stems(text), 0
+    topics, wider, aspects, values, others = set(), set(), set(), set(), set()
+    while i < len(stems):
+        pair = " ".join(stems[i : i + 2])
+        term = pair if pair in _TOPICS or pair in _ASPECTS else stems[i]
+        i += term.count(" ") + 1
+        wider.update(_UMBRELLAS.get(term, ()))
+        if entry := _TOPICS.get(term) or _ASPECTS.get(term):
+            (topics if term in _TOPICS else aspects).add(entry[0])
+            if entry[1] is not None:
+                values.add((entry[0], entry[1]))
+        elif term not in _STOP and term not in _UMBRELLAS:
+            others.add(term)
+    return Gist(*map(frozenset, (topics, wider, aspects, values, others)))  # type: ignore[arg-type]
