@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, create_model
 
 from ravel.dialogue import Items, Questioner, Ranker, Witness
 from ravel.errors import RavelError, blaming
@@ -22,6 +22,7 @@ BUILT_IN = {
     "ranker": {
         "evidence": "ravel.ranking.evidence:EvidenceRanker",
         "append": "ravel.ranking.append:AppendRanker",
+        "rewrite": "ravel.ranking.rewrite:RewriteRanker",
     },
     "questioner": {
         "planner": "ravel.questioners.planner:Planner",
@@ -66,36 +67,38 @@ class Role:
     options: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        """Options go to the constructor's other parameters, or to its pydantic model `options`."""
         self._factory = self._import()
-        parameters = inspect.signature(self._factory).parameters
+        parameters = inspect.signature(self._factory, eval_str=True).parameters
         self._wants = [name for name in _OFFERED if name in parameters]
-        own = {
-            name: parameter
-            for name, parameter in parameters.items()
-            if name not in _OFFERED and parameter.kind.name[:3] != "VAR"
+        fields: dict[str, Any] = {
+            name: (
+                Any if p.annotation is p.empty else p.annotation,
+                ... if p.default is p.empty else p.default,
+            )
+            for name, p in parameters.items()
+            if name not in _OFFERED and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         }
+        model = fields.get("options", (None,))[0]
+        bundled = inspect.isclass(model) and issubclass(model, BaseModel)
+        if not bundled:
+            config = ConfigDict(arbitrary_types_allowed=True)
+            model = create_model("Options", __config__=config, **fields)
         label = f"the {self.name} {self.kind}"
-        if unknown := set(self.options) - set(own):
-            has = f"its options are {', '.join(own)}" if own else "it has none"
+        if unknown := set(self.options) - set(model.model_fields):
+            has = f"it has {', '.join(model.model_fields) or 'none'}"
             raise RavelError(f"{label} has no option {min(unknown)!r}; {has}")
-        function = self._factory.__init__ if inspect.isclass(self._factory) else self._factory
-        hints = typing.get_type_hints(function, include_extras=True) if self.options else {}
-        self.values: dict[str, object] = {}
-        for name, parameter in own.items():
-            if name in self.options:
-                config = ConfigDict(arbitrary_types_allowed=True)
-                adapter = TypeAdapter[Any](hints.get(name, Any), config=config)
-                with blaming(f"{label}, option {name}"):
-                    self.values[name] = adapter.validate_python(self.options[name])
-            elif parameter.default is parameter.empty:
-                raise RavelError(f"{label} needs the option {name}")
+        with blaming(f"an option of {label}"):
+            checked = model.model_validate(self.options)
+        self.values = dict(checked)
+        self._arguments = {"options": checked} if bundled else self.values
 
     def build(self, resources: Resources | None = None) -> Any:
         """A witness is built with no resources: it must not see the gallery."""
         if self._wants and resources is None:
             raise RavelError(f"a {self.kind} cannot be given {self._wants[0]}")
         given = {name: getattr(resources, name) for name in self._wants}
-        role = self._factory(**given, **self.values)
+        role = self._factory(**given, **self._arguments)
         if not isinstance(role, protocol := _PROTOCOLS[self.kind]):
             method = next(name for name in vars(protocol) if not name.startswith("_"))
             raise RavelError(f"{self.name} is not a {self.kind}: it has no method {method}")

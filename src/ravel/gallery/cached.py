@@ -6,7 +6,7 @@ import numpy as np
 
 from ravel.dialogue import Floats, Items
 from ravel.gallery.encoding import digest_files, encode_files
-from ravel.gallery.pictures import UnreadablePicture
+from ravel.pictures import UnreadablePicture
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL.Image import Image
 
 from ravel.dialogue import Floats
-from ravel.gallery.pictures import UnreadablePicture, check_size, read_picture
+from ravel.pictures import UnreadablePicture, check_size, read_picture
 from ravel.models.encoder import Encoder
 from ravel.progress import duration, note, progress
 

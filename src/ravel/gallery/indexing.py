@@ -1,14 +1,14 @@
 """Bringing an index up to date with folders."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
 from ravel.gallery.encoding import digest_files, encode_files
-from ravel.gallery.pictures import SUFFIXES, looks_like_picture
+from ravel.pictures import SUFFIXES, looks_like_picture
 from ravel.gallery.scan import Scan, is_mounted, is_within, scan
 from ravel.gallery.store import Entry, Store
 from ravel.models.encoder import Encoder
@@ -36,7 +36,9 @@ class IndexReport:
         self.skipped |= reasons
 
 
-def update_index(store: Store, encoder: Encoder, roots: Sequence[str]) -> IndexReport:
+def update_index(
+    store: Store, encoder: Encoder, roots: Sequence[str], check_encoder: Callable[[], None]
+) -> IndexReport:
     """Removals come last, so that after a kill a moved file still finds its vector."""
     report, found, stored = IndexReport(), scan(roots), store.entries()
     changed = []
@@ -57,6 +59,8 @@ def update_index(store: Store, encoder: Encoder, roots: Sequence[str]) -> IndexR
     digests, unreadable = digest_files(changed)
     report.skip(unreadable)
     known = {entry.digest for entry in stored.values()}
+    if not known.issuperset(digests.values()):
+        check_encoder()
     # Read now: an edit can overwrite the very row whose vector a moved file needs.
     replaced = {stored[path].digest for path in changed if path in stored}
     held = store.vectors_of(replaced & set(digests.values()))

@@ -1,0 +1,38 @@
+"""The `ravel` command. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+import os
+import sys
+
+import typer
+
+from ravel.cli import datasets, research, searching
+from ravel.errors import RavelError
+
+app = typer.Typer(
+    help="Find a half-remembered person or thing in pictures, by conversation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    searching.demo,
+    searching.index,
+    searching.search,
+    searching.forget,
+    research.evaluate,
+    research.compare,
+):
+    app.command()(command)
+app.add_typer(datasets.app, name="dataset")
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app()
+    except (RavelError, OSError) as error:
+        from ravel.progress import note
+
+        note(f"ravel: {error}")
+        sys.exit(1)

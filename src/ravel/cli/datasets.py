@@ -1,0 +1,41 @@
+"""`ravel dataset`: writing data sets."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ravel.cli.options import Out
+
+app = Typer(help="Write a data set to evaluate on.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def synthetic(
+    out: Out,
+    identities: Annotated[
+        int, Option(min=1, max=9999, help="Test figures; half as many more are for training.")
+    ] = 300,
+    views: Annotated[int, Option(min=1, max=100, help="Pictures of each figure.")] = 3,
+    seed: int = 0,
+) -> None:
+    """Draw figures: no download, no real people."""
+    from ravel.datasets.synthetic import write_synthetic
+
+    print(f"Wrote {write_synthetic(out, identities, views, seed):,} pictures to {out}.")
+
+
+@app.command()
+def market(
+    images: Annotated[Path, Argument(help="Market-1501's folder.")],
+    attributes: Annotated[Path, Option(metavar="FILE", help="market_attribute.mat.")],
+    out: Out,
+    all_train: Annotated[
+        bool, Option("--all-train", help="Keep every train picture, not four of each person.")
+    ] = False,
+) -> None:
+    """Make Market-Dialog from Market-1501 and its attribute labels (research use only)."""
+    from ravel.datasets.market import write_market
+
+    count = write_market(images, attributes, out, all_train=all_train)
+    print(f"Wrote {count:,} pictures to {out}.")

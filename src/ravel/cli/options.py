@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ravel.errors import RavelError
+
+_PAIR = "KEY=VALUE"
+
+Index = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The index. [default: $RAVEL_INDEX, or one in your data folder]"),
+]
+Encoder = Annotated[
+    str | None,
+    Option(
+        "--encoder",
+        "--retriever",
+        metavar="NAME|DIR",
+        help="A CLIP or SigLIP model. [default: the index's own, or SigLIP 2]",
+    ),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Questioner = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="planner, random, fixed, once, none, simrv, chatir, plugir, api or module:Class.",
+    ),
+]
+Ranker = Annotated[str, Option(metavar="NAME", help="evidence, append, rewrite or module:Class.")]
+Banks = Annotated[
+    list[Path] | None, Option("--bank", metavar="FILE", help="A question bank to add.")
+]
+QuestionerOptions = Annotated[
+    list[str] | None,
+    Option("--questioner-option", "-Q", metavar=_PAIR, help="An option of the questioner."),
+]
+RankerOptions = Annotated[
+    list[str] | None, Option("--ranker-option", "-R", metavar=_PAIR, help="An option of the ranker.")
+]
+WitnessOptions = Annotated[
+    list[str] | None,
+    Option("--witness-option", "-W", metavar=_PAIR, help="An option of the witness."),
+]
+
+
+def pairs(options: list[str] | None) -> dict[str, str]:
+    """`KEY=VALUE` options. `KEY` alone switches it on."""
+    parsed = {}
+    for option in options or ():
+        key, equals, value = option.partition("=")
+        key = key.strip().replace("-", "_")
+        if key in parsed:
+            raise RavelError(f"the option {key} is given twice")
+        parsed[key] = value if equals else "true"
+    return parsed

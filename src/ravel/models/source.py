@@ -1,0 +1,63 @@
+"""The options by which a role names its language model."""
+
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from ravel.models.chat import ChatModel
+from ravel.models.weights import canonical_name
+
+
+class ModelOptions(BaseModel):
+    """With no `url`, the model runs here and nothing leaves the machine."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    prompt: Path | None = None
+    image_size: int | None = Field(None, ge=16, le=2048)
+    url: str | None = None
+    key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    concurrency: int = Field(16, ge=1, le=256)
+    timeout: float = Field(60, gt=0)
+    retries: int = Field(5, ge=0, le=20)
+    prompt_price: float = Field(0, ge=0)
+    reply_price: float = Field(0, ge=0)
+    reasoning_effort: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "http://local")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("it must start with http:// or https://")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("it is saved with the run, so put the key in RAVEL_API_KEY instead")
+        return url
+
+    def open(self, name: str | None = None) -> ChatModel:
+        """The model, or another of this `name` in the same place."""
+        if self.url is None:
+            return _engine(canonical_name(name or self.model), self.image_size)
+        from ravel.models.remote import RemoteModel
+
+        return RemoteModel(
+            name or self.model,
+            self.url,
+            key_env=self.key_env,
+            concurrency=self.concurrency,
+            timeout=self.timeout,
+            retries=self.retries,
+            prices=(self.prompt_price, self.reply_price),
+            reasoning_effort=self.reasoning_effort,
+        )
+
+
+@lru_cache(maxsize=3)
+def _engine(name: str, image_size: int | None) -> ChatModel:
+    """Roles that name the same model share its weights."""
+    from ravel.models.engine import Engine
+
+    return Engine(name, image_size)

@@ -1,0 +1,31 @@
+"""The paper's closed-source baseline: a hosted vision model that sees the Top-4 (Table 10)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ravel.dialogue import Observation
+from ravel.models.chat import Request, Sampling
+from ravel.models.prompting import Prompt, transcript
+from ravel.models.source import ModelOptions
+
+SAMPLING = Sampling(max_tokens=100, temperature=1.0, top_p=0.5)
+
+
+class ApiOptions(ModelOptions):
+    url: str
+
+
+class ApiQuestioner:
+    def __init__(self, options: ApiOptions) -> None:
+        self._prompt = Prompt(options.prompt or "api", ["candidates", "dialogue"])
+        self._model = options.open()
+
+    def ask(self, observations: Sequence[Observation]) -> list[str]:
+        return self._model.complete([self._request(seen) for seen in observations], SAMPLING)
+
+    def _request(self, observation: Observation) -> Request:
+        shown: list[str | Path] = []
+        for place, path in enumerate(observation.candidates.paths):
+            shown += [f"Look-alike {place}: " if place else "Best match: ", Path(path), "\n"]
+        dialogue = transcript(observation.dialogue)
+        return self._prompt.request(observation.seed, candidates=tuple(shown), dialogue=dialogue)

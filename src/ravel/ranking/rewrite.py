@@ -1,0 +1,27 @@
+"""PlugIR's ranker: a language model rewrites the dialogue as one caption."""
+
+from collections.abc import Sequence
+
+from ravel.dialogue import Dialogue, Floats, Items
+from ravel.models.chat import Sampling
+from ravel.models.prompting import Prompt, transcript
+from ravel.models.source import ModelOptions
+from ravel.models.texts import TextVectors
+from ravel.ranking.append import AppendRanker
+
+_SAMPLING = Sampling(max_tokens=64, temperature=0)
+
+
+class RewriteOptions(ModelOptions):
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class RewriteRanker:
+    def __init__(self, items: Items, texts: TextVectors, options: RewriteOptions) -> None:
+        self._prompt = Prompt(options.prompt or "plugir_rewrite", ["dialogue"])
+        self._model, self._cosines = options.open(), AppendRanker(items, texts)
+
+    def score(self, dialogues: Sequence[Dialogue]) -> Floats:
+        requests = [self._prompt.request(dialogue=transcript(d)) for d in dialogues if d.turns]
+        captions = iter(self._model.complete(requests, _SAMPLING))
+        return self._cosines.score([Dialogue(next(captions)) if d.turns else d for d in dialogues])
