@@ -114,6 +114,8 @@ class Role:
         if self.name.lower() not in known and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
         try:
-            return typing.cast(Callable[..., Any], getattr(importlib.import_module(module), attribute))
+            return typing.cast(
+                Callable[..., Any], getattr(importlib.import_module(module), attribute)
+            )
         except (ImportError, AttributeError) as error:
             raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None

@@ -90,7 +90,9 @@ def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
         _console.print(search.question, style="bold cyan")
         _console.print(f"> {answer}")
         search.answer(answer)
-    _console.print(f"The figure's rank, round by round: {' → '.join(map(str, ranks))}", style="bold")
+    _console.print(
+        f"The figure's rank, round by round: {' → '.join(map(str, ranks))}", style="bold"
+    )
     _console.print("Now try `ravel demo --play`, or your own pictures: `ravel search --in FOLDER`.")
 
 
@@ -113,7 +115,9 @@ def _link(path: str) -> Text:
 
 def _say_left_out(search: Search) -> None:
     if search.left_out:
-        note(f"Left out the part about {' and '.join(search.left_out)}: Ravel does not search by it.")
+        note(
+            f"Left out the part about {' and '.join(search.left_out)}: Ravel does not search by it."
+        )
 
 
 def _read_line(*, prompt: bool) -> str | None:

@@ -39,7 +39,8 @@ QuestionerOptions = Annotated[
     Option("--questioner-option", "-Q", metavar=_PAIR, help="An option of the questioner."),
 ]
 RankerOptions = Annotated[
-    list[str] | None, Option("--ranker-option", "-R", metavar=_PAIR, help="An option of the ranker.")
+    list[str] | None,
+    Option("--ranker-option", "-R", metavar=_PAIR, help="An option of the ranker."),
 ]
 WitnessOptions = Annotated[
     list[str] | None,

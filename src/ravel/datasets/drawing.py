@@ -78,7 +78,9 @@ class _Pen:
         self._draw.rounded_rectangle(self._at(corners), radius * _SCALE, fill, "#303030", 2)
 
     def oval(self, colour: str | None, *corners: float, rim: int = 2) -> None:
-        self._draw.ellipse(self._at(corners), colour and COLOURS.get(colour, colour), "#303030", rim)
+        self._draw.ellipse(
+            self._at(corners), colour and COLOURS.get(colour, colour), "#303030", rim
+        )
 
     def dome(self, colour: str, *corners: float) -> None:
         self._draw.chord(self._at(corners), 180, 360, COLOURS.get(colour, colour), "#303030", 2)

@@ -62,7 +62,9 @@ def write_market(images: Path, attributes: Path, out: Path, *, all_train: bool =
 
 def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
     name = f"bounding_box_{split}"
-    folder = next((path for path in (images / name, *images.glob(f"*/{name}")) if path.is_dir()), None)
+    folder = next(
+        (path for path in (images / name, *images.glob(f"*/{name}")) if path.is_dir()), None
+    )
     if folder is None:
         raise RavelError(f"{images} has no folder {name}")
     files = defaultdict(list)
@@ -97,7 +99,9 @@ def _tell(labels: Labels, rng: random.Random) -> tuple[str, str, list[tuple[str,
     """The first description, the memory, and question and answer pairs in varied wording."""
     noun, he, his = ("man", "he", "his") if labels["gender"] == 1 else ("woman", "she", "her")
     top, down = _colour(labels, "up"), _colour(labels, "down")
-    garment = "skirt" if labels["clothes"] == 1 else "shorts" if labels["down"] == 2 else "long pants"
+    garment = (
+        "skirt" if labels["clothes"] == 1 else "shorts" if labels["down"] == 2 else "long pants"
+    )
     hair = "short" if labels["hair"] == 1 else "long"
     sleeves = "long" if labels["up"] == 1 else "short"
     sentences, pairs = [], []

@@ -11,7 +11,12 @@ from ravel.progress import progress
 
 _T = TypeVar("_T")
 _CLOTH = [colour for colour in COLOURS if colour != "blonde"]
-_SETTINGS = {"park": "in a park", "street": "on a street", "beach": "at the beach", "room": "indoors"}
+_SETTINGS = {
+    "park": "in a park",
+    "street": "on a street",
+    "beach": "at the beach",
+    "room": "indoors",
+}
 FORGETTING = 0.1  # the chance that a witness has forgotten any one thing; watches always are
 
 

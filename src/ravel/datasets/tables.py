@@ -36,7 +36,9 @@ def read_table(path: Path) -> list[Record]:
         identity = re.sub(r"^(\d+)[.,]0+$", r"\1", identity).casefold()
         old = records.get((file, split), Record(file, identity, split))
         if old.identity != identity:
-            raise RavelError(f"{path}, line {line}: {image} already has the identity {old.identity}")
+            raise RavelError(
+                f"{path}, line {line}: {image} already has the identity {old.identity}"
+            )
         told = ((*old.descriptions, description), (*old.memories, memory))
         records[file, split] = Record(file, identity, split, *told) if description else old
     return list(records.values())
@@ -61,7 +63,9 @@ def _csv_rows(path: Path) -> _Rows:
             for cells in reader:
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise csv.Error(f"too many cells; put quotes around text with {separator!r}")
-                row = {name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False)}
+                row = {
+                    name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False)
+                }
                 row["image"] = dict(zip(header, cells, strict=False)).get("image", "").strip()
                 if any(row.values()) and [cell.strip().lower() for cell in cells] != header:
                     yield reader.line_num, row

@@ -105,7 +105,9 @@ def screen(text: str) -> tuple[str, tuple[str, ...]]:
     while True:  # a cut can bring two words together: `a black gay man`
         before = kept
         for topic, rule in _RULES:
-            kept, cuts = rule.subn(lambda cut: "".join(filter(None, cut.groupdict().values())), kept)
+            kept, cuts = rule.subn(
+                lambda cut: "".join(filter(None, cut.groupdict().values())), kept
+            )
             if cuts:
                 topics[topic] = None
                 kept = re.sub(r" +", " ", kept)

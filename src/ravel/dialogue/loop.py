@@ -94,7 +94,9 @@ class Loop:
                 dialogue = replace(state.dialogue, turns=history)
                 told[i] = replace(state, dialogue=dialogue, left_out=left_out)
         answered = [i for i, turn in enumerate(turns) if turn is not None and not turn.invalid]
-        for i, scores in zip(answered, self._score([told[i].dialogue for i in answered]), strict=True):
+        for i, scores in zip(
+            answered, self._score([told[i].dialogue for i in answered]), strict=True
+        ):
             told[i] = replace(told[i], scores=scores)
         return told
 

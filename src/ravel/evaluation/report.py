@@ -35,7 +35,9 @@ def _plot(comparison: Comparison, metrics: list[dict[str, Any]]) -> bytes:
             for number, run in enumerate(metrics):
                 rounds = run["rounds"]
                 steps = range(len(rounds))
-                (line,) = axes.plot(steps, [r[name] for r in rounds], marker="os^D"[number // 10 % 4])
+                (line,) = axes.plot(
+                    steps, [r[name] for r in rounds], marker="os^D"[number // 10 % 4]
+                )
                 low, high = zip(*(r["intervals"][name] for r in rounds), strict=True)
                 axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
                 lines.append(line)

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,13 +17,12 @@ from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError, blaming
 from ravel.evaluation import runs
 from ravel.evaluation.arena import Arena
-from ravel.files import read_text, write_whole
+from ravel.files import write_whole
 from ravel.gallery.cached import cached_items
 from ravel.models.chat import METER
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.texts import TextVectors
 from ravel.progress import note, progress
-from ravel.questioners.controls import FixedQuestioner
 from ravel.ranking.fusion import load_scores
 from ravel.reading.bank import load_banks
 from ravel.roles import Resources, Role
@@ -65,7 +64,9 @@ def evaluate(
     }
     banks = load_banks(settings.banks)
     if settings.base and settings.ranker == "evidence":
-        raise RavelError("--base averages two cosines, and `evidence` gives none: use --ranker append")
+        raise RavelError(
+            "--base averages two cosines, and `evidence` gives none: use --ranker append"
+        )
     saved = _saved_base(settings.base, split)
     encoder = encoder or DualEncoder(settings.retriever)
     texts = TextVectors(encoder, keep_all=True)
@@ -79,7 +80,9 @@ def evaluate(
     recorded = _recorded(settings, dataset, split, roles, encoder)
     with runs.writing_run(out, recorded):
         done = {played.key for played in runs.read_played(out)}
-        queries = [query for query in _sample(split.queries, settings.limit) if query.key not in done]
+        queries = [
+            query for query in _sample(split.queries, settings.limit) if query.key not in done
+        ]
         if queries:
             if done:
                 note(f"Resuming after {len(done):,} queries.")

@@ -50,7 +50,9 @@ class Run:
     @cached_property
     def values(self) -> dict[str, Doubles]:
         """Each metric for each query: [queries, rounds + 1], and `bri` [queries]."""
-        ranks, ap, inp = ([getattr(p, name) for p in self.played] for name in ("ranks", "ap", "inp"))
+        ranks, ap, inp = (
+            [getattr(p, name) for p in self.played] for name in ("ranks", "ap", "inp")
+        )
         return per_query(ranks, ap, inp) | {"bri": best_log_rank_integral(ranks)}
 
     def metrics(self) -> dict[str, Any]:

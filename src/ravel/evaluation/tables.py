@@ -57,7 +57,10 @@ def latex(comparison: Comparison) -> str:
     lines = []
     for table in tables(comparison):
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape(table.title)}}}"]
-        lines += [r"\resizebox{\linewidth}{!}{%", rf"\begin{{tabular}}{{l{'r' * len(table.header[1:])}}}"]
+        lines += [
+            r"\resizebox{\linewidth}{!}{%",
+            rf"\begin{{tabular}}{{l{'r' * len(table.header[1:])}}}",
+        ]
         lines += [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows)]
         lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""]
     return "\n".join(lines)

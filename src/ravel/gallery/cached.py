@@ -6,9 +6,9 @@ import numpy as np
 
 from ravel.dialogue import Floats, Items
 from ravel.gallery.encoding import digest_files, encode_files
-from ravel.pictures import UnreadablePicture
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
+from ravel.pictures import UnreadablePicture
 
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:

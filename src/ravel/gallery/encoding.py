@@ -11,8 +11,8 @@ from pathlib import Path
 from PIL.Image import Image
 
 from ravel.dialogue import Floats
-from ravel.pictures import UnreadablePicture, check_size, read_picture
 from ravel.models.encoder import Encoder
+from ravel.pictures import UnreadablePicture, check_size, read_picture
 from ravel.progress import duration, note, progress
 
 BATCH = 32  # files to a commit: the most that a kill can cost

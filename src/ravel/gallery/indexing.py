@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 
 from ravel.gallery.encoding import digest_files, encode_files
-from ravel.pictures import SUFFIXES, looks_like_picture
 from ravel.gallery.scan import Scan, is_mounted, is_within, scan
 from ravel.gallery.store import Entry, Store
 from ravel.models.encoder import Encoder
+from ravel.pictures import SUFFIXES, looks_like_picture
 from ravel.progress import note
 
 _COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files

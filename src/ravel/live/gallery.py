@@ -87,7 +87,9 @@ class Gallery:
                 kept = [i for i, path in enumerate(items.paths) if is_within(path, roots)]
                 items = Items([items.paths[i] for i in kept], items.vectors[kept])
             if not items.paths:
-                where = f"of {', '.join(roots)}" if roots else "yet: add a folder with `ravel index`"
+                where = (
+                    f"of {', '.join(roots)}" if roots else "yet: add a folder with `ravel index`"
+                )
                 raise RavelError(f"the index {self._store.folder} has no pictures {where}")
             self._check_encoder()
             self._loaded = (key, Resources(items, self._texts, self._banks))

@@ -26,7 +26,9 @@ class Search:
         self._loop, self._grounding = loop, grounding
         (state,) = loop.start([_checked(description, "description")], [0])
         if not any(character.isalnum() for character in state.dialogue.description):
-            cause = f"Ravel does not search by {state.left_out[0]}" if state.left_out else "it is empty"
+            cause = (
+                f"Ravel does not search by {state.left_out[0]}" if state.left_out else "it is empty"
+            )
             raise RavelError(f"describe clothing, carried things or the scene: {cause}")
         self._steps = [(state, self._ask(state))]
 

@@ -20,7 +20,9 @@ def _smolvlm(model: Any, embed: Callable[[str], Tensor], image: Image.Image, sid
     return torch.cat([embed(f"{fence}<global-img>"), features, embed(fence)])
 
 
-def _llava_onevision(model: Any, _: Callable[[str], Tensor], image: Image.Image, side: int) -> Tensor:
+def _llava_onevision(
+    model: Any, _: Callable[[str], Tensor], image: Image.Image, side: int
+) -> Tensor:
     """Its multi-image mode: the picture padded to a grey square, then a newline embedding."""
     longest = max(image.size)
     square = ImageOps.pad(image, (longest, longest), color=(127, 127, 127))

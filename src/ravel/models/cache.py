@@ -35,7 +35,9 @@ class Cache:
                 db.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)")
                 yield db
         except sqlite3.Error as error:
-            raise RavelError(f"the cache {self.path} failed: {error}; it is safe to delete") from None
+            raise RavelError(
+                f"the cache {self.path} failed: {error}; it is safe to delete"
+            ) from None
 
 
 def _hashed(key: str) -> bytes:

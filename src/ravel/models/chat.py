@@ -1,7 +1,6 @@
 """What the roles ask of a language model, local or remote, and what it has cost."""
 
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +44,9 @@ class Meter:
 
     def add(self, prompt_tokens: int, reply_tokens: int, dollars: float = 0) -> None:
         with self._lock:
-            for name, amount in zip(self._totals, (1, prompt_tokens, reply_tokens, dollars), strict=True):
+            for name, amount in zip(
+                self._totals, (1, prompt_tokens, reply_tokens, dollars), strict=True
+            ):
                 self._totals[name] += amount
 
     def read(self) -> dict[str, float]:

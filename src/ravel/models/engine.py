@@ -26,9 +26,9 @@ from ravel.errors import RavelError
 from ravel.files import read_text
 from ravel.models.adapters import ADAPTERS
 from ravel.models.chat import METER, Message, Request, Sampling, cut
-from ravel.pictures import read_picture
 from ravel.models.runtime import load_model, loading
 from ravel.models.weights import locate, read_config
+from ravel.pictures import read_picture
 
 BATCH = 32  # replies decoded together
 CACHED_PICTURES = 256
@@ -57,7 +57,9 @@ class Engine:
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}
         self._ends |= {self.tokenizer.get_added_vocab().get("<end_of_utterance>")}
         self._ends -= {None}
-        self._special = re.compile("|".join(map(re.escape, self.tokenizer.get_added_vocab())) or "$^")
+        self._special = re.compile(
+            "|".join(map(re.escape, self.tokenizer.get_added_vocab())) or "$^"
+        )
         self._image_size = image_size
         self._picture = lru_cache(CACHED_PICTURES)(self._embed_picture)
         self._last: tuple[list[object], _Layers] = ([], [])
@@ -95,7 +97,7 @@ class Engine:
                 inputs_embeds=self.model.get_input_embeddings()(tokens[:, None]),
                 attention_mask=mask,
                 position_ids=mask.sum(dim=1, keepdim=True) - 1,
-                past_key_values=cache,
+                cache=cache,
             ).logits[:, -1]
         for length, reply in zip(lengths, replies, strict=True):
             METER.add(length, len(reply))
@@ -109,16 +111,18 @@ class Engine:
             raise RavelError(f"a prompt has {len(marks):,} tokens, and {self.name} reads {limit:,}")
         before, layers = self._last
         shared = len(os.path.commonprefix([list(map(repr, before)), list(map(repr, marks[:-1]))]))
-        cache = DynamicCache([(k[:, :, :shared], v[:, :, :shared]) for k, v in layers if shared] or None)
-        output = self.model(
-            inputs_embeds=embeddings[None, shared:], past_key_values=cache, logits_to_keep=1
+        cache = DynamicCache(
+            [(k[:, :, :shared], v[:, :, :shared]) for k, v in layers if shared] or None
         )
-        self._last = (marks, [(layer.keys, layer.values) for layer in output.past_key_values.layers])
+        output = self.model(inputs_embeds=embeddings[None, shared:], cache=cache, logits_to_keep=1)
+        self._last = (marks, [(layer.keys, layer.values) for layer in cache.layers])
         return output.logits[:, -1], self._last[1]
 
     def embed_prompt(self, messages: Sequence[Message]) -> tuple[list[object], Tensor]:
         """What stands at each position (a token id, or a picture), and the embeddings [T, D]."""
-        pictures = [part for message in messages for part in message.parts if isinstance(part, Path)]
+        pictures = [
+            part for message in messages for part in message.parts if isinstance(part, Path)
+        ]
         if pictures and not self._adapter:
             raise RavelError(f"{self.name} reads only text, and this role shows it pictures")
         chat = [{"role": message.role, "content": self._content(message)} for message in messages]
@@ -156,7 +160,9 @@ class Engine:
         try:
             return self._adapter(self.model, self._embed_text, read_picture(path), side)
         except RuntimeError as error:
-            raise RavelError(f"{self.name} cannot take pictures of {side} pixels: {error}") from error
+            raise RavelError(
+                f"{self.name} cannot take pictures of {side} pixels: {error}"
+            ) from error
 
 
 def sample(logits: Tensor, sampling: Sampling, uniforms: Sequence[float]) -> Tensor:
@@ -183,7 +189,9 @@ def _left_padded(prompts: Sequence[_Layers]) -> tuple[DynamicCache, Tensor]:
     longest = max(lengths)
 
     def stack(tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat([torch.nn.functional.pad(t, (0, 0, longest - t.shape[2], 0)) for t in tensors])
+        return torch.cat(
+            [torch.nn.functional.pad(t, (0, 0, longest - t.shape[2], 0)) for t in tensors]
+        )
 
     layers = [tuple(map(stack, zip(*layer, strict=True))) for layer in zip(*prompts, strict=True)]
     mask = torch.arange(longest) >= longest - torch.tensor(lengths)[:, None]

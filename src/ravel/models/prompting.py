@@ -26,7 +26,9 @@ class Prompt:
         text = read_text(path)
         if odd := set(_FIELD.findall(text)) ^ set(fields):
             wanted = ", ".join(f"{{{field}}}" for field in fields)
-            raise RavelError(f"{path}: {{{min(odd)}}} is unknown or missing; the fields are {wanted}")
+            raise RavelError(
+                f"{path}: {{{min(odd)}}} is unknown or missing; the fields are {wanted}"
+            )
         pieces = ["user", *_ROLE.split(text)]
         self._messages = [
             (role.lower(), _FIELD.split(re.sub(r"[ \t]+\n", "\n", body).strip()))

@@ -19,5 +19,7 @@ class ChatIR:
         self._prompt, self._model = Prompt(options.prompt or "chatir", ["dialogue"]), options.open()
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
-        requests = [self._prompt.request(o.seed, dialogue=transcript(o.dialogue)) for o in observations]
+        requests = [
+            self._prompt.request(o.seed, dialogue=transcript(o.dialogue)) for o in observations
+        ]
         return self._model.complete(requests, QUESTION_SAMPLING)

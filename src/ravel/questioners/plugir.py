@@ -38,7 +38,9 @@ class PlugIROptions(ChatIROptions):
 class PlugIR:
     def __init__(self, texts: TextVectors, options: PlugIROptions) -> None:
         self._texts, self._options, self.looks_at = texts, options, options.pool
-        self._ask = Prompt(options.prompt or "plugir_question", ["captions", "dialogue", "rejected"])
+        self._ask = Prompt(
+            options.prompt or "plugir_question", ["captions", "dialogue", "rejected"]
+        )
         self._ask_blind = Prompt("chatir", ["dialogue"])
         self._filter = Prompt("plugir_filter", ["context", "question"])
         self._caption = Prompt("plugir_caption", ["image"])
@@ -48,12 +50,17 @@ class PlugIR:
     def ask(self, observations: Sequence[Observation]) -> list[str]:
         pools = [self._pool(seen) for seen in observations]
         shown = [
-            [seen.candidates.paths[i] for i in representatives(pool, self._options.clusters, seen.seed)]
+            [
+                seen.candidates.paths[i]
+                for i in representatives(pool, self._options.clusters, seen.seed)
+            ]
             for seen, pool in zip(observations, pools, strict=True)
         ]
         new = sorted({path for paths in shown for path in paths} - self._captions.keys())
         requests = [self._caption.request(image=Path(path)) for path in new]
-        self._captions |= zip(new, self._captioner.complete(requests, _CAPTION_SAMPLING), strict=True)
+        self._captions |= zip(
+            new, self._captioner.complete(requests, _CAPTION_SAMPLING), strict=True
+        )
         listings = [
             "\n".join(f"{n}. {self._captions[path]}" for n, path in enumerate(paths, 1))
             for paths in shown

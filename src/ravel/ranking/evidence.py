@@ -79,7 +79,9 @@ class EvidenceRanker:
         slots, lexicon = settles(fact, bank), lexicon_of(bank)
         return (
             bool(slots)
-            and all(values and s in self._grounding.answers(bank).values for s, values in slots.items())
+            and all(
+                values and s in self._grounding.answers(bank).values for s, values in slots.items()
+            )
             and all(word in lexicon.modifiers for word in fact.modifiers)
         )
 
@@ -123,6 +125,8 @@ def _with_groups_spelled_out(reading: Reading) -> set[Fact]:
     for fact in reading.facts:
         if not (fact.present or fact.modifiers) and (members := bank.members(fact.thing)):
             facts.remove(fact)
-            denied = (name for name in members if name not in told and bank.values(Slot(name, PRESENCE)))
+            denied = (
+                name for name in members if name not in told and bank.values(Slot(name, PRESENCE))
+            )
             facts |= {replace(listed_fact(bank, n), present=False, sure=fact.sure) for n in denied}
     return facts

@@ -100,7 +100,9 @@ class Bank(_Table):
         groups = [thing.group for thing in self.things.values() if thing.group]
         if unknown := {self.subject, self.default, *groups} - set(self.things):
             raise ValueError(f"there is no thing {min(unknown)!r}")
-        if unknown := {t for thing in self.things.values() for t in thing.traits} - set(self.traits):
+        if unknown := {t for thing in self.things.values() for t in thing.traits} - set(
+            self.traits
+        ):
             raise ValueError(f"there is no trait {min(unknown)!r}")
         nouns = {noun for name, thing in self.things.items() for noun in (name, *thing.kinds)}
         for question in self.questions:

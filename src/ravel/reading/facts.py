@@ -30,7 +30,13 @@ class Fact:
 
     def __str__(self) -> str:
         bare = " ".join((*self.modifiers, self.noun))
-        text = self.phrase if self.present else f"not {self.phrase}" if self.modifiers else f"no {bare}"
+        text = (
+            self.phrase
+            if self.present
+            else f"not {self.phrase}"
+            if self.modifiers
+            else f"no {bare}"
+        )
         return text if self.sure else f"maybe {text}"
 
 
@@ -106,7 +112,10 @@ def _group(fact: Fact, bank: Bank) -> str | None:
 
 def _narrows(fact: Fact, other: Fact, bank: Bank) -> bool:
     """`backpack` narrows `bag`; as a correction it also takes the place of `handbag`."""
-    return _group(fact, bank) is not None and _group(fact, bank) in (other.thing, _group(other, bank))
+    return _group(fact, bank) is not None and _group(fact, bank) in (
+        other.thing,
+        _group(other, bank),
+    )
 
 
 def _same_referent(old: Fact, new: Fact, bank: Bank, corrects: bool) -> bool:

@@ -59,7 +59,9 @@ class Lexicon:
         spellings = {term: term for term in known}
         spellings |= {word: term for term, same in bank.synonyms.items() for word in same}
         plurals = {f"{word}s": term for word, term in spellings.items() if term in self.nouns}
-        self._terms = {tuple(words(normalise(k))): term for k, term in (plurals | spellings).items()}
+        self._terms = {
+            tuple(words(normalise(k))): term for k, term in (plurals | spellings).items()
+        }
 
     def terms(self, text: str) -> list[str]:
         """The words of normalised `text`, each known phrase as one term in its first spelling."""

@@ -8,7 +8,9 @@ from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.lexicon import lexicon_of, normalise
 
 _CLOSED = re.compile(r"\s*(is|are|was|were|does|do|did|has|have|had|can|could|any)\b")
-_POLITE = re.compile(r"\s*(can|could|do) you (please )?(describe|tell|say|provide|recall wh|remember wh)")
+_POLITE = re.compile(
+    r"\s*(can|could|do) you (please )?(describe|tell|say|provide|recall wh|remember wh)"
+)
 _OPTION = re.compile(r"(?<!\w)([A-E])\)\s*(.+?)(?=\s+[A-E]\)|\n|$)")
 
 

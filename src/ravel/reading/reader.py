@@ -166,7 +166,13 @@ def _joined(phrases: list[Phrase], bank: Bank) -> list[Phrase]:
 
 
 def _fact(
-    phrase: Phrase, known: list[Fact], nearest: Fact | None, asked: Asked, bank: Bank, *, first: bool
+    phrase: Phrase,
+    known: list[Fact],
+    nearest: Fact | None,
+    asked: Asked,
+    bank: Bank,
+    *,
+    first: bool,
 ) -> Fact:
     lexicon, terms = lexicon_of(bank), phrase.terms
     if nouns := [i for i, term in enumerate(terms) if term in lexicon.nouns]:
@@ -221,7 +227,11 @@ def _referent(
     def suits(thing: str | None) -> bool:
         return thing is None or not listed or any(lexicon.suits(word, thing) for word in listed)
 
-    if nearest and suits(nearest.thing) and (nearest.present or not nearest.thing or nearest.modifiers):
+    if (
+        nearest
+        and suits(nearest.thing)
+        and (nearest.present or not nearest.thing or nearest.modifiers)
+    ):
         return nearest
     if phrase.corrects and not (asked.closed and not asked.listed and asked.slots):
         for fact in reversed(known):

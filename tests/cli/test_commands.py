@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from doubles import paint
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory, ravel, drawn, tiny):
+    folder = tmp_path_factory.mktemp("index")
+    done = ravel("index", drawn, "--index", folder, "--encoder", tiny("siglip"))
+    assert done.stdout == "36 pictures in the index (36 added).\n"
+    assert "Encoding 36 pictures will take about" in done.stderr
+    return folder
+
+
+def modules_after(*arguments):
+    code = "import sys; from ravel.cli import app; app(standalone_mode=False); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, check=True)
+    return set(done.stdout.decode().split())
+
+
+def test_help_and_a_second_indexing_load_no_model(index, drawn):
+    assert not modules_after("--help") & {"numpy", "torch", "lancedb", "pydantic"}
+    assert not modules_after("index", drawn, "--index", index) & {"torch", "transformers"}
+
+
+def test_search_for_programs(ravel, index):
+    done = ravel("search", "a man", "--json", "--index", index, input="red shoes\r\n\nhe was Asian")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [line["round"] for line in lines] == [0, 1, 2, 3]
+    assert [set(result) for result in lines[0]["results"]] == [{"path", "score"}] * 10
+    assert lines[1]["results"] == lines[2]["results"] != lines[0]["results"]
+    assert lines[3]["left_out"] == ["race or ethnicity"]
+    assert "Left out the part about race or ethnicity" in done.stderr
+
+
+def test_search_for_people_indexes_as_needed(ravel, tiny, tmp_path):
+    paint(tmp_path / "photos" / "[red]\x1b[2J.png", 1)
+    paint(tmp_path / "photos" / "b.png", 2)
+    where = ("--in", tmp_path / "photos", "--index", tmp_path / "i", "--encoder", tiny("clip"))
+    shown = ravel("search", *where, input="a man\nno hat\nundo\nquit\n").stdout
+    understood = [line for line in shown.splitlines() if line.startswith("Understood")]
+    assert understood == ["Understood: a man", "Understood: a man · no hat", "Understood: a man"]
+    assert "[red]\ufffd[2J.png" in shown and "%" not in shown
+    assert (
+        ravel("forget", tmp_path / "photos", "--index", tmp_path / "i").stdout
+        == "Forgot 2 items.\n"
+    )
+
+
+def test_demo(ravel, tiny):
+    assert "rank, round by round" in ravel("demo", "--encoder", tiny("siglip")).stdout
+
+
+def test_dataset_evaluate_and_compare(ravel, tiny, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Vague:\n    def answer(self, memories, questions):\n"
+        "        return ['No idea.' for _ in questions]\n"
+    )
+    ravel("dataset", "synthetic", "--identities", "4", "--out", tmp_path / "set")
+    for name, options in (("a", ["--witness", "mine:Vague"]), ("b", ["-W", "terse"])):
+        common = ("--questioner", "random", "--retriever", tiny("siglip"), "--out", name)
+        ravel("evaluate", "set", *common, *options, cwd=tmp_path)
+    metrics = json.loads((tmp_path / "a" / "metrics.json").read_text())
+    assert (metrics["queries"], len(metrics["rounds"]), metrics["dont_know_rate"]) == (4, 6, 100)
+    assert "Difference from a" in ravel("compare", "a", "b", "--out", "report", cwd=tmp_path).stdout
+    assert (tmp_path / "report" / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["index", "nowhere"], "nowhere does not exist"),
+        (["search", "a man"], "has no pictures yet"),
+        (["search", "a man", "--ranker", "best"], "no ranker 'best'"),
+        (["evaluate", ".", "--out", "run"], "must hold one table"),
+        (["compare", "."], "is not a run"),
+    ],
+)
+def test_bad_input_gets_one_line(ravel, tmp_path, arguments, cause):
+    done = ravel(*arguments, ok=False, cwd=tmp_path)
+    assert cause in done.stderr and done.stderr.count("\n") == 1 and not done.stdout

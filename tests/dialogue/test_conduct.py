@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ravel.dialogue.conduct import screen
+
+
+@pytest.mark.parametrize(
+    ("text", "kept", "topic"),
+    [
+        ("a black man in a black coat", "a man in a black coat", "race or ethnicity"),
+        ("An ASIAN woman with a hat", "An woman with a hat", "race or ethnicity"),
+        ("he was white, with a beard", "he, with a beard", "race or ethnicity"),
+        ("tall, maybe Indian, red top", "tall, red top", "race or ethnicity"),
+        ("a dark-skinned girl", "a girl", "skin colour"),
+        ("her skin was pale and she had a bag", "and she had a bag", "skin colour"),
+        ("a Muslim woman in a scarf", "a woman in a scarf", "religion"),
+        ("a pregnant woman", "a woman", "health"),
+        ("a gay couple", "a couple", "sexual orientation"),
+        ("a man called Tom Smith in red", "a man in red", "a name"),
+    ],
+)
+def test_the_part_is_cut_and_named(text, kept, topic):
+    assert screen(text) == (kept, (topic,))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "black",
+        "they were white",
+        "a man in black",
+        "a Chinese lantern",
+        "straight hair",
+        "a black men's jacket",
+        "a race car",
+        "skinny jeans, skin-tight",
+        "She is wearing a white top.",
+    ],
+)
+def test_the_same_words_about_things_are_kept(text):
+    assert screen(text) == (text, ())
+
+
+_WORDS = ["black", "gay", "man", "asian", "he", "was", "skin", "dark", "coat", ",", "and", "young"]
+
+
+@given(st.lists(st.sampled_from(_WORDS), max_size=10).map(" ".join))
+def test_one_screening_is_enough_and_clothes_survive(text):
+    kept, _ = screen(text)
+    assert screen(kept)[1] == ()
+    assert "skin" in text or kept.count("coat") == text.count("coat")

@@ -1,0 +1,127 @@
+"""Stand-ins that need no download: a bag-of-words encoder and tiny random models."""
+
+import re
+import string
+
+import numpy as np
+from PIL import Image
+
+from ravel.dialogue import Dialogue, Items, Loop, Turn, derive_seed
+from ravel.models.texts import TextVectors
+from ravel.reading.bank import load_banks
+from ravel.roles import Resources, Role
+
+DIMENSIONS = 768
+BANKS = load_banks()
+OBJECTS, PEOPLE = BANKS
+_IGNORED = {"a", "an", "and", "with", "wearing", "in", "of", "photo", "no", "not"}
+
+
+def unit(vectors):
+    return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
+
+
+def _direction(key):
+    return np.random.default_rng(derive_seed(key)).standard_normal(DIMENSIONS)
+
+
+class WordEncoder:
+    """Like a real encoder, it reads `no hat` as `hat`, and only the first 64 words."""
+
+    batch_size = 8
+
+    def __init__(self, name="words"):
+        self.name = self.fingerprint = name
+        self.images, self.texts = 0, []
+
+    def encode_texts(self, texts):
+        self.texts += texts
+        bags = (set(re.findall(r"\w+", text.lower())[:64]) - _IGNORED for text in texts)
+        return unit(np.array([sum(map(_direction, sorted(bag)), _direction("")) for bag in bags]))
+
+    def encode_images(self, images):
+        self.images += len(images)
+        return unit(np.array([_direction(image.getpixel((0, 0))) for image in images]))
+
+
+def resources(captions, banks=BANKS):
+    """A gallery whose pictures are their own captions, at about a real encoder's cosines."""
+    encoder = WordEncoder()
+    vectors = unit(0.25 * encoder.encode_texts(list(captions)) + unit(_direction("picture")))
+    return Resources(Items(list(captions), vectors), TextVectors(encoder), banks)
+
+
+def loop(captions, ranker="evidence", questioner="planner", banks=BANKS):
+    given = resources(captions, banks)
+    roles = Role("ranker", ranker), Role("questioner", questioner)
+    return Loop(given.items, *(role.build(given) for role in roles))
+
+
+def dialogue(description, *texts):
+    return Dialogue(
+        description, tuple(Turn(*pair) for pair in zip(*[iter(texts)] * 2, strict=True))
+    )
+
+
+def paint(path, number):
+    """A small picture that no other number gives."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (12, 12), (number % 256, number // 256, 99)).save(path, "PNG")
+    return path
+
+
+_TEMPLATE = (
+    "{% for m in messages %}<s>{{ m.role }}: {% if m.content is string %}{{ m.content }}{% else %}"
+    "{{ m.content[0].text }}{% endif %}</s>{% endfor %}<s>assistant:"
+)
+_SPECIAL = ["<pad>", "<s>", "<unk>", "</s>", "<image>", "<fake_token_around_image>", "<global-img>"]
+_SIZE = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+
+
+def tiny_model(kind, folder, seed=0):
+    import tokenizers
+    import torch
+    import transformers as hf
+
+    vocabulary = {token: i for i, token in enumerate([*_SPECIAL, *string.printable[:95], "\n"])}
+    core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="<unk>"))
+    core.decoder = tokenizers.decoders.Fuse()
+    core.add_special_tokens(_SPECIAL)
+    core.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", None, [("</s>", 3)])
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="</s>", chat_template=_TEMPLATE
+    )
+    text = {**_SIZE, "vocab_size": len(vocabulary), "pad_token_id": 0, "bos_token_id": 1}
+    text |= {"eos_token_id": 3}
+    talker = {**text, "num_key_value_heads": 1, "initializer_range": 0.3}
+    vision = {**_SIZE, "image_size": 32, "patch_size": 8}
+    torch.manual_seed(seed)
+    if kind in ("clip", "siglip"):
+        config = hf.AutoConfig.for_model(kind, text_config=text, vision_config=vision)
+        model = hf.AutoModel.from_config(config)
+        square = {"height": 32, "width": 32}
+        if kind == "clip":
+            hf.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=square).save_pretrained(
+                folder
+            )
+        else:
+            hf.SiglipImageProcessorPil(size=square).save_pretrained(folder)
+    elif kind == "qwen2":
+        model = hf.AutoModelForCausalLM.from_config(hf.Qwen2Config(**talker))
+    else:
+        llava = kind == "llava_onevision"
+        config = hf.AutoConfig.for_model(
+            kind,
+            text_config={**talker, "model_type": "qwen2" if llava else "llama"},
+            vision_config={**vision, **({"model_type": "siglip_vision_model"} if llava else {})},
+            **({"image_token_index": 4} if llava else {"image_token_id": 4, "pad_token_id": 0}),
+        )
+        model = hf.AutoModelForImageTextToText.from_config(config)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

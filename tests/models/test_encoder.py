@@ -1,0 +1,84 @@
+import shutil
+import socket
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from doubles import WordEncoder, unit
+from PIL import Image
+
+from ravel import RavelError
+from ravel.models import runtime
+from ravel.models.encoder import DualEncoder
+from ravel.models.texts import TextVectors
+
+IMAGES = [Image.effect_noise(size, 80).convert("RGB") for size in [(40, 90), (50, 3), (1, 1)]]
+TEXTS = ["a red hat", "A much longer text about a blue coat", "x" * 500]
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+
+
+@pytest.mark.parametrize("kind", ["clip", "siglip"])
+def test_batched_equals_single(tiny, float32, kind):
+    encoder = DualEncoder(tiny(kind))
+    for encode, inputs in ((encoder.encode_images, IMAGES), (encoder.encode_texts, TEXTS)):
+        np.testing.assert_allclose(encode(inputs), [encode([one])[0] for one in inputs], atol=1e-5)
+
+
+def test_siglip_text_is_lower_case_and_padded_to_full_length(tiny, float32):
+    ids = transformers.AutoTokenizer.from_pretrained(tiny("siglip"))(
+        ["a red hat"], padding="max_length", max_length=64, return_tensors="pt"
+    ).input_ids
+    model = transformers.AutoModel.from_pretrained(tiny("siglip"))
+    expected = unit(model.get_text_features(ids).pooler_output.detach().numpy())
+    np.testing.assert_allclose(
+        DualEncoder(tiny("siglip")).encode_texts(["A Red Hat"]), expected, atol=1e-5
+    )
+
+
+def test_sixteen_bits_only_where_the_processor_has_them(tiny, monkeypatch):
+    monkeypatch.setattr(runtime, "best_device", lambda: torch.device("cpu"))
+    vectors = {}
+    for has, dtype in (({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has: has)
+        assert runtime.fastest_dtype(torch.device("cpu")) == dtype
+        encoder = DualEncoder(tiny("siglip"))
+        vectors[dtype] = np.r_[encoder.encode_images(IMAGES), encoder.encode_texts(TEXTS)]
+    assert 0 < np.abs(vectors[torch.float32] - vectors[torch.bfloat16]).max() < 0.03
+
+
+def test_the_fingerprint_follows_the_weights(tiny, tmp_path):
+    copy = DualEncoder(shutil.copytree(tiny("siglip"), tmp_path / "copy"))
+    assert copy.fingerprint == DualEncoder(tiny("siglip")).fingerprint
+    assert copy.fingerprint != DualEncoder(tiny("siglip", 1)).fingerprint
+
+
+def test_what_is_no_encoder_is_named(tiny, tmp_path):
+    for name, cause in (
+        (tiny("qwen2"), "must be CLIP or SigLIP"),
+        (tmp_path / "x", "no model folder"),
+    ):
+        with pytest.raises(RavelError, match=cause):
+            DualEncoder(name).encode_texts(["a"])
+
+
+def test_only_what_is_kept_reaches_the_disk():
+    TextVectors(WordEncoder("disk"))(["typed by a person"])
+    TextVectors(WordEncoder("disk"))(["from a bank"], keep=True)
+    later = WordEncoder("disk")
+    TextVectors(later)(["typed by a person", "from a bank"], keep=True)
+    assert later.texts == ["typed by a person"]
+
+
+@pytest.mark.real
+def test_a_downloaded_model_needs_no_network(monkeypatch):
+    assert DualEncoder().folder.is_dir()
+    attempts = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address: attempts.append(address))
+    encoder = DualEncoder()
+    assert encoder.encode_texts(["a hat"]).shape == encoder.encode_images(IMAGES[:1]).shape
+    assert attempts == []

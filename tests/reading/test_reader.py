@@ -1,0 +1,107 @@
+import pytest
+from doubles import BANKS, OBJECTS, PEOPLE, dialogue
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ravel.reading.captions import captions
+from ravel.reading.reader import read_dialogue
+
+HAT = "Is he wearing a hat?"
+TOP = "What colour was their top?"
+LEGS = "What did they have on their legs, and what colour was it?"
+BAG = "What kind of bag were they carrying, if any?"
+
+
+def understood(*texts, bank=PEOPLE):
+    facts = read_dialogue(dialogue(*texts), bank).facts
+    return sorted(str(fact) for fact in facts if str(fact) != "a man")
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "facts"),
+    [
+        (HAT, "yes", ["a hat"]),
+        (HAT, "he was", ["a hat"]),
+        (HAT, "nope", ["no hat"]),
+        (HAT, "He isn\u2019t wearing a hat.", ["no hat"]),
+        (HAT, "no hat but glasses", ["glasses", "no hat"]),
+        (HAT, "no, just a scarf", ["a scarf", "no hat"]),
+        (HAT, "no hat, scarf or gloves", ["no gloves", "no hat", "no scarf"]),
+        (HAT, "yes a red one", ["a red hat"]),
+        (HAT, "I don't think so", ["maybe no hat"]),
+        (HAT, "maybe", ["maybe a hat"]),
+        (HAT, "not sure", []),
+        (HAT, "No, I don't remember", []),
+        (HAT, "There is no mention of a hat.", []),
+        (TOP, "red", ["a red top"]),
+        (TOP, "mauve", ["a mauve top"]),
+        (TOP, "maybe blue", ["maybe a blue top"]),
+        (TOP, "blue, I think", ["maybe a blue top"]),
+        (TOP, "not sure, maybe blue", ["maybe a blue top"]),
+        (TOP, "not red", ["not a red top"]),
+        (TOP, "black and white stripes", ["a black and white striped top"]),
+        (TOP, "no idea", []),
+        (TOP, "a tartan poncho", ["a tartan poncho"]),
+        (LEGS, "black shorts, no bag", ["black shorts", "no bag"]),
+        (LEGS, "jeans but I can't remember the colour", ["jeans"]),
+        (BAG, "none", ["no bag"]),
+        (BAG, "a black rucksack on his back", ["a black backpack"]),
+        ("Did he have long hair?", "no short", ["not long hair", "short hair"]),
+        ("Is his hair long?", "No, the man's hair is dark.", ["dark hair", "not long hair"]),
+        ("Is he in shorts or a skirt?", "no", ["no shorts", "no skirt"]),
+        ("Was he holding a trombone?", "yes", ["a trombone"]),
+        ("Was he holding a trombone?", "no", ["no trombone"]),
+        ("What colour are the man's shoes?", "white", ["white shoes"]),
+        ("What is on his feet?\nA) boots\nB) sandals", "b", ["sandals"]),
+    ],
+)
+def test_a_reply_is_read_in_the_light_of_its_question(question, answer, facts):
+    assert understood("a man", question, answer) == facts
+    assert understood("A MAN", question, answer.upper()) == facts
+
+
+@pytest.mark.parametrize(
+    ("texts", "facts"),
+    [
+        (("a man in a red top", LEGS, "actually it was green"), ["a green top"]),
+        (
+            ("a man", TOP, "red", LEGS, "blue jeans", BAG, "sorry, black"),
+            ["a red top", "black jeans"],
+        ),
+        (("a man with a hat", BAG, "wait, no hat"), ["no hat"]),
+        (("a man, no bag", HAT, "he had a backpack"), ["a backpack"]),
+        (("a man with a red backpack", HAT, "sorry, it was a handbag"), ["a red handbag"]),
+        (("a man in a red top", "What kind of top was it?", "hoodie"), ["a red hoodie"]),
+        (("a man in a white shirt", HAT, "a blue coat"), ["a blue coat", "a white shirt"]),
+        (("a man in a red poncho", HAT, "actually it was green"), ["a green poncho"]),
+        (("a man in a mauve top", LEGS, "actually it was green"), ["a green top"]),
+    ],
+)
+def test_later_words_correct_or_add_to_earlier_ones(texts, facts):
+    assert understood(*texts) == facts
+
+
+def test_descriptions_as_people_type_them():
+    facts = ["a red top", "a tall man", "black shorts", "no hat"]
+    assert understood("tall guy red top black shorts no hat") == facts
+    assert understood("a long, red hooded coat") == ["a hood", "a long red coat"]
+    assert understood("I lost my blue denim jacket", bank=OBJECTS) == ["a blue denim jacket"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a dog running on a beach", "a cat sitting on a laptop", "红色的外套", "a box of red pens"],
+)
+def test_a_description_in_no_banks_words_reaches_the_encoder(text):
+    assert captions(read_dialogue(dialogue(text), OBJECTS).facts, OBJECTS) == [f"{text}."]
+
+
+_WORDS = "no not a red hat and or but with maybe actually top , . yes in bag long it poncho he's of"
+_TEXTS = st.one_of(st.lists(st.sampled_from(_WORDS.split())).map(" ".join), st.text(max_size=30))
+
+
+@given(_TEXTS, st.sampled_from([HAT, TOP, LEGS, BAG, ""]), _TEXTS, st.sampled_from(BANKS))
+def test_any_text_is_read_and_not_knowing_changes_nothing(description, question, answer, bank):
+    facts = read_dialogue(dialogue(description, question, answer), bank).facts
+    assert all(captions(facts, bank))
+    assert read_dialogue(dialogue(description, question, answer, HAT, "dunno"), bank).facts == facts

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from ravel import pictures
+from ravel.pictures import UnreadablePicture, read_picture
+
+UPRIGHT = Image.new("RGB", (64, 96), "white")
+UPRIGHT.paste("red", (0, 0, 32, 48))
+UPRIGHT.paste("blue", (32, 48, 64, 96))
+
+
+def assert_shows(path, expected, within=6):
+    seen = read_picture(path)
+    assert (seen.mode, seen.size) == ("RGB", expected.size)
+    assert np.abs(np.asarray(seen, int) - np.asarray(expected.convert("RGB"))).mean() < within
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "HEIF", "AVIF"])
+def test_each_format_under_a_wrong_suffix(tmp_path, format):
+    UPRIGHT.save(tmp_path / "x.JPG", format)
+    assert_shows(tmp_path / "x.JPG", UPRIGHT)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize(
+    ("orientation", "stored_as"), list(enumerate([None, 0, 3, 1, 5, 2, 6, 4], 1))
+)
+def test_each_orientation(tmp_path, format, orientation, stored_as):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = UPRIGHT if stored_as is None else UPRIGHT.transpose(stored_as)
+    stored.save(tmp_path / "x", format, exif=exif)
+    assert_shows(tmp_path / "x", UPRIGHT)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("L", "jpg"), ("CMYK", "jpg"), ("P", "png"), ("LA", "png")]
+)
+def test_colour_modes(tmp_path, mode, suffix):
+    UPRIGHT.convert(mode).save(tmp_path / f"x.{suffix}")
+    assert_shows(tmp_path / f"x.{suffix}", UPRIGHT.convert(mode))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_sixteen_bits_are_scaled_not_clipped(tmp_path, suffix):
+    grey = UPRIGHT.convert("L")
+    Image.fromarray(np.asarray(grey, np.uint16) * 257).save(tmp_path / f"x.{suffix}")
+    assert_shows(tmp_path / f"x.{suffix}", grey, within=1)
+
+
+def test_transparency_shows_white(tmp_path):
+    Image.new("RGBA", (8, 8), (0, 0, 0, 0)).save(tmp_path / "x.png")
+    assert_shows(tmp_path / "x.png", Image.new("RGB", (8, 8), "white"))
+
+
+def test_bad_files_are_refused_with_the_reason(tmp_path, monkeypatch):
+    Image.effect_noise((99, 99), 50).save(tmp_path / "whole.jpg")
+    whole = (tmp_path / "whole.jpg").read_bytes()
+    for content, reason in [(b"", "empty"), (b"hello", "not a picture"), (whole[:2000], "cut off")]:
+        (tmp_path / "x.jpg").write_bytes(content)
+        with pytest.raises(UnreadablePicture, match=reason):
+            read_picture(tmp_path / "x.jpg")
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 1000)
+    with pytest.raises(UnreadablePicture, match="megapixels"):
+        read_picture(tmp_path / "whole.jpg")
