@@ -22,7 +22,8 @@ def unit(vectors):
 
 
 def _direction(key):
-    return np.random.default_rng(derive_seed(key)).standard_normal(DIMENSIONS)
+    """Random, but for the first axis, which only pictures have."""
+    return np.r_[0, np.random.default_rng(derive_seed(key)).standard_normal(DIMENSIONS - 1)]
 
 
 class WordEncoder:
@@ -47,7 +48,7 @@ class WordEncoder:
 def resources(captions, banks=BANKS):
     """A gallery whose pictures are their own captions, at about a real encoder's cosines."""
     encoder = WordEncoder()
-    vectors = unit(0.25 * encoder.encode_texts(list(captions)) + unit(_direction("picture")))
+    vectors = unit(0.25 * encoder.encode_texts(list(captions)) + np.eye(DIMENSIONS)[0])
     return Resources(Items(list(captions), vectors), TextVectors(encoder), banks)
 
 

@@ -27,7 +27,7 @@ def test_expected_gain_equals_playing_out_every_target_and_answer():
     assert expected_gain(belief, slots) == pytest.approx(gain, rel=1e-4)
 
 
-@pytest.mark.parametrize(("differ_in", "word"), [("umbrella", "umbrella"), ("backpack", "bag")])
+@pytest.mark.parametrize(("differ_in", "word"), [("umbrella", "umbrella"), ("glasses", "glasses")])
 def test_it_asks_about_what_sets_the_candidates_apart(differ_in, word):
     search = loop([f"a man {differ_in}", "a man"] * 10)
     assert word in next_question(search, search.start(["a man"], [0])[0])
@@ -61,4 +61,4 @@ def test_it_does_not_ask_what_it_was_told():
 
 
 def test_it_takes_nothing_for_granted():
-    assert not revealed("a woman") & {"hat.colour", "backpack.colour", "beard"}
+    assert not revealed("a woman") & {"hat.kind", "scarf.colour", "beard"}

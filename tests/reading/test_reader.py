@@ -9,7 +9,7 @@ from ravel.reading.reader import read_dialogue
 HAT = "Is he wearing a hat?"
 TOP = "What colour was their top?"
 LEGS = "What did they have on their legs, and what colour was it?"
-BAG = "What kind of bag were they carrying, if any?"
+BAG = "What bag were they carrying, if any, and in what colour?"
 
 
 def understood(*texts, bank=PEOPLE):

@@ -77,7 +77,7 @@ def _read_interactive(path: Path) -> list[Record]:
 def _read_benchmark(path: Path) -> list[Record]:
     """These have no memories: a witness that reads text gets the identity's other captions."""
     rows = _rows(path, _Benchmark)
-    by_identity = defaultdict(list)
+    by_identity: dict[object, list[str]] = defaultdict(list)
     for row in rows:
         by_identity[row.split, row.id] += row.captions
 

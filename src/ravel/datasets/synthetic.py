@@ -66,7 +66,7 @@ def recollections(figure: Figure) -> dict[str, str]:
         "What is the person wearing on top?": f"{wearing} {top}.",
         "Does the top have a pattern?": f"The {figure.top} is {figure.pattern}.",
         "What is the person wearing on the legs?": f"{wearing} {lower}.",
-        "What is the person's hair like?": f"The person has {figure.hair} {figure.hair_colour} hair.",
+        "How does the hair look?": f"The person has {figure.hair} {figure.hair_colour} hair.",
         "What is on the person's feet?": f"{wearing} {figure.footwear_colour} {figure.footwear}.",
         "Is the person wearing a hat?": optional("wearing", "hat", figure.hat),
         "Is there a scarf around the neck?": optional("wearing", "scarf", figure.scarf),

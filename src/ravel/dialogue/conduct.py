@@ -54,9 +54,10 @@ _RULES = [
         (
             "skin colour",
             rf"(?:(?:his|her|their|the) )?(?<!snake )(?<!leopard )(?<!animal )(?<!crocodile )"
-            rf"{_SKIN_TONE}*(?:skin(?:ned)?(?![- ]tight)(?:[- ](?:colou?r|tone))?|complexion(?:ed)?)"
-            rf"(?:(?:{_IS}|: ?){_SKIN_TONE}*\w+)?|(?:dark|light)skinned|of colou?r(?= *(?:$|[.,;]"
-            rf"|in |with |wearing ))",
+            rf"{_SKIN_TONE}*"
+            r"(?:skin(?:ned)?(?![- ]tight)(?:[- ](?:colou?r|tone))?|complexion(?:ed)?)"
+            rf"(?:(?:{_IS}|: ?){_SKIN_TONE}*(?!and\b|with\b)\w+)?"
+            r"|(?:dark|light)skinned|of colou?r(?= *(?:$|[.,;]|in |with |wearing ))",
         ),
         ("race or ethnicity", _of_a_person(_SHADE, also_they=False)),
         ("race or ethnicity", _of_a_person(_ORIGIN, also_they=True)),
@@ -110,9 +111,6 @@ def screen(text: str) -> tuple[str, tuple[str, ...]]:
             )
             if cuts:
                 topics[topic] = None
-                kept = re.sub(r" +", " ", kept)
+                kept = re.sub(r" (?=[ .,;])|,(?= *[,.])", "", kept).strip(" ,;")
         if kept == before:
-            break
-    if not topics:
-        return text, ()
-    return re.sub(r" (?=[.,;])|,(?= *[,.])", "", kept).strip(" ,;"), tuple(topics)
+            return (kept if topics else text), tuple(topics)

@@ -39,7 +39,7 @@ def best_log_rank_integral(ranks: ArrayLike) -> Doubles:
 
 
 def per_query(ranks: ArrayLike, ap: ArrayLike, inp: ArrayLike) -> dict[str, Doubles]:
-    """Each metric in percent, [queries, rounds + 1]. `hits10` is ChatIR's: the best round so far."""
+    """Each metric in percent, [queries, rounds + 1]. `hits10` is ChatIR's: R@10 so far."""
     rank = np.asarray(ranks)
     return {
         **{f"r{k}": 100.0 * (rank <= k) for k in (1, 5, 10)},

@@ -17,7 +17,8 @@ _PLOTTED = ("r1", "r5", "r10", "map")
 def html(comparison: Comparison) -> str:
     source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     metrics = [row.run.metrics() for row in comparison.rows]
-    return jinja2.Template(source, autoescape=True).render(
+    template: jinja2.Template = jinja2.Template(source, autoescape=True)
+    return template.render(
         tables=tables.tables(comparison),
         runs=list(zip(comparison.rows, metrics, strict=True)),
         plot=base64.b64encode(_plot(comparison, metrics)).decode(),

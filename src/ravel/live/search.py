@@ -86,7 +86,7 @@ class Search:
         for attempt in range(_TRIES):
             (question,) = self._loop.ask([State(state.dialogue, state.scores, attempt)])
             if question is None or not question.invalid:
-                return question and question.text
+                return question.text if question else None
         return None
 
 

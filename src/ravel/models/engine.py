@@ -5,11 +5,12 @@ before it. Replies are decoded together, each from its own seed, and leave the b
 """
 
 import json
-import os
+import operator
 import random
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -110,12 +111,12 @@ class Engine:
         if len(marks) > (limit := self.model.config.get_text_config().max_position_embeddings):
             raise RavelError(f"a prompt has {len(marks):,} tokens, and {self.name} reads {limit:,}")
         before, layers = self._last
-        shared = len(os.path.commonprefix([list(map(repr, before)), list(map(repr, marks[:-1]))]))
+        shared = sum(takewhile(bool, map(operator.eq, before, marks[:-1])))
         cache = DynamicCache(
             [(k[:, :, :shared], v[:, :, :shared]) for k, v in layers if shared] or None
         )
         output = self.model(inputs_embeds=embeddings[None, shared:], cache=cache, logits_to_keep=1)
-        self._last = (marks, [(layer.keys, layer.values) for layer in cache.layers])
+        self._last = (marks, [(keys, values) for keys, values, _ in cache])
         return output.logits[:, -1], self._last[1]
 
     def embed_prompt(self, messages: Sequence[Message]) -> tuple[list[object], Tensor]:

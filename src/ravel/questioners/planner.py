@@ -6,14 +6,16 @@ import numpy as np
 
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.ranking.grounding import Grounding, with_slips
-from ravel.reading.bank import KIND, PRESENCE, BankQuestion
+from ravel.reading.bank import KIND, PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.facts import settles
-from ravel.reading.questions import is_closed
+from ravel.reading.questions import is_closed, read_question
 from ravel.reading.reader import Reading
 
 CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the paper's section 5.2)
+AGAIN_DISCOUNT = 0.25  # what an answer passed over is seldom remembered at the second asking
 WORTH_ASKING = 0.0005  # expected gain in log rank
-_ANSWERS = 48  # the likeliest joint answers to a question are simulated
+WHETHER, WHICH, SECOND_HAND = 105.0, 65.0, 48.0  # see `_sharpness`
+_ANSWERS = 128  # joint answers simulated for one question, at most
 _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
 
@@ -31,23 +33,48 @@ class Planner:
         questions = askable(reading)
         if not questions:
             return None
-        slots = list(dict.fromkeys(slot for question in questions for slot in question.slots))
+        slots = {s: _sharpness(s, reading.bank) for question in questions for s in question.slots}
         vectors = observation.candidates.vectors
         chances = self._grounding.answers(reading.bank).chances(slots, vectors)
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
-        belief = 1 / np.arange(1 + _FLATNESS, 1 + _FLATNESS + len(vectors), dtype=np.float32)
+        belief = np.reciprocal(np.arange(1, len(vectors) + 1, dtype=np.float32) + _FLATNESS)
         belief /= belief.sum()
+        earlier = observation.dialogue.questions
+        touched = {slot for text in earlier for slot in read_question(text, reading.bank).slots}
         worth = {
-            question.text: expected_gain(belief, [chances[slot] for slot in question.slots])
+            question.text: expected_gain(belief, _outcomes(question, chances))
             * question.recall
             * (CLOSED_DISCOUNT if is_closed(question.text) else 1)
+            * (1 if touched.isdisjoint(question.slots) else AGAIN_DISCOUNT)
             for question in questions
         }
         best_first = sorted(worth, key=worth.__getitem__, reverse=True)
-        earlier = observation.dialogue.questions
         return next(
             (q for q in best_first if worth[q] > WORTH_ASKING and not why_invalid(q, earlier)), None
         )
+
+
+def _sharpness(slot: Slot, bank: Bank) -> float:
+    """How decisively a picture is taken to settle a slot, in log-odds for each unit of cosine.
+
+    Asked for the colour of shoes, an encoder mostly reports the colour of the top. Taken at face
+    value, that would make every question about a colour look like news.
+    """
+    if slot.trait == PRESENCE:
+        return WHETHER
+    borrowed = slot.thing != bank.default and slot.trait in bank.things[bank.default].traits
+    return SECOND_HAND if borrowed else WHICH
+
+
+def _outcomes(question: BankQuestion, chances: dict[Slot, Floats]) -> list[Floats]:
+    """P(answer | candidate) for each part of a question. Only a hat that is there has a colour."""
+    parts = {slot: chances[slot] for slot in question.slots}
+    for slot in question.slots:
+        if slot.trait != PRESENCE and (whether := Slot(slot.thing)) in parts:
+            there, absent = parts[whether][:-1], parts[whether][-1:]
+            told = (there[:, None] * parts.pop(slot)).reshape(-1, absent.shape[1])
+            parts[whether] = np.concatenate([told, absent])
+    return list(parts.values())
 
 
 def expected_gain(belief: Floats, slots: Sequence[Floats]) -> float:
@@ -58,11 +85,25 @@ def expected_gain(belief: Floats, slots: Sequence[Floats]) -> float:
     heard = np.ones((1, len(belief)), np.float32)
     for chances in slots:
         heard = (heard[:, None] * with_slips(chances, 1 / len(chances))).reshape(-1, len(belief))
-        heard = heard[np.argsort(-(heard @ belief), kind="stable")[:_ANSWERS]]
+        if len(heard) > _ANSWERS:
+            heard = _thinned(heard, heard @ belief)
     joint = heard * belief  # P(answer, target)
     log_rank = np.log(np.arange(1, len(belief) + 1, dtype=np.float32))
     reranked = np.sort(joint, axis=1)[:, ::-1]
     return float(((joint - reranked) @ log_rank).sum() / joint.sum())
+
+
+def _thinned(heard: Floats, likelihood: Floats) -> Floats:
+    """An evenly spaced sample of the answers, each weighted to stand for those passed over.
+
+    Keeping only the likeliest would drop the rare answers, which are the ones that tell most.
+    """
+    total = likelihood.cumsum()
+    points = (np.arange(_ANSWERS) + 0.5) / _ANSWERS * total[-1]
+    kept, counts = np.unique(np.searchsorted(total, points), return_counts=True)
+    weights = (counts / _ANSWERS / likelihood[kept]).astype(np.float32)
+    thinned: Floats = heard[kept] * weights[:, None]
+    return thinned
 
 
 def askable(reading: Reading) -> list[BankQuestion]:
@@ -76,7 +117,9 @@ def askable(reading: Reading) -> list[BankQuestion]:
 
     def fits(question: BankQuestion) -> bool:
         slots = question.slots
-        supposed = {s.thing for s in slots if s.trait != PRESENCE and bank.things[s.thing].chance}
+        supposed = {
+            s.thing for s in slots if bank.things[s.thing].chance and Slot(s.thing) not in slots
+        }
         return (
             told.isdisjoint(slots)
             and supposed <= there

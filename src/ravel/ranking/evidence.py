@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats
-from ravel.ranking.grounding import SHARPNESS, Grounding, presence_bias, softmax, with_slips
+from ravel.ranking.grounding import Grounding, presence, with_slips
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import caption, captions, reference_captions
 from ravel.reading.facts import Fact, listed_fact, settles
@@ -15,6 +15,7 @@ from ravel.reading.lexicon import lexicon_of
 from ravel.reading.reader import Reading
 
 LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
+SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 RIVALRY = 0.9  # how much of its fit to other captions a picture gives up
 RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
 FOR, AGAINST = 0.5, 1.0  # a positive fact counts in the caption too
@@ -89,7 +90,8 @@ class EvidenceRanker:
         answers = self._grounding.answers(bank)
         named = {s: v for s, v in settles(fact, bank).items() if v and s in answers.values}
         chances = []  # of each part of the fact, with the chance of guessing it
-        for slot, table in (answers.chances([*named], self._vectors) if named else {}).items():
+        tables = answers.chances(dict.fromkeys(named, SHARPNESS), self._vectors) if named else {}
+        for slot, table in tables.items():
             rows = [i for i, value in enumerate(answers.values[slot]) if value in named[slot]]
             chances.append((table[rows].sum(axis=0), len(rows) / len(table)))
         if fact.present:
@@ -99,8 +101,8 @@ class EvidenceRanker:
             holds = np.prod([chance for chance, _ in chances], axis=0)
         else:
             weights = SHARPNESS * self._grounding.texts([_prompt(fact, bank), caption([], bank)])
-            bias = presence_bias(weights, self._grounding.centre, UNLISTED_CHANCE)
-            holds = softmax(weights @ self._vectors.T + bias[:, None])[0]
+            logits = weights @ self._vectors.T - (weights @ self._grounding.centre)[:, None]
+            holds = presence(logits, UNLISTED_CHANCE)[0]
         return np.log(with_slips(1 - holds, 0.5))
 
 

@@ -1,7 +1,7 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,7 +13,6 @@ from ravel.reading.captions import answer_prompts
 from ravel.reading.lexicon import lexicon_of, normalise, words
 from ravel.reading.reader import Reading, read_dialogue
 
-SHARPNESS = 60.0  # log-odds between two answers, for each unit of cosine between them
 SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
 _BEST_MATCHES = 16
 
@@ -28,31 +27,33 @@ class AnswerModel:
         wordings = [answer_prompts(s, v, bank) for s, values in self.values.items() for v in values]
         vectors = texts([text for wording in wordings for text in wording], keep=True)
         answers = vectors.reshape(len(wordings), len(bank.subjects), -1).mean(axis=1)
-        self._weights = SHARPNESS * answers  # [answers, D]
-        self._bias = np.zeros(len(answers), np.float32)
-        self._rows: dict[Slot, slice] = {}
-        start = 0
-        for slot, values in self.values.items():
-            self._rows[slot] = rows = slice(start, start + len(values))
-            start = rows.stop
-            if slot.trait == PRESENCE:
-                chance = bank.things[slot.thing].chance or 0
-                self._bias[rows] = presence_bias(self._weights[rows], centre, chance)
+        ends = np.cumsum([len(values) for values in self.values.values()])
+        self._answers = dict(zip(self.values, np.split(answers, ends[:-1]), strict=True))
+        self._bank, self._centre = bank, centre
 
-    def chances(self, slots: Sequence[Slot], vectors: Floats) -> dict[Slot, Floats]:
-        """For each slot, [values, N]."""
-        rows = np.r_[tuple(self._rows[slot] for slot in slots)]
-        logits = self._weights[rows] @ vectors.T + self._bias[rows, None]
+    def chances(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
+        """For each slot, at the sharpness given for it: [values, N]."""
+        cosines = np.concatenate([self._answers[slot] for slot in slots]) @ vectors.T
         ends = np.cumsum([len(self.values[slot]) for slot in slots])
-        return dict(zip(slots, map(softmax, np.split(logits, ends[:-1])), strict=True))
+        tables = {}
+        for (slot, sharpness), rows in zip(
+            slots.items(), np.split(cosines, ends[:-1]), strict=True
+        ):
+            if slot.trait == PRESENCE:
+                usual = self._answers[slot] @ self._centre
+                chance = self._bank.things[slot.thing].chance or 0
+                tables[slot] = presence(sharpness * (rows - usual[:, None]), chance)
+            else:
+                tables[slot] = softmax(sharpness * rows)
+        return tables
 
 
-def presence_bias(weights: Floats, centre: Floats, chance: float) -> Floats:
-    """Give the gallery's average picture the stated chance of having the thing.
+def presence(logits: Floats, chance: float) -> Floats:
+    """P(there), P(not there) [2, N], from logits taken relative to the gallery's average picture.
 
     A caption with the thing and one without differ in length too, so their raw odds mean little.
     """
-    return (np.log([chance, 1 - chance]) - weights @ centre).astype(np.float32)
+    return softmax(logits + np.log(np.array([[chance], [1 - chance]], np.float32)))
 
 
 def softmax(logits: Floats) -> Floats:
@@ -84,7 +85,7 @@ class Grounding:
         return self._answers[bank]
 
     def _choose_bank(self, description: str) -> Bank:
-        """By the description's cues. `A blue jacket` has none: the pictures that match it decide."""
+        """By the description's cues. `A blue jacket` has none: its best matches decide."""
         text = " ".join(words(normalise(description)))
         objects, people, *own = self.banks
         for bank in (*reversed(own), objects, people):

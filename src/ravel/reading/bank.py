@@ -44,12 +44,12 @@ class Thing(_Table):
     group: str | None = None
     layers: bool = False  # two kinds can be there at once
     uncountable: bool = False
-    typical: float | None = Field(None, ge=0, le=1)  # how often a description mentions it
+    typical: float = Field(0, ge=0, le=1)  # how often a description mentions it
 
 
 class BankQuestion(_Table):
     text: str
-    reveals: list[str] = Field(min_length=1, max_length=4)
+    reveals: list[str] = Field(min_length=1, max_length=8)
     needs: list[str] = []
     recall: float = Field(0.5, gt=0, le=1)
 

@@ -64,7 +64,7 @@ def reference_captions(bank: Bank) -> list[str]:
 
     def mention(name: str) -> Fact:
         thing = bank.things[name]
-        vague = (thing.traits or thing.chance) and rng.random() < (0.5 if thing.layers else 0)
+        vague = thing.layers and rng.random() < 0.7  # most people just say `top`
         by_kind = thing.kinds and not (vague or thing.chance or thing.uncountable)
         traits = [] if thing.chance else thing.traits[:1]
         noun = pick(Slot(name, KIND)) if by_kind else name
@@ -74,7 +74,7 @@ def reference_captions(bank: Bank) -> list[str]:
         return [
             mention(name)
             for name, thing in bank.things.items()
-            if name == bank.subject or rng.random() < (thing.typical or (thing.chance or 0) / 3)
+            if name == bank.subject or rng.random() < thing.typical
         ]
 
     return [caption(sample(), bank) for _ in range(bank.references)]

@@ -12,16 +12,18 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _ADVERB = r"(?:(?:really|quite|actually|honestly|exactly|entirely|too|so|clearly|even|at all) )*"
 _UNKNOWN = _any_of(
-    rf"(?:do|did|can|could|would) not {_ADVERB}(?:know|remember|recall|tell|say|be sure|be certain"
-    r"|make (?:it )?out|catch|look|pay attention|get a (?:\w+ )?look|have (?:a|any|that|enough) "
+    rf"(?:do|did|can|could|would) not {_ADVERB}(?:know|remember|recall|tell|say|be sure"
+    r"|make (?:it )?out|catch|look|pay attention|get a (?:\w+ )?look|have (?:any|that|enough|a) "
     r"(?:clue|idea|information|memory|recollection))",
     rf"(?:can|could) not {_ADVERB}see",
     rf"(?:did not|never) {_ADVERB}(?:see|saw|noticed?)(?! (?:an?|any|one|anything)\b)",
     rf"not {_ADVERB}(?:sure|certain|clear|visible|mentioned|specified|described|known|looking"
     r"|paying attention)",
-    r"(?:does|did) not (?:mention|specify)|no (?:idea|clue|memory|recollection|mention|information)",
+    r"(?:does|did) not (?:mention|specify)",
+    r"no (?:idea|clue|memory|recollection|mention|information)",
     r"not a clue|dunno|dunnow|idk|unsure|uncertain|unknown|unclear|forgot(?! (?:an?|my|his|her) )",
-    r"forgotten|forget|hard to (?:say|tell|see)|(?:un|not )able to \w+|who knows|beats me|^ ?skip ?$",
+    r"forgotten|forget|hard to (?:say|tell|see)|(?:un|not )able to \w+|who knows|beats me",
+    r"^ ?skip ?$",
     r"^ ?pass ?$|^ ?n/?a ?$|never mind|(?:escapes|escaped) me|slipped my mind|no way (?:to|of) \w+",
 )
 _HEDGED_NO = _any_of(
@@ -31,7 +33,8 @@ _HEDGED_NO = _any_of(
 )
 _HEDGED_YES = _any_of(r"(?:i )?(?:think|believe|guess|suppose) so")
 _HEDGE = _any_of(
-    r"maybe|perhaps|possibly|probably|likely|might(?: have)?(?: been| be)?|may(?: have)?(?: been| be)",
+    r"maybe|perhaps|possibly|probably|likely|might(?: have)?(?: been| be)?",
+    r"may(?: have)?(?: been| be)",
     r"could(?: have)? (?:been|be)|i (?:think|believe|guess|suppose|reckon)|or something|or so",
     r"if i (?:remember|recall)(?: (?:right|rightly|correctly))?|something like|i would say",
 )
@@ -42,8 +45,9 @@ _CORRECTION = _any_of(
 _ASIDE = _any_of(
     r"(?:as far as|from what) i (?:can |could )?(?:remember|recall|tell|see|saw|know)",
     r"i (?:do |can |clearly )?(?:remember|recall|saw|noticed|see|am sure)|pretty sure|for sure",
-    r"(?:am )?(?:looking|searching) for|find me|show me|(?:^|(?<=^a )|(?<=^the ))(?:photo|picture)s? of",
-    r"if any|at all|as well|of course|to be honest|(?:some )?(?:kind|sort|type|pair|shade) of|a bit",
+    r"(?:am )?(?:looking|searching) for|find me|show me|let me (?:see|think)|if memory serves",
+    r"(?:^|(?<=^a )|(?<=^the ))(?:photo|picture)s? of|(?:some )?(?:kind|sort|type|pair|shade) of",
+    r"if any|at all|as well|of course|to be honest|a bit",
     r"made (?:of|from)|in my (?:memory|observation)|(?:based on|according to) (?:my|the) \w+",
     r"in colou?r|thank you",
 )
@@ -163,8 +167,7 @@ def parse_reply(text: str, lexicon: Lexicon) -> Reply:
         for i, part in enumerate(parts):
             if cut := _UNKNOWN.search(part):
                 unknown = True
-                bare = not _phrases(part[cut.end() :], lexicon)
-                doubt |= bare  # `blue, not sure`
+                doubt |= not part[cut.end() :].strip()  # `blue, not sure`
                 # `red top not sure about the rest` keeps its start; `the hat I forget` does not.
                 part = part[: cut.start()]
                 if not lexicon.modifiers.keys() & lexicon.terms(part):
@@ -192,6 +195,8 @@ def parse_reply(text: str, lexicon: Lexicon) -> Reply:
             phrases += found
         if unknown and not phrases and not reply.phrases:
             reply.verdict = reply.verdict or None  # `no, I don't remember` denies nothing
+        if doubt and not (unknown or phrases or reply.phrases) and reply.verdict is None:
+            reply.verdict = True  # `maybe`
         reply.sure &= not (doubt and not reply.phrases)
         for phrase in phrases:
             phrase.sure &= not doubt

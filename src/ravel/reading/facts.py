@@ -24,7 +24,7 @@ class Fact:
     @property
     def phrase(self) -> str:
         text = " ".join((*self.modifiers, self.noun))
-        if not self.article or (self.noun.endswith("s") and not self.noun.endswith("ss")):
+        if not self.article:
             return text
         return f"{'an' if text[0] in 'aeiou' else 'a'} {text}"
 
@@ -45,7 +45,8 @@ def listed_fact(bank: Bank, noun: str, *modifiers: str) -> Fact:
     name, kind = lexicon_of(bank).nouns[noun]
     thing = bank.things[name]
     countable = not thing.uncountable or (kind is not None and bool(thing.link))
-    return Fact(name, noun, modifiers, link=thing.link, article=countable)
+    plural = noun.endswith("s") and not noun.endswith("ss")
+    return Fact(name, noun, modifiers, link=thing.link, article=countable and not plural)
 
 
 def settles(fact: Fact, bank: Bank) -> dict[Slot, set[str]]:
@@ -73,7 +74,7 @@ def absorb(known: list[Fact], new: Fact, bank: Bank, *, corrects: bool = False) 
         if not _same_referent(old, new, bank, corrects):
             kept.append(old)
         elif old.present and new.present:
-            left = _not_restated(old, new, bank)
+            left = _not_restated(old, new, bank, corrects)
             if _is_generic(new, bank) and not (old.thing != new.thing and _narrows(new, old, bank)):
                 new = replace(old, modifiers=new.modifiers, sure=new.sure)
             if old.sure == new.sure or not (left or old.sure):
@@ -139,10 +140,16 @@ def _contradicts(no: Fact, yes: Fact, bank: Bank, *, later: bool) -> bool:
     return covers and set(no.modifiers) <= set(yes.modifiers)
 
 
-def _not_restated(old: Fact, new: Fact, bank: Bank) -> tuple[str, ...]:
+def _not_restated(old: Fact, new: Fact, bank: Bank, corrects: bool) -> tuple[str, ...]:
     """The old modifiers of traits on which the new fact is silent."""
     lexicon = lexicon_of(bank)
     restated = {lexicon.trait_of(word, new.thing) for word in new.modifiers} - {None}
+    if (
+        corrects
+        and new.modifiers
+        and restated.isdisjoint(lexicon.trait_of(word, old.thing) for word in old.modifiers)
+    ):
+        restated.add(None)  # `mauve`, then `actually green`: it is the unlisted word that goes
     return tuple(
         word
         for word in old.modifiers

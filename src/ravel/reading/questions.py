@@ -21,6 +21,7 @@ class Asked:
     slots: tuple[Slot, ...] = ()
     closed: bool = False
     listed: bool = False
+    supposes: bool = False  # it puts a colour or the like to the witness: `was it red?`
 
     @property
     def things(self) -> list[str]:
@@ -51,7 +52,7 @@ def read_question(question: str, bank: Bank) -> Asked:
         aspects = {*terms, "length" if "long" in terms else ""}
         traits = [trait for trait in thing.traits if trait.split()[-1] in aspects]
         slots += [Slot(name, trait) for trait in traits or [PRESENCE if thing.chance else KIND]]
-    return Asked(tuple(slots), closed)
+    return Asked(tuple(slots), closed, supposes=not lexicon.modifiers.keys().isdisjoint(terms))
 
 
 def spell_out_choice(question: str, answer: str) -> str:

@@ -233,10 +233,11 @@ def _referent(
         and (nearest.present or not nearest.thing or nearest.modifiers)
     ):
         return nearest
-    if phrase.corrects and not (asked.closed and not asked.listed and asked.slots):
+    if phrase.corrects and not asked.supposes:
         for fact in reversed(known):
             traits = {lexicon.trait_of(word, fact.thing) for word in fact.modifiers}
-            if fact.present and traits & {lexicon.trait_of(word, fact.thing) for word in listed}:
+            wanted = {lexicon.trait_of(word, fact.thing) for word in listed}
+            if fact.present and (traits & wanted or (traits == {None} and suits(fact.thing))):
                 return fact
     groups = [bank.things[thing].group for thing in asked.things] if len(asked.things) > 1 else []
     things = (*filter(None, groups), *asked.things, bank.default, *bank.things)

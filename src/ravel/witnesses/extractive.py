@@ -68,8 +68,8 @@ def split_sentences(text: str) -> list[str]:
 def relevant(sentences: Sequence[str], question: str) -> list[str]:
     """The best sentences for a question. What was there comes before what was not."""
     asked = gist(question)
-    # `wearing` widens `what is he wearing?`, but not `is he wearing a hat?` or `wearing a tie?`.
-    wider = asked.wider if asked.topics <= asked.wider else frozenset()
+    # `wearing` widens `what is he wearing?`, but not `wearing on top?` or `is he wearing a tie?`.
+    wider = asked.wider if asked.topics <= {"bag"} else frozenset()
     if asked.others and not asked.topics and _CLOSED.match(question):
         wider = frozenset()
 

@@ -5,6 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 DATA = tomllib.loads((Path(__file__).parent / "topics.toml").read_text(encoding="utf-8"))
 DENIAL = re.compile(r"\b(not|no|without|never)\b|n't\b", re.IGNORECASE)
@@ -21,13 +22,13 @@ def _stems(text: str) -> list[str]:
     return [_stem(word) for word in re.findall(r"t-shirt|\w+", text.lower())]
 
 
-def _index(tables: dict[str, dict[str, list[list[str]]]]) -> dict[str, tuple[str, int | None]]:
+def _index(tables: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
     """Stemmed word -> its table, and the number of its kind."""
     index: dict[str, tuple[str, int | None]] = {}
     for name, table in tables.items():
-        for number, words in [*enumerate(table.get("kinds", [])), (None, table["words"])]:
-            for word in words:
-                index.setdefault(" ".join(_stems(str(word))), (name, number))
+        index |= {" ".join(_stems(word)): (name, None) for word in table["words"]}
+        for number, words in enumerate(table.get("kinds", [])):
+            index |= {" ".join(_stems(word)): (name, number) for word in words}
     return index
 
 
@@ -48,7 +49,7 @@ class Gist:
 @lru_cache(maxsize=65536)
 def gist(text: str) -> Gist:
     stems, i = _stems(text), 0
-    topics, wider, aspects, values, others = set(), set(), set(), set(), set()
+    topics, wider, aspects, values, others = set[str](), set(), set[str](), set(), set()
     while i < len(stems):
         pair = " ".join(stems[i : i + 2])
         term = pair if pair in _TOPICS or pair in _ASPECTS else stems[i]
@@ -60,4 +61,4 @@ def gist(text: str) -> Gist:
                 values.add((entry[0], entry[1]))
         elif term not in _STOP and term not in _UMBRELLAS:
             others.add(term)
-    return Gist(*map(frozenset, (topics, wider, aspects, values, others)))  # type: ignore[arg-type]
+    return Gist(*map(frozenset, (topics, wider, aspects, values, others)))

@@ -1,0 +1,179 @@
+"""Time indexing against a plain transformers loop, a round on a large gallery, and `--help`.
+
+    python benchmarks/speed.py PICTURES [--pictures 128] [--items 10000]
+
+Each part runs in a process of its own, so that its peak memory is its own.
+"""
+
+import argparse
+import itertools
+import json
+import random
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder
+
+RAVEL = [sys.executable, "-m", "ravel"]
+DESCRIPTIONS = ["a man in a red top", "a woman with long hair", "someone in dark clothes", "a girl"]
+REPLIES = [
+    "{a} {b} {thing}",
+    "i think it was {a}, with a {b} {thing}",
+    "no, but there was a {b} {thing} and no {other}",
+    "sort of {a} and a bit {b}",
+    "yes, and also a {a} {thing}",
+]
+WORDS = {
+    "a": ["mauve", "ochre", "teal", "rusty", "plum", "coral", "slate", "mint", "sandy", "copper"],
+    "b": ["tartan", "shiny", "baggy", "frayed", "ribbed", "paisley", "velvet", "mesh", "tweed"],
+    "thing": ["poncho", "lanyard", "cape", "apron", "kilt", "visor", "sash", "bandana", "shawl"],
+    "other": ["hat", "cane", "glasses", "badge", "backpack", "guitar", "crutch", "balloon"],
+}
+
+
+def plain_loop(folder):
+    """The peer: the model card's code in float32, 16 pictures at a time."""
+    import torch
+    from PIL import Image
+    from transformers import AutoModel, AutoProcessor
+
+    model = AutoModel.from_pretrained(DualEncoder().folder, dtype=torch.float32)
+    processor = AutoProcessor.from_pretrained(DualEncoder().folder)
+    paths, start = sorted(folder.iterdir()), time.perf_counter()
+    with torch.no_grad():
+        for i in range(0, len(paths), 16):
+            images = [Image.open(path).convert("RGB") for path in paths[i : i + 16]]
+            model.get_image_features(**processor(images=images, return_tensors="pt"))
+    return {"pictures a second": len(paths) / (time.perf_counter() - start)}
+
+
+def indexing(folder, index):
+    import torch
+
+    from ravel import Gallery
+    from ravel.models.runtime import best_device, fastest_dtype
+
+    encoder = DualEncoder()
+    assert encoder.batch_size and encoder.fingerprint  # loaded before the clock starts, as above
+    gallery, start = Gallery(index, encoder), time.perf_counter()
+    rate = gallery.add(folder).encoded / (time.perf_counter() - start)
+    precision = str(fastest_dtype(best_device()))
+    return {"pictures a second": rate, "precision": precision, "threads": torch.get_num_threads()}
+
+
+def enlarge(index, large, count):
+    """An index of `count` items, each a mix of three real vectors."""
+    from ravel.gallery.scan import File
+    from ravel.gallery.store import Entry, Store
+
+    small, store, rng = Store(index), Store(large), np.random.default_rng(0)
+    real = small.items().vectors
+    shares = rng.dirichlet([0.5] * 3, count).astype(np.float32)
+    mixed = sum(shares[:, [i]] * real[rng.integers(len(real), size=count)] for i in range(3))
+    store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
+    entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in range(count)]
+    store.put(entries, mixed / np.linalg.norm(mixed, axis=1, keepdims=True), replacing=False)
+    return {}
+
+
+def replies():
+    """Answers whose wording no bank lists and no earlier answer had."""
+    rng = random.Random(0)
+    for template in itertools.cycle(REPLIES):
+        yield template.format(**{name: rng.choice(words) for name, words in WORDS.items()})
+
+
+def percentiles(seconds):
+    return dict(zip(("median ms", "p95 ms"), 1000 * np.percentile(seconds, [50, 95]), strict=True))
+
+
+def rounds(index):
+    from ravel import Gallery
+
+    gallery, seconds, answers = Gallery(index), [], replies()
+    for description in DESCRIPTIONS * 4:
+        search = gallery.search(description)
+        for answer in itertools.islice(answers, 5):
+            start = time.perf_counter()
+            search.answer(answer)
+            assert search.results(10) and search.question
+            seconds.append(time.perf_counter() - start)
+    return percentiles(seconds)
+
+
+def command_rounds(index):
+    command, start = (
+        [*RAVEL, "search", DESCRIPTIONS[0], "--json", "--index", index],
+        time.perf_counter(),
+    )
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as ravel:
+        json.loads(ravel.stdout.readline())
+        first, seconds = time.perf_counter() - start, []
+        for answer in itertools.islice(replies(), 10):
+            start = time.perf_counter()
+            print(answer, file=ravel.stdin, flush=True)
+            json.loads(ravel.stdout.readline())
+            seconds.append(time.perf_counter() - start)
+    return {"first question s": first, **percentiles(seconds)}
+
+
+def command(*arguments):
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        subprocess.run([*RAVEL, *arguments], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - start)
+    return {"median s": statistics.median(seconds)}
+
+
+def with_memory(part, *arguments):
+    result = part(*arguments)
+    peaks = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return result | {"peak GB": max(usage.ru_maxrss for usage in peaks) / 2**20}
+
+
+def report(label, part, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        result = process.submit(with_memory, part, *arguments).result()
+    cells = (f"{k} {v:.2f}" if isinstance(v, float) else f"{k} {v}" for k, v in result.items())
+    print(f"{label}: {', '.join(cells)}", flush=True)
+    return result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--pictures", type=int, default=128)
+    parser.add_argument("--items", type=int, nargs="*", default=[10_000])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        sample, index = Path(scratch, "sample"), Path(scratch, "index")
+        sample.mkdir()
+        for path in random.Random(0).sample(sorted(options.folder.glob("*.jpg")), options.pictures):
+            shutil.copy(path, sample)
+        plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
+        ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
+        print(f"indexing ratio: {ours / plain:.2f}")
+        report("ravel index, nothing changed", command, "index", sample, "--index", index)
+        report("ravel --help", command, "--help")
+        for count in options.items:
+            large = Path(scratch, str(count))
+            report(f"making {count:,} items", enlarge, index, large, count)
+            report(f"round on {count:,} items, Python", rounds, large)
+            report(f"round on {count:,} items, command", command_rounds, large)
+
+
+if __name__ == "__main__":
+    main()
