@@ -18,7 +18,7 @@ LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 RIVALRY = 0.9  # how much of its fit to other captions a picture gives up
 RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
-FOR, AGAINST = 0.5, 1.0  # a positive fact counts in the caption too
+FOR, AGAINST = 0.5, 0.7  # a positive fact counts in the caption too
 HEDGE = 0.5
 UNLISTED_CHANCE = 0.15
 

@@ -132,7 +132,7 @@ _FILLER = {
         "garment",
         "clothing",
     ),
-    *("clothes", "items", "outfit", "slung", "cut", "kept", "worn", "remember", "recall"),
+    *("clothes", "items", "outfit", "slung", "cut", "kept", "worn", "came", "remember", "recall"),
 }
 _EDGES = {"of", "to", "for", "from", "as", "and", "or", "if"}  # kept only between other words
 

@@ -95,6 +95,20 @@ def absorb(known: list[Fact], new: Fact, bank: Bank, *, corrects: bool = False) 
     return [fact for fact in (*kept, new) if _says_something(fact, bank)]
 
 
+def with_rival_values(new: Fact, known: list[Fact], bank: Bank) -> Fact:
+    """`A red top`, and later `a white top` with no word of correction: either could be the slip."""
+    lexicon, told = lexicon_of(bank), settles(new, bank)
+    for old in known:
+        if old.present and old.sure and new.present and new.sure and old.noun == new.noun:
+            for slot, values in settles(old, bank).items():
+                if values and told.get(slot) and values.isdisjoint(told[slot]):
+                    mine = [
+                        w for w in old.modifiers if lexicon.trait_of(w, old.thing) == slot.trait
+                    ]
+                    return replace(new, modifiers=(*mine, "or", *new.modifiers))
+    return new
+
+
 def _is_generic(fact: Fact, bank: Bank) -> bool:
     """Whether the noun leaves the kind open: `top`, `footwear`."""
     return lexicon_of(bank).nouns.get(fact.noun) == (fact.thing, None)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from ravel.dialogue import Dialogue
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.clauses import Phrase, Reply, parse_reply
-from ravel.reading.facts import Fact, absorb, listed_fact, settles
+from ravel.reading.facts import Fact, absorb, listed_fact, settles, with_rival_values
 from ravel.reading.lexicon import lexicon_of, normalise, words
 from ravel.reading.questions import Asked, read_question, spell_out_choice
 
@@ -121,6 +121,8 @@ def _absorb_phrases(
         nearest = previous[1] if previous and previous[0] == phrase.sentence else None
         fact = _fact(phrase, known, nearest, asked, bank, first=previous is None)
         fact = replace(fact, present=not phrase.negated, sure=phrase.sure)
+        if phrase.article and not (phrase.corrects or layered):
+            fact = with_rival_values(fact, known, bank)
         if layered and nearest and nearest.noun != fact.noun and nearest.thing == fact.thing:
             known = [*known, fact]
         else:
