@@ -17,16 +17,13 @@ fi
 
 if [[ $part == market ]]; then
   run five-append --questioner fixed -Q order="$five" --ranker append
-  run planner-append --ranker append
-  run once-append --questioner once --ranker append
   run terse -W terse
   run reworded -W reworded
   run mistaken -W mistaken=0.15
-  run forgetful -W forgetful=0.3
 fi
 
 if [[ $part == models ]]; then
-  run chatir --questioner chatir --limit 100
+  run chatir --questioner chatir --limit 50
   run plugir --questioner plugir -Q image_size=256 --limit 10 --batch-size 5
   run api --questioner api --limit 10 --batch-size 5 -Q concurrency=1 -Q timeout=300 \
     -Q model="${API_MODEL:-HuggingFaceTB/SmolVLM-256M-Instruct}" -Q url=http://127.0.0.1:8000/v1

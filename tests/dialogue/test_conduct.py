@@ -34,6 +34,8 @@ def test_the_part_is_cut_and_named(text, kept, topic):
         "straight hair",
         "a black men's jacket",
         "a race car",
+        "a black ladies handbag",
+        "dressed in black, male",
         "skinny jeans, skin-tight",
         "She is wearing a white top.",
     ],

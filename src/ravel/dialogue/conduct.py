@@ -17,6 +17,10 @@ _IS = (
     r"(?: (?:not|to be|probably|maybe|possibly|definitely|also|very|quite|kind of))* "
 )
 _CLAUSE_END = r"(?= *(?:$|[.,;!?)\n]|(?:and|or|but|with|in|wearing|carrying|i think|maybe)\b))"
+_FOR_WHOM = (  # `a black ladies handbag` is about a handbag
+    r"(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
+    r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ing|\w+ed)\b)\w"
+)
 _SHADE = r"black|white|brown|colou?red"
 _ORIGIN = (
     r"(?:(?:south|east|south[- ]?east|west|north|central)(?:ern)?[- ])?"
@@ -35,7 +39,8 @@ def _of_a_person(words: str, *, also_they: bool) -> str:
     """`words` before a noun for a person, or said of one: `he was ...`, `was she ...`."""
     subject = rf"s?he|{_PERSON}" + ("|they" if also_they else "")
     return (
-        rf"(?:{words})(?: or (?:{words}))?(?:[- ]looking)?(?=,? {_BETWEEN}(?:{_PERSON})\b(?!'s))"
+        rf"(?<!\bin )(?<!wearing )(?:{words})(?: or (?:{words}))?(?:[- ]looking)?"
+        rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{_PERSON})\b(?!'s))"
         rf"|(?P<keep_a>(?:{subject})){_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
         rf"|(?P<keep_b>(?:is|was|were|are|did|does) (?:the |this |that )?(?:{subject})"
         rf"(?: look)?) (?:{words})(?: or (?:{words}))?{_CLAUSE_END}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from ravel.dialogue.conduct import screen
 from ravel.dialogue.gate import why_invalid
@@ -25,6 +26,10 @@ from ravel.dialogue.roles import Questioner, Ranker, Witness
 from ravel.errors import RavelError
 
 TOP_K = 4  # the candidates that the paper's questioner sees
+
+# numpy's workers spin after a product and take cores from the encoder, which runs next. A round's
+# products are small, so they run on one thread.
+_NUMPY_THREADS = ThreadpoolController().select(prefix="libscipy_openblas")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +82,8 @@ class Loop:
 
     def ask(self, states: Sequence[State]) -> list[Question | None]:
         """Each state's next question with the gate's verdict, or None to stop."""
-        texts = self.questioner.ask([self.observe(state) for state in states])
+        with _NUMPY_THREADS.limit(limits=1):
+            texts = self.questioner.ask([self.observe(state) for state in states])
         _expect_texts("questioner", texts, len(states), str | None)
         return [
             None if text is None else Question(text, self._verdict(text, state.dialogue))
@@ -123,7 +129,8 @@ class Loop:
         shape = (len(dialogues), len(self.items.paths))
         if not dialogues:
             return np.empty(shape, np.float32)
-        scores = np.asarray(self.ranker.score(dialogues), np.float32)
+        with _NUMPY_THREADS.limit(limits=1):
+            scores = np.asarray(self.ranker.score(dialogues), np.float32)
         if scores.shape != shape:
             raise RavelError(f"the ranker gave scores of shape {scores.shape}, not {shape}")
         if np.isnan(scores).any():

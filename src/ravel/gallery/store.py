@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -142,9 +143,10 @@ class Store:
         """Leave no byte of any removed item on disk.
 
         A delete only marks rows, and compaction passes over files with few marks. So write the
-        table anew, then drop every older version.
+        table anew, then drop every older version, even from under a reader (which LanceDB warns
+        of): that reader gets an error, and the promise to forget is kept.
         """
-        with self._table() as table:
+        with self._table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
             if table is not None:
                 self._db.create_table(_TABLE, table.to_arrow(), mode="overwrite").optimize(
                     cleanup_older_than=timedelta(0), delete_unverified=True

@@ -19,6 +19,10 @@ class Towers:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.model = load_model(AutoModel, folder)
+        if self.model.config.model_type != "clip":
+            # SigLIP reads its text vector at the last position: the last MLP needs no other.
+            last = self.model.text_model.encoder.layers[-1].mlp
+            last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
         # On a processor, larger batches only spill out of its cache.
         self.batch_size = 8 if self.model.device.type == "cpu" else 64
 

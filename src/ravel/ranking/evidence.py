@@ -111,13 +111,14 @@ def _prompt(fact: Fact, bank: Bank) -> str:
 
 
 def _weighted_captions(reading: Reading) -> dict[str, float]:
-    """A hedged fact is in one of two sets of captions, so it counts for part."""
-    positive = [fact for fact in reading.facts if fact.present]
-    weighted: dict[str, float] = {}
-    for facts, weight in ((positive, HEDGE), ([f for f in positive if f.sure], 1 - HEDGE)):
-        for text in captions(facts, reading.bank):
-            weighted[text] = weighted.get(text, 0) + weight
-    return weighted
+    """Hedged facts have captions of their own, which count for part."""
+    bank, positive = reading.bank, [fact for fact in reading.facts if fact.present]
+    sure = [fact for fact in positive if fact.sure]
+    weighted = {}
+    if hedged := [fact for fact in positive if not fact.sure]:
+        subject = [fact for fact in sure if fact.thing == bank.subject]
+        weighted = dict.fromkeys(captions([*subject, *hedged], bank), HEDGE)
+    return weighted | dict.fromkeys(captions(sure, bank), 1.0)
 
 
 def _with_groups_spelled_out(reading: Reading) -> set[Fact]:

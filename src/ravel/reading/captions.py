@@ -1,14 +1,15 @@
 """Facts, written as the short captions that an encoder was trained on."""
 
-import math
 import random
 from collections.abc import Sequence
 from itertools import groupby
 
+from ravel.dialogue import derive_seed
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.facts import Fact, listed_fact
 
 CAPTION_WORDS = 30  # of facts; with the links and commas, this fits SigLIP's 64 tokens
+_MAX_HALVINGS = 32
 
 
 def caption(facts: Sequence[Fact], bank: Bank, subject: str | None = None) -> str:
@@ -31,14 +32,18 @@ def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:
         (fact for fact in facts if fact not in heads),
         key=lambda fact: (order.get(fact.thing or "", len(order)), fact.link, fact.phrase),
     )
-    lengths = [len(fact.phrase.split()) + 1 for fact in rest]
-    count = max(math.ceil(sum(lengths) / CAPTION_WORDS), 1)
-    groups: list[list[Fact]] = [[] for _ in range(count)]
-    done = 0
-    for fact, length in zip(rest, lengths, strict=True):
-        groups[done * count // sum(lengths)].append(fact)
-        done += length
-    return [caption([*heads, *group], bank) for group in groups if group or (heads and not rest)]
+    return [caption([*heads, *group], bank) for group in _groups(rest)] if facts else []
+
+
+def _groups(facts: list[Fact], depth: int = 0) -> list[list[Fact]]:
+    """Halve by a hash until each part fits, so that a new fact changes one caption, not all."""
+    words = sum(len(fact.phrase.split()) + 1 for fact in facts)
+    if words <= CAPTION_WORDS or len(facts) == 1 or depth == _MAX_HALVINGS:
+        return [facts]
+    halves: tuple[list[Fact], list[Fact]] = ([], [])
+    for fact in facts:  # what the bank lists stays together as long as it fits
+        halves[derive_seed(fact.noun, depth) % 2 if depth else fact.thing is None].append(fact)
+    return [group for half in halves if half for group in _groups(half, depth + 1)]
 
 
 def prompts(fact: Fact | None, bank: Bank) -> list[str]:

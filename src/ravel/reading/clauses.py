@@ -39,7 +39,8 @@ _HEDGE = _any_of(
     r"if i (?:remember|recall)(?: (?:right|rightly|correctly))?|something like|i would say",
 )
 _CORRECTION = _any_of(
-    r"actually|sorry|wait|correction|scratch that|make that|i meant?|i was wrong|my mistake|oops",
+    r"actually|sorry|(?:no )?wait|correction|scratch that|make that|i meant?|i was wrong",
+    r"my mistake|oops",
     r"on second thoughts?|come to think of it|instead(?! of)|in fact|after all",
 )
 _ASIDE = _any_of(
@@ -47,11 +48,14 @@ _ASIDE = _any_of(
     r"i (?:do |can |clearly )?(?:remember|recall|saw|noticed|see|am sure)|pretty sure|for sure",
     r"(?:am )?(?:looking|searching) for|find me|show me|let me (?:see|think)|if memory serves",
     r"(?:^|(?<=^a )|(?<=^the ))(?:photo|picture)s? of|(?:some )?(?:kind|sort|type|pair|shade) of",
-    r"if any|at all|as well|of course|to be honest|a bit",
+    r"if any|at all|as well|to be honest|a bit",
     r"made (?:of|from)|in my (?:memory|observation)|(?:based on|according to) (?:my|the) \w+",
     r"in colou?r|thank you",
 )
-_YES = r"yes|yeah|yea|yep|yup|y|aye|sure|correct|right|exactly|indeed|definitely|absolutely|true"
+_YES = (
+    r"yes|yeah|yea|yep|yup|y|aye|sure|correct|right|exactly|indeed|definitely|absolutely|true"
+    r"|of course"
+)
 _NO = r"no|nope|nah|n|negative|false|none|nothing|neither|not really|never|wrong"
 _VERDICT = re.compile(
     rf"^ *(?:(?P<yes>{_YES})(?! (?:not|hand|arm|side|leg|shoulder|foot))(?![\w'])"
@@ -132,7 +136,19 @@ _FILLER = {
         "garment",
         "clothing",
     ),
-    *("clothes", "items", "outfit", "slung", "cut", "kept", "worn", "came", "remember", "recall"),
+    *(
+        "clothes",
+        "items",
+        "outfit",
+        "slung",
+        "cut",
+        "kept",
+        "worn",
+        "came",
+        "mate",
+        "remember",
+        "recall",
+    ),
 }
 _EDGES = {"of", "to", "for", "from", "as", "and", "or", "if"}  # kept only between other words
 
