@@ -1,5 +1,6 @@
 """The one exception that Ravel raises for a cause that its user can mend."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,6 +21,8 @@ def blaming(source: object) -> Iterator[None]:
         place = ".".join(map(str, first["loc"]))
         cause = first["msg"].removeprefix("Value error, ")
         raise RavelError(f"{source}: {place}: {cause}" if place else f"{source}: {cause}") from None
+    except json.JSONDecodeError as error:
+        raise RavelError(f"{source}: not valid JSON: {error}") from None
     except UnicodeError:
         raise RavelError(f"{source}: not UTF-8 text; save it as UTF-8") from None
     except RecursionError:

@@ -1,5 +1,6 @@
 """The `ravel` command. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import io
 import os
 import sys
 
@@ -29,6 +30,9 @@ app.add_typer(datasets.app, name="dataset")
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
         app()
     except (RavelError, OSError) as error:

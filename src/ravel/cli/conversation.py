@@ -1,7 +1,6 @@
 """A search in a terminal, or over JSON lines."""
 
 import contextlib
-import io
 import json
 import sys
 from dataclasses import asdict
@@ -122,8 +121,6 @@ def _say_left_out(search: Search) -> None:
 
 def _read_line(*, prompt: bool) -> str | None:
     """None at the end of the input."""
-    if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.errors != "replace":
-        sys.stdin.reconfigure(errors="replace")
     typing = prompt and sys.stdin.isatty()
     if typing:
         with contextlib.suppress(ImportError):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ravel.files import read_text
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 COLUMNS = ("image", "identity", "description", "memory")
 _SPLITS = {"": "test", "test": "test", "train": "train", "val": "val", "validation": "val"}
+_SPOILT = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|-?inf|\d[.,]\d+[eE]\+\d+")
 _HEADER_WITHIN = 20  # rows
 
 _Rows = Iterator[tuple[int, dict[str, str]]]
@@ -24,7 +26,8 @@ def read_table(path: Path) -> list[Record]:
     rows = _csv_rows(path) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path)
     records: dict[tuple[Path, str], Record] = {}
     for line, row in rows:
-        image, identity, description, memory = (row.get(column, "") for column in COLUMNS)
+        image = row.get("image", "")
+        identity, description, memory = (" ".join(row.get(c, "").split()) for c in COLUMNS[1:])
         for column in COLUMNS if description or memory else COLUMNS[:2]:
             if not row.get(column):
                 raise RavelError(f"{path}, line {line}: {column} is missing")
@@ -33,7 +36,10 @@ def read_table(path: Path) -> list[Record]:
             raise RavelError(f"{path}, line {line}: split must be train, val or test")
         file = path.parent / Path(image.replace("\\", "/")).expanduser()
         # A spreadsheet may turn 7 into 7.0 in some rows, and people vary the case of a name.
-        identity = re.sub(r"^(\d+)[.,]0+$", r"\1", identity).casefold()
+        identity = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", identity))
+        if _SPOILT.fullmatch(identity):
+            raise RavelError(f"{path}, line {line}: the identity {identity} is a spoilt number")
+        identity = identity.casefold()
         old = records.get((file, split), Record(file, identity, split))
         if old.identity != identity:
             raise RavelError(
@@ -63,10 +69,7 @@ def _csv_rows(path: Path) -> _Rows:
             for cells in reader:
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise csv.Error(f"too many cells; put quotes around text with {separator!r}")
-                row = {
-                    name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False)
-                }
-                row["image"] = dict(zip(header, cells, strict=False)).get("image", "").strip()
+                row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
                 if any(row.values()) and [cell.strip().lower() for cell in cells] != header:
                     yield reader.line_num, row
             return

@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ravel.dialogue import why_invalid
 from ravel.dialogue.conduct import screen
@@ -48,7 +48,7 @@ class Thing(_Table):
 
 
 class BankQuestion(_Table):
-    text: str
+    text: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
     reveals: list[str] = Field(min_length=1, max_length=8)
     needs: list[str] = []
     recall: float = Field(0.5, gt=0, le=1)
