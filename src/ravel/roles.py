@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,11 +70,11 @@ class Role:
     def __post_init__(self) -> None:
         """Options go to the constructor's other parameters, or to its pydantic model `options`."""
         self._factory = self._import()
-        parameters = inspect.signature(self._factory, eval_str=True).parameters
+        parameters = inspect.signature(self._factory).parameters
         self._wants = [name for name in _OFFERED if name in parameters]
         fields: dict[str, Any] = {
             name: (
-                Any if p.annotation is p.empty else p.annotation,
+                self._resolved(p),
                 ... if p.default is p.empty else p.default,
             )
             for name, p in parameters.items()
@@ -104,6 +105,22 @@ class Role:
             raise RavelError(f"{self.name} is not a {self.kind}: it has no method {method}")
         return role
 
+    @property
+    def own_source(self) -> Path | None:
+        """The file of a user's own class."""
+        file = getattr(inspect.getmodule(self._factory), "__file__", None)
+        return Path(file) if file and ":" in self.name else None
+
+    def _resolved(self, parameter: inspect.Parameter) -> Any:
+        """An option's type. One that names what only a type checker imports takes any value."""
+        annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        holder = types.SimpleNamespace(__annotations__={"option": annotation})
+        names = vars(inspect.getmodule(self._factory) or types)
+        try:
+            return typing.get_type_hints(holder, names, include_extras=True)["option"]
+        except NameError:
+            return Any
+
     def _import(self) -> Callable[..., Any]:
         known = BUILT_IN[self.kind]
         module, _, attribute = known.get(self.name.lower(), self.name).partition(":")
@@ -114,8 +131,8 @@ class Role:
         if self.name.lower() not in known and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
         try:
-            return typing.cast(
-                Callable[..., Any], getattr(importlib.import_module(module), attribute)
-            )
-        except (ImportError, AttributeError) as error:
+            factory: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+            inspect.signature(factory)
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None
+        return factory

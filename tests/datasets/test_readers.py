@@ -107,6 +107,7 @@ def test_json_lines(tmp_path):
         (b"image,identity,description,memory\na,1,A man,tall,Red.\n", "line 2: too many cells"),
         (b"image,identity,description,memory\na,1,,\na,2,,\n", "line 3: a already has"),
         (b"image,identity,description,memory\na,1.2E+11,,\n", "line 2: .* spoilt number"),
+        (b'image,identity,description,memory\na.png,1,A,"B\nb.png,2,C,D\n', "takes in other rows"),
         (b"image,identity,description,memory\na,1,caf\xe9,x\n", "UTF-8"),
     ],
 )

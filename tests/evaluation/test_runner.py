@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from doubles import WordEncoder
+from doubles import WordEncoder, paint
 
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_and_other_settings_are_refused(tmp_path, run):
 
 
 class Flat:
-    def __init__(self, items):
+    def __init__(self, items: "OnlyForTypeCheckers"):  # noqa: F821
         self.size = len(items.paths)
 
     def score(self, dialogues):
@@ -61,7 +61,7 @@ class Flat:
 
 
 class Parrot:
-    def __init__(self, says: str, times: int = 1):
+    def __init__(self, says: str, times: "int" = 1):
         self.question = says * times
 
     def ask(self, observations):
@@ -142,3 +142,13 @@ def test_compare(tmp_path, run):
     with pytest.raises(RavelError, match="differ in their data set"):
         compare_runs([tmp_path / "first", tmp_path / "other"])
     assert json.loads((tmp_path / name / "metrics.json").read_text()) == second
+
+
+def test_an_edited_picture_is_another_data_set(tmp_path):
+    (tmp_path / "t.csv").write_text("image,identity,description,memory\na.png,1,A man.,A hat.\n")
+    settings = Settings(dataset=tmp_path / "t.csv")
+    paint(tmp_path / "a.png", 1)
+    evaluate(settings, tmp_path / "run", encoder=ENCODER)
+    paint(tmp_path / "a.png", 2)
+    with pytest.raises(RavelError, match="data_digest"):
+        evaluate(settings, tmp_path / "run", encoder=ENCODER)

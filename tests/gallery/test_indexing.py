@@ -186,3 +186,20 @@ def test_a_kill_costs_one_batch_at_most(tmp_path):
     assert subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == -signal.SIGKILL
     assert Gallery(tmp_path / "index", WordEncoder()).add(tmp_path / "photos").encoded == 2 * BATCH
     assert len(stored_names(tmp_path)) == total
+
+
+def test_a_picture_behind_a_link_is_one_item_under_either_name(tmp_path, photos, gallery):
+    paint(tmp_path / "outside" / "far.png", 70)
+    (photos / "link").symlink_to(tmp_path / "outside")
+    for root in (photos, tmp_path / "outside", photos):
+        gallery.add(root)
+        assert len(gallery) == 7
+    assert len(gallery.search("a man", within=photos / "link").results()) == 1
+    assert gallery.forget(tmp_path / "outside") == 1
+
+
+def test_an_empty_path_forgets_nothing(photos, gallery, monkeypatch):
+    monkeypatch.chdir(photos)
+    with pytest.raises(RavelError, match="empty"):
+        gallery.forget("")
+    assert len(gallery) == 6

@@ -30,6 +30,12 @@ def understood(*texts, bank=PEOPLE):
         (HAT, "yes a red one", ["a red hat"]),
         (HAT, "I don't think so", ["maybe no hat"]),
         (HAT, "maybe", ["maybe a hat"]),
+        (HAT, "no, actually yes", ["a hat"]),
+        (HAT, "yes, no wait, no", ["no hat"]),
+        (HAT, "of course not", ["no hat"]),
+        (HAT, "not 100% sure", []),
+        (TOP, "it was too dark to see", []),
+        (TOP, "anything but red", ["not a red top"]),
         (HAT, "not sure", []),
         (HAT, "No, I don't remember", []),
         (HAT, "There is no mention of a hat.", []),
@@ -87,6 +93,9 @@ def test_later_words_correct_or_add_to_earlier_ones(texts, facts):
 def test_descriptions_as_people_type_them():
     facts = ["a red top", "a tall man", "black shorts", "no hat"]
     assert understood("tall guy red top black shorts no hat") == facts
+    assert understood("a man dressed all in black") == ["a black top", "black bottoms"]
+    assert understood("a woman next to a boy in black") == ["a boy", "a woman", "black clothes"]
+    assert understood("my cat is black and white", bank=OBJECTS) == ["a black and white cat"]
     assert understood("a long, red hooded coat") == ["a hood", "a long red coat"]
     assert understood("I lost my blue denim jacket", bank=OBJECTS) == ["a blue denim jacket"]
 
@@ -108,3 +117,8 @@ def test_any_text_is_read_and_not_knowing_changes_nothing(description, question,
     facts = read_dialogue(dialogue(description, question, answer), bank).facts
     assert all(captions(facts, bank))
     assert read_dialogue(dialogue(description, question, answer, HAT, "dunno"), bank).facts == facts
+
+
+def test_no_caption_joins_words_into_what_conduct_rules_out():
+    facts = read_dialogue(dialogue("a woman near a waiter, black"), PEOPLE).facts
+    assert "black waiter" not in captions(facts, PEOPLE)[0]

@@ -1,6 +1,5 @@
 """The commands for someone with a folder of pictures."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 
 _DEMO_FIGURES = 48
 
-_Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Folders or pictures.")]
+_Paths = Annotated[list[str], Argument(metavar="PATH...", help="Folders or pictures.")]
 _Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 
 
@@ -29,7 +28,7 @@ def index(
     report = gallery.add(paths)
     items = len(gallery)
     if not items:
-        raise RavelError(f"no readable picture in {', '.join(map(str, paths))}")
+        raise RavelError(f"no readable picture in {', '.join(paths)}")
     print(dumps({"items": items, **asdict(report)}) if json else _summary(report, items))
 
 
@@ -38,7 +37,7 @@ def search(
         list[str] | None, Argument(metavar="[DESCRIPTION]", help="What you remember.")
     ] = None,
     within: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option("--in", metavar="PATH", help="Search only here, and index it as needed."),
     ] = None,
     index: options.Index = None,

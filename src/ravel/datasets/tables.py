@@ -16,6 +16,7 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 COLUMNS = ("image", "identity", "description", "memory")
 _SPLITS = {"": "test", "test": "test", "train": "train", "val": "val", "validation": "val"}
 _SPOILT = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|-?inf|\d[.,]\d+[eE]\+\d+")
+_FILE = re.compile(r"\.(jpe?g|png|bmp|webp|tiff?|gif|heic)\b", re.IGNORECASE)
 _HEADER_WITHIN = 20  # rows
 
 _Rows = Iterator[tuple[int, dict[str, str]]]
@@ -69,6 +70,8 @@ def _csv_rows(path: Path) -> _Rows:
             for cells in reader:
                 if any(cell.strip() for cell in cells[len(header) :]):
                     raise csv.Error(f"too many cells; put quotes around text with {separator!r}")
+                if any(_FILE.search(cell.partition("\n")[2]) for cell in cells):
+                    raise csv.Error("a quote that opens on or above this line takes in other rows")
                 row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
                 if any(row.values()) and [cell.strip().lower() for cell in cells] != header:
                     yield reader.line_num, row

@@ -7,19 +7,33 @@ The rules read English. They aim at words about a person, and spare the same wor
 import re
 
 _PERSON = (
-    r"(?:wo)?m[ae]n|persons?|people|guys?|lad(?:y|ies)|girls?|boys?|kids?|child(?:ren)?|(?:fe)?males?"
-    r"|teen(?:ager)?s?|gentlem[ae]n|blokes?|dudes?|chaps?|fellows?|lads?|couple|family|tourists?"
-    r"|students?|adults?|bab(?:y|ies)|toddlers?|individuals?|folks?|pedestrians?|customers?"
+    r"(?:business|police|sales|work|post|fire|gentle|sports|door|delivery)?(?:wo)?m[ae]n|persons?"
+    r"|people|guys?|lad(?:y|ies)|girls?|boys?|kids?|child(?:ren)?|(?:fe)?males?|teen(?:ager)?s?"
+    r"|blokes?|dudes?|chaps?|fellows?|lads?|couple|family|tourists?|students?|adults?|bab(?:y|ies)"
+    r"|toddlers?|individuals?|folks?|pedestrians?|customers?|youths?|guests?|visitors?|friends?"
+    r"|mother|father|mum|mom|dad|wife|husband|son|daughter|sister|brother"
+    r"|grand(?:mother|father|ma|pa)"
+    r"|(?:security )?guards?|(?:police )?officers?|cops?|waiters?|waitress|nurses?|doctors?"
+    r"|drivers?"
+    r"|workers?|teachers?|cashiers?|cyclists?|joggers?|shoppers?|passengers?|players?|singers?"
+    r"|couriers?|cleaners?|chefs?|soldiers?|suspects?|strangers?|neighbou?rs?|colleagues?"
 )
-_BETWEEN = r"(?:(?:young|old|older|elderly|middle[- ]aged|teenage|little|tall|short|thin|big),? )*"
+_BETWEEN = (
+    r"(?:(?:young|old|older|elderly|middle[- ]aged|teenage|little|tall|short|thin|slim|big|bald"
+    r"|bearded),? )*"
+)
 _IS = (
     r"(?:'s|'re| (?:is|was|were|are|looks?|looked|seems?|seemed|appears?|appeared)(?:n't)?)"
     r"(?: (?:not|to be|probably|maybe|possibly|definitely|also|very|quite|kind of))* "
 )
-_CLAUSE_END = r"(?= *(?:$|[.,;!?)\n]|(?:and|or|but|with|in|wearing|carrying|i think|maybe)\b))"
+_CLAUSE_END = (
+    r"(?= *(?:$|[.,;!?)\n]|(?:and|or|but|with|in|wearing|carrying|i|maybe|too|to me|though)\b))"
+)
 _FOR_WHOM = (  # `a black ladies handbag` is about a handbag
-    r"(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
-    r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ing|\w+ed)\b)\w"
+    r"man bag|(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
+    r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ed)\b)"
+    r"(?:(?!\w+ing\b)\w|sling|(?:changing|swimming|shopping|running|walking|riding) "
+    r"(?:bag|mat|cap|costume|shoes|boots|shorts|jacket|hat))"
 )
 _SHADE = r"black|white|brown|colou?red"
 _ORIGIN = (
@@ -27,6 +41,9 @@ _ORIGIN = (
     r"(?:asian|african(?:[- ]american)?|european|arab(?:ic)?|middle[- ]eastern|indian|chinese"
     r"|japanese|korean|vietnamese|filipin[oa]|thai|pakistani|bangladeshi|mexican|turkish|kurdish"
     r"|somali|nigerian|polish|russian|irish|italian|german|french|spanish|american|british"
+    r"|brazilian|iranian|iraqi|syrian|afghan|egyptian|moroccan|ethiopian|kenyan|ghanaian|jamaican"
+    r"|cuban|colombian|indonesian|malaysian|nepali|sri lankan|ukrainian|romanian|albanian|greek"
+    r"|portuguese|dutch|swedish|english|scottish|welsh|canadian|australian|israeli|palestinian"
     r"|slavic|nordic|mediterranean|caribbean|latin|oriental|foreign|native[- ]american|roma)"
 )
 _SKIN_TONE = (
@@ -41,7 +58,7 @@ def _of_a_person(words: str, *, also_they: bool) -> str:
     return (
         rf"(?<!\bin )(?<!wearing )(?:{words})(?: or (?:{words}))?(?:[- ]looking)?"
         rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{_PERSON})\b(?!'s))"
-        rf"|(?P<keep_a>(?:{subject})){_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
+        rf"|(?P<keep_a>(?:{subject}))(?:,? who)?{_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
         rf"|(?P<keep_b>(?:is|was|were|are|did|does) (?:the |this |that )?(?:{subject})"
         rf"(?: look)?) (?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
     )
@@ -59,6 +76,7 @@ _RULES = [
         (
             "skin colour",
             rf"(?:(?:his|her|their|the) )?(?<!snake )(?<!leopard )(?<!animal )(?<!crocodile )"
+            r"(?<!banana )(?<!phone )(?<!blue )(?<!green )(?<!purple )"
             rf"{_SKIN_TONE}*"
             r"(?:skin(?:ned)?(?![- ]tight)(?:[- ](?:colou?r|tone))?|complexion(?:ed)?)"
             rf"(?:(?:{_IS}|: ?){_SKIN_TONE}*(?!and\b|with\b)\w+)?"

@@ -19,6 +19,7 @@ from ravel.evaluation import runs
 from ravel.evaluation.arena import Arena
 from ravel.files import write_whole
 from ravel.gallery.cached import cached_items
+from ravel.gallery.encoding import digest_files
 from ravel.models.chat import METER
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.texts import TextVectors
@@ -150,13 +151,20 @@ def _recorded(
     """The settings, with digests of what they point at: an edited file is another setting."""
     files = [*settings.banks, *([Path(settings.base)] if settings.base else [])]
     files += [v for role in roles.values() for v in role.values.values() if isinstance(v, Path)]
+    files += filter(None, (role.own_source for role in roles.values()))
     digests = []
     for path in filter(Path.is_file, files):
         with blaming(path), path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
     content = hashlib.sha256()
+    pictures, _ = digest_files([str(record.image) for record in split.records])
     for record in split.records:
-        facts = (record.image.name, record.identity, record.descriptions, record.memories)
+        facts = (
+            pictures.get(str(record.image)),
+            record.identity,
+            record.descriptions,
+            record.memories,
+        )
         content.update(ascii(facts).encode())
     return settings.model_dump(mode="json") | {
         "dataset": str(dataset.source),

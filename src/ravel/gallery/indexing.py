@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from ravel.gallery.encoding import digest_files, encode_files
-from ravel.gallery.scan import Scan, is_mounted, is_within, scan
+from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, scan
 from ravel.gallery.store import Entry, Store
 from ravel.models.encoder import Encoder
 from ravel.pictures import SUFFIXES, looks_like_picture
@@ -104,14 +104,17 @@ def _gone(
     # A drive that is not plugged in leaves an empty folder, a dead link or an unused mount point.
     empty = [root for root in roots if not any(is_within(path, [root]) for path in found.files)]
     out_of_reach = [*empty, *found.unreachable]
-    mounted = cache(is_mounted)
+    mounted, real_paths = cache(is_mounted), cache(lambda: set(map(absolute, found.files)))
     gone = []
     for path, entry in stored.items():
         scanned = is_within(path, roots)
         moved = entry.digest in arrived
-        if path in found.files or not (scanned or moved) or os.path.exists(path):  # noqa: PTH110
+        if path in found.files or not (scanned or moved):
             continue
-        if not mounted(entry.file.mount) or (is_within(path, out_of_reach) and not moved):
+        if os.path.exists(path):  # noqa: PTH110
+            if absolute(path) in real_paths():  # found under another name, through a link
+                gone.append(path)
+        elif not mounted(entry.file.mount) or (is_within(path, out_of_reach) and not moved):
             report.kept += scanned
         else:
             gone.append(path)

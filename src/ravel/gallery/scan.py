@@ -30,7 +30,9 @@ class Scan:
 
 
 def absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().resolve())
+    if path == "":  # an unset shell variable must not stand for the working folder
+        raise RavelError("a path is empty")
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on odd paths)
 
 
 def is_within(path: str, roots: Iterable[str]) -> bool:

@@ -1,5 +1,6 @@
 """An index of pictures that can be added to, searched and made to forget."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -54,10 +55,13 @@ class Gallery:
 
     def forget(self, *paths: _Paths) -> int:
         """Erase all that is stored of these folders and files. Returns the number of items."""
-        roots = _absolute(paths)
-        roots += [str(Path(path).expanduser().absolute()) for path in _flat(paths)]  # via a link
+        roots = _spellings(paths)
         with self._store.writing():
-            doomed = [path for path in self._store.entries() if is_within(path, roots)]
+            doomed = [
+                path
+                for path in self._store.entries()
+                if is_within(path, roots) or is_within(absolute(path), roots)
+            ]
             self._store.remove(doomed)
             self._store.purge()
         self._loaded = None
@@ -74,7 +78,7 @@ class Gallery:
     ) -> Search:
         """Start a search of what is committed now, or of the part of it `within` some folders."""
         roles = Role("ranker", ranker), Role("questioner", questioner, questioner_options or {})
-        resources = self._resources(_absolute([within]))
+        resources = self._resources(_spellings([within]))
         loop = Loop(resources.items, roles[0].build(resources), roles[1].build(resources))
         grounding: Grounding = resources.grounding
         return Search(loop, grounding, description)
@@ -115,3 +119,9 @@ def _flat(paths: Sequence[_Paths]) -> list[str | Path]:
 
 def _absolute(paths: Sequence[_Paths]) -> list[str]:
     return [absolute(path) for path in _flat(paths)]
+
+
+def _spellings(paths: Sequence[_Paths]) -> list[str]:
+    """Each path with its links followed, and as typed: what lies behind a link is stored so."""
+    typed = [os.path.abspath(path) for path in _flat(paths) if os.path.lexists(path)]  # noqa: PTH100
+    return list(dict.fromkeys([*_absolute(paths), *typed]))

@@ -90,7 +90,7 @@ class Grounding:
         objects, people, *own = self.banks
         for bank in (*reversed(own), objects, people):
             cues = "|".join(re.escape(cue.lower()) for cue in bank.cues)
-            if cues and re.search(rf"(?<!\w)({cues})(?![\w'])", text):
+            if cues and re.search(rf"(?<!\w)(?<!\bno )(?<!without )({cues})(?![\w'])", text):
                 return bank
         lexicon = lexicon_of(people)
         terms = lexicon.terms(text)

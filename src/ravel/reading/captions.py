@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ravel.dialogue import derive_seed
+from ravel.dialogue.conduct import screen
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.facts import Fact, listed_fact
 
@@ -21,7 +22,8 @@ def caption(facts: Sequence[Fact], bank: Bank, subject: str | None = None) -> st
         f"{link} {' and '.join(fact.phrase for fact in run)}".strip()
         for link, run in groupby(rest, lambda fact: fact.link)
     ]
-    return f"{head} {', '.join(runs)}".strip() + "."
+    # Words that were harmless apart can meet here: `a waiter`, `black`.
+    return screen(f"{head} {', '.join(runs)}".strip())[0] + "."
 
 
 def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:

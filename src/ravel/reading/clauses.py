@@ -10,7 +10,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w'])(?:{'|'.join(patterns)})(?![\w'])")
 
 
-_ADVERB = r"(?:(?:really|quite|actually|honestly|exactly|entirely|too|so|clearly|even|at all) )*"
+_ADVERB = r"(?:(?:really|quite|actually|honestly|exactly|entirely|too|so|clearly|even|100%) )*"
 _UNKNOWN = _any_of(
     rf"(?:do|did|can|could|would) not {_ADVERB}(?:know|remember|recall|tell|say|be sure"
     r"|make (?:it )?out|catch|look|pay attention|get a (?:\w+ )?look|have (?:any|that|enough|a) "
@@ -23,7 +23,7 @@ _UNKNOWN = _any_of(
     r"no (?:idea|clue|memory|recollection|mention|information)",
     r"not a clue|dunno|dunnow|idk|unsure|uncertain|unknown|unclear|forgot(?! (?:an?|my|his|her) )",
     r"forgotten|forget|hard to (?:say|tell|see)|(?:un|not )able to \w+|who knows|beats me",
-    r"^ ?skip ?$",
+    r"^ ?skip ?$|too (?:dark|far|blurry|quick|fast)(?: away)? to \w+",
     r"^ ?pass ?$|^ ?n/?a ?$|never mind|(?:escapes|escaped) me|slipped my mind|no way (?:to|of) \w+",
 )
 _HEDGED_NO = _any_of(
@@ -34,7 +34,7 @@ _HEDGED_NO = _any_of(
 _HEDGED_YES = _any_of(r"(?:i )?(?:think|believe|guess|suppose) so")
 _HEDGE = _any_of(
     r"maybe|perhaps|possibly|probably|likely|might(?: have)?(?: been| be)?",
-    r"may(?: have)?(?: been| be)",
+    r"may(?: have)?(?: been| be)?",
     r"could(?: have)? (?:been|be)|i (?:think|believe|guess|suppose|reckon)|or something|or so",
     r"if i (?:remember|recall)(?: (?:right|rightly|correctly))?|something like|i would say",
 )
@@ -54,9 +54,9 @@ _ASIDE = _any_of(
 )
 _YES = (
     r"yes|yeah|yea|yep|yup|y|aye|sure|correct|right|exactly|indeed|definitely|absolutely|true"
-    r"|of course"
+    r"|of course(?! not)"
 )
-_NO = r"no|nope|nah|n|negative|false|none|nothing|neither|not really|never|wrong"
+_NO = r"of course not|no|nope|nah|n|negative|false|none|nothing|neither|not really|never|wrong"
 _VERDICT = re.compile(
     rf"^ *(?:(?P<yes>{_YES})(?! (?:not|hand|arm|side|leg|shoulder|foot))(?![\w'])"
     rf"|(?P<no>(?:nope|nah)\b|(?:{_NO})(?= *$| (?:s?he|it|they|there|i|the|an?|just|only|not|no"
@@ -203,7 +203,8 @@ def parse_reply(text: str, lexicon: Lexicon) -> Reply:
             if verdict is None and not found:
                 denies = bool(_NEGATIONS & set(part.split()))
                 verdict = False if denies else True if _ECHO.match(part) else None
-            if verdict is not None and reply.verdict is None and not (reply.phrases or phrases):
+            open_yet = reply.verdict is None or corrects  # `no, actually yes`
+            if verdict is not None and open_yet and not (reply.phrases or phrases):
                 reply.verdict, reply.sure = verdict, not hedged
             doubt |= hedged and not found
             for phrase in found:

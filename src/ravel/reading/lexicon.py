@@ -16,6 +16,7 @@ _CONTRACTIONS = [
         (r"\bw/o\b", "without"),
         (r"\bw/", "with "),
         (r"[&+]", " and "),
+        (r"\b(anything|any colou?r) (but|except)\b", "not"),
         (r"\bon top of\b", "on"),
         (r"\b(next|close) to\b|\bbeside\b|\bin front of\b", "near"),
         (r"\b(long|short)[- ]sleeve(?=,? [a-z])", r"\1 sleeved"),

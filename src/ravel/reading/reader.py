@@ -186,6 +186,11 @@ def _fact(
             return listed_fact(bank, noun, *before, *after)
 
     listed = [term for term in terms if term in lexicon.modifiers]
+    if nearest and not nearest.thing and phrase.link in ("in", "wearing") and terms[-1] in listed:
+        return Fact(None, "clothes", (*terms,), link="in", article=False)  # `beside a man in black`
+    if phrase.definite and terms[0] not in listed and terms[-1] in listed:  # `my cat is black`
+        cut = terms.index(listed[0])
+        terms = [*terms[cut:], *terms[:cut]]
     asks_trait = bool(asked.slots) and all(s.trait not in (KIND, PRESENCE) for s in asked.slots)
     is_noun = bool(nouns) or phrase.article or bool(phrase.link)
     if terms[-1] in listed or (asks_trait and first and not is_noun and len(terms) <= 2):
