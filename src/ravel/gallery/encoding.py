@@ -64,7 +64,7 @@ def encode_files(
     new = list(first.values())
     steps = [new[i : i + BATCH] for i in range(0, len(new), BATCH)]
     failed: dict[str, str] = {}
-    announced = False
+    passes = 0
 
     with progress("Encoding pictures", len(new)) as advance, ThreadPoolExecutor(_READERS) as pool:
         ahead = pool.map(_read, steps[0] if steps else [])
@@ -80,10 +80,10 @@ def encode_files(
             for part in (paths[i : i + size] for i in range(0, len(paths), size)):
                 start = time.monotonic()
                 vectors = encoder.encode_images([images[path] for path in part])
-                if not announced and len(new) > BATCH:
+                passes += 1
+                if passes == 2:  # the first pass also warms the model up
                     left = (time.monotonic() - start) / len(part) * len(new)
                     note(f"Encoding {len(new):,} pictures will take about {duration(left)}.")
-                    announced = True
                 batch.vectors |= {digests[p]: v for p, v in zip(part, vectors, strict=True)}
                 advance(len(part))
             batch.digests = {path: digests[path] for path in paths}
