@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -71,8 +72,14 @@ def with_person(search: Search, top: int, target: str | None = None) -> None:
                 note(f"ravel: {error}")
 
 
-def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
-    """Search for a known figure, with the extractive witness or the user giving the answers."""
+def demonstrate(gallery: Gallery, queries: Sequence[Query], *, play: bool) -> None:
+    """Search for the figure that starts lowest. The extractive witness answers, or the user."""
+
+    def rank(search: Search, query: Query) -> int:
+        paths = [result.path for result in search.results(len(gallery))]
+        return paths.index(str(query.image.resolve())) + 1
+
+    target = max(queries, key=lambda query: rank(gallery.search(query.description), query))
     path = str(target.image.resolve())
     search = gallery.search(target.description)
     _console.print(Text.assemble(f"Among {len(gallery)} drawn figures, we look for ", _link(path)))
@@ -81,7 +88,7 @@ def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
         return with_person(search, 5, path)
     witness, ranks = ExtractiveWitness(), []
     while True:
-        ranks.append([result.path for result in search.results(len(gallery))].index(path) + 1)
+        ranks.append(rank(search, target))
         _show(search, 3, path)
         if search.question is None or search.round == _DEMO_ROUNDS:
             break

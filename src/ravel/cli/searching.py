@@ -104,8 +104,8 @@ def demo(
     write_synthetic(folder / "figures", _DEMO_FIGURES, views=1)
     gallery = Gallery(folder / f"index-{derive_seed(encoder)}", encoder)
     gallery.add(folder / "figures" / "imgs")
-    target = load_dataset(folder / "figures").split("test").queries[0]
-    conversation.demonstrate(gallery, target, play=play)
+    queries = load_dataset(folder / "figures").split("test").queries
+    conversation.demonstrate(gallery, queries[:8], play=play)
 
 
 def _summary(report: "IndexReport", items: int) -> str:
