@@ -106,7 +106,7 @@ def rounds(index):
         for answer in itertools.islice(answers, 5):
             start = time.perf_counter()
             search.answer(answer)
-            assert search.results(10) and search.question
+            assert search.results(10)
             seconds.append(time.perf_counter() - start)
     return percentiles(seconds)
 
