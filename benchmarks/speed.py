@@ -61,13 +61,13 @@ def indexing(folder, index):
     import torch
 
     from ravel import Gallery
-    from ravel.models.runtime import best_device, fastest_dtype
+    from ravel.models.runtime import fastest_dtype, find_device
 
     encoder = DualEncoder()
     assert encoder.batch_size and encoder.fingerprint  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
-    precision = str(fastest_dtype(best_device()))
+    precision = str(fastest_dtype(find_device()))
     return {"pictures a second": rate, "precision": precision, "threads": torch.get_num_threads()}
 
 

@@ -76,6 +76,8 @@ _TEMPLATE = (
     "{{ m.content[0].text }}{% endif %}</s>{% endfor %}<s>assistant:"
 )
 _SPECIAL = ["<pad>", "<s>", "<unk>", "</s>", "<image>", "<fake_token_around_image>", "<global-img>"]
+_SPECIAL += ["<|vision_start|>", "<|vision_end|>"]
+SEEING = ["idefics3", "llava_onevision", "qwen2_vl", "qwen2_5_vl", "qwen3_vl"]
 _SIZE = {
     "hidden_size": 32,
     "intermediate_size": 32,
@@ -112,8 +114,28 @@ def tiny_model(kind, folder, seed=0):
             )
         else:
             hf.SiglipImageProcessorPil(size=square).save_pretrained(folder)
-    elif kind == "qwen2":
-        model = hf.AutoModelForCausalLM.from_config(hf.Qwen2Config(**talker))
+    elif kind in ("qwen2", "gemma2", "gemma3_text"):
+        gemma = {"sliding_window": 6, "head_dim": 16, "final_logit_softcapping": 2.0}
+        config = hf.AutoConfig.for_model(kind, **talker, **(gemma if kind != "qwen2" else {}))
+        model = hf.AutoModelForCausalLM.from_config(config)
+    elif kind.endswith("_vl"):
+        rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
+        tower = {"depth": 2, "num_heads": 2, "patch_size": 4, "hidden_size": 32}
+        tower |= {
+            "qwen2_vl": {"embed_dim": 32},
+            "qwen2_5_vl": {"out_hidden_size": 32, "intermediate_size": 32, "window_size": 16},
+            "qwen3_vl": {"out_hidden_size": 32, "deepstack_visual_indexes": [0]},
+        }[kind]
+        config = hf.AutoConfig.for_model(
+            kind,
+            text_config={**talker, "head_dim": 16, "rope_parameters": rope},
+            vision_config=tower,
+            image_token_id=4,
+            vision_start_token_id=7,
+            vision_end_token_id=8,
+        )
+        model = hf.AutoModelForImageTextToText.from_config(config)
+        hf.Qwen2VLImageProcessorPil(patch_size=4).save_pretrained(folder)
     else:
         llava = kind == "llava_onevision"
         config = hf.AutoConfig.for_model(
@@ -126,3 +148,11 @@ def tiny_model(kind, folder, seed=0):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+class Chatty:
+    """A witness for a random model's babble: each question draws some sentence of the memory."""
+
+    def answer(self, memories, questions):
+        told = [memory.text.replace(". ", ".\n").splitlines() for memory in memories]
+        return [s[derive_seed(q) % len(s)] for s, q in zip(told, questions, strict=True)]

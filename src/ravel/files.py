@@ -1,11 +1,19 @@
 """Where Ravel keeps its own files, and how it reads and writes small ones."""
 
+import json
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
+import filelock
 import platformdirs
+from pydantic import BaseModel
 
-from ravel.errors import blaming
+from ravel.errors import RavelError, blaming
+
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 def default_index() -> Path:
@@ -21,11 +29,71 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
-def write_whole(path: Path, text: str) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write so that a kill leaves the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("w", encoding="utf-8", newline="") as file:
-        file.write(text)
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps(content, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with blaming(path):
+        if not isinstance(content := json.loads(read_text(path)), dict):
+            raise ValueError("it must hold a JSON object")
+    return content
+
+
+def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.writelines(json.dumps(record.model_dump()) + "\n" for record in records)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(path)
+
+
+def read_lines(path: Path, model: type[_Record]) -> list[_Record]:
+    """A JSON Lines file."""
+    records = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            with blaming(f"{path}, line {number}"):
+                records.append(model.model_validate(json.loads(line)))
+    return records
+
+
+def resume_lines(path: Path, model: type[_Record]) -> list[_Record]:
+    """What `append_lines` has written so far, less the half line that a kill can leave."""
+    if not path.exists():
+        return []
+    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    return read_lines(path, model)
+
+
+@contextmanager
+def only_writer(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise RavelError(f"another process is writing to {folder}") from None
+    with lock:
+        yield
+
+
+def holds_files(folder: Path) -> bool:
+    return folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir())

@@ -34,6 +34,7 @@ BUILT_IN = {
         "simrv": "ravel.questioners.simrv:SimRV",
         "chatir": "ravel.questioners.chatir:ChatIR",
         "plugir": "ravel.questioners.plugir:PlugIR",
+        "model": "ravel.questioners.model:ModelQuestioner",
         "api": "ravel.questioners.api:ApiQuestioner",
     },
     "witness": {
@@ -69,6 +70,8 @@ class Role:
 
     def __post_init__(self) -> None:
         """Options go to the constructor's other parameters, or to its pydantic model `options`."""
+        if self.kind == "questioner" and _names_a_model(self.name):
+            self.name, self.options = "model", {**self.options, "model": self.name}
         self._factory = self._import()
         parameters = inspect.signature(self._factory).parameters
         self._wants = [name for name in _OFFERED if name in parameters]
@@ -127,6 +130,7 @@ class Role:
         if not (module and attribute):
             raise RavelError(
                 f"there is no {self.kind} {self.name!r}; choose {', '.join(known)} or module:Class"
+                + (", or name a model's folder" if self.kind == "questioner" else "")
             )
         if self.name.lower() not in known and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
@@ -136,3 +140,8 @@ class Role:
         except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None
         return factory
+
+
+def _names_a_model(name: str) -> bool:
+    """A folder, or a hub name such as `owner/model`. A built-in name wins over a folder."""
+    return name.lower() not in BUILT_IN["questioner"] and ("/" in name or Path(name).is_dir())

@@ -41,7 +41,7 @@ def test_siglip_text_is_lower_case_and_padded_to_full_length(tiny, float32):
 
 
 def test_sixteen_bits_only_where_the_processor_has_them(tiny, monkeypatch):
-    monkeypatch.setattr(runtime, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(runtime, "find_device", lambda _: torch.device("cpu"))
     vectors = {}
     for has, dtype in (({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)):
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has: has)

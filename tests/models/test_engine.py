@@ -1,18 +1,25 @@
+import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from cachetools import LRUCache
+from doubles import SEEING
+from hypothesis import given, settings, strategies
+from peft import LoraConfig
 from PIL import Image
+from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from ravel import RavelError
 from ravel.dialogue import Memory
-from ravel.models import adapters, runtime
+from ravel.models import adapters, runtime, tree, vision
 from ravel.models.chat import Message, Request, Sampling
-from ravel.models.engine import Engine, sample
+from ravel.models.engine import Engine
+from ravel.models.lora import Lora, targets
 from ravel.models.prompting import Prompt
+from ravel.models.sampling import sample
 from ravel.roles import Role
-
-SEEING = ["idefics3", "llava_onevision"]
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +30,9 @@ def float32(monkeypatch):
 @pytest.fixture
 def pictures(tmp_path):
     paths = [tmp_path / f"{colour}.png" for colour in ("red", "green", "blue")]
-    for path in paths:
-        Image.new("RGB", (32, 32), path.stem).save(path)
+    for seed, path in enumerate(paths):
+        noise = np.random.default_rng(seed).integers(256, size=(32, 32, 3), dtype=np.uint8)
+        Image.fromarray(noise).save(path)
     return paths
 
 
@@ -39,43 +47,136 @@ def test_batched_equals_single_each_with_its_own_pictures(tiny, pictures, kind):
         request("Look: ", *shown[i % 3], "what is it" + "?" * (i // 2), seed=i) for i in range(8)
     ]
     sampling = Sampling(12, top_p=0.9, until="e")
-    together = Engine(str(tiny(kind))).complete(requests, sampling)
-    assert together == [Engine(str(tiny(kind))).complete([one], sampling)[0] for one in requests]
+    together = Engine(str(tiny(kind)), 32).complete(requests, sampling)
+    engine = Engine(str(tiny(kind)), 32)
+    assert together == [engine.complete([one], sampling)[0] for one in requests]
+    assert together == engine.complete(requests, sampling)  # from what the last call left
     assert len(set(together)) > 4
 
 
-def test_greedy_decoding_equals_generate(tiny):
-    engine, asked = Engine(str(tiny("qwen2"))), request("Hello there")
-    ids = torch.tensor([engine.embed_prompt(asked.messages)[0]], device=engine.model.device)
-    plain = engine.model.generate(ids, max_new_tokens=10, min_new_tokens=1, do_sample=False)
-    expected = engine.tokenizer.decode(plain[0, ids.shape[1] :], skip_special_tokens=True)
+@pytest.mark.parametrize("kind", ["qwen2", "gemma3_text"])
+def test_greedy_decoding_equals_generate(tiny, kind):
+    engine, asked = Engine(str(tiny(kind)), device="cpu"), request("Hello there")
+    ids = torch.tensor([engine.encode(asked.messages)])
+    stock = AutoModelForCausalLM.from_pretrained(tiny(kind))
+    plain = stock.generate(ids, max_new_tokens=10, min_new_tokens=1, do_sample=False)
+    expected = engine.template.text(plain[0, ids.shape[1] :].tolist())
     assert engine.complete([asked], Sampling(10, temperature=0)) == [expected.strip()]
+    scored = engine.log_probs(engine.tree(), [ids[0, :-3].tolist()], [ids[0, -3:].tolist()])
+    naive = stock(ids).logits[0, -4:-1].log_softmax(dim=-1)[range(3), ids[0, -3:]]
+    torch.testing.assert_close(scored[0], naive)
+
+
+def stock_inputs(kind, folder, prompt, reply, pictures, model):
+    """One sample as transformers itself takes it, with image tokens and pixels."""
+    ids = torch.tensor([[*(mark if isinstance(mark, int) else 4 for mark in prompt), *reply]])
+    images = [Image.open(path) for path in pictures]
+    if kind.endswith("_vl"):
+        inputs = adapters._qwen_processor(str(folder))(images, do_resize=False, return_tensors="pt")
+        return {"input_ids": ids, "mm_token_type_ids": (ids == 4).int(), **inputs}
+    pixels = torch.stack([adapters._pixels(image, model) for image in images])
+    if kind == "idefics3":
+        return {"input_ids": ids, "pixel_values": pixels.transpose(0, 1)}
+    sizes = {"image_sizes": torch.tensor([[32, 32]] * 2), "batch_num_images": torch.tensor([2])}
+    return {"input_ids": ids, "pixel_values": pixels, **sizes}
 
 
 @pytest.mark.parametrize("kind", SEEING)
-@torch.inference_mode()
-def test_a_picture_is_embedded_as_the_model_itself_would(tiny, pictures, kind):
-    engine = Engine(str(tiny(kind)))
-    marks, embeddings = engine.embed_prompt(request("a", *pictures[:2], "b").messages)
-    count = sum(isinstance(mark, tuple) for mark in marks) // 2
-    first = next(i for i, mark in enumerate(marks) if isinstance(mark, tuple))
-    pixels = torch.stack([adapters._pixels(Image.open(p), engine.model) for p in pictures[:2]])
-    if kind == "idefics3":
-        one, inputs = [5, 6, *[4] * (count - 3), 5], {"pixel_values": pixels.transpose(0, 1)}
-    else:
-        one, inputs = (
-            [4] * count,
-            {"pixel_values": pixels, "image_sizes": torch.tensor([[32, 32]] * 2)},
-        )
-        inputs["batch_num_images"] = torch.tensor([2])
-    ids = torch.tensor([[*marks[:first], *one * 2, *marks[first + 2 * count :]]])
-    expected = engine.model(ids.to(engine.model.device), **inputs).logits
-    torch.testing.assert_close(engine.model(inputs_embeds=embeddings[None]).logits, expected)
+def test_shared_prompts_give_the_naive_log_probabilities_and_gradients(
+    tiny, pictures, kind, monkeypatch
+):
+    monkeypatch.setattr(tree, "_CPU_SIZES", (50, 16))  # several passes, of several blocks
+    engine = Engine(str(tiny(kind)), 32, device="cpu")
+    config = LoraConfig(r=2, target_modules=targets(engine.model), init_lora_weights=False)
+    lora = Lora(engine, config)
+    stock = AutoModelForImageTextToText.from_pretrained(tiny(kind))
+    twin = Lora(types.SimpleNamespace(model=stock, name=""), config)
+    twin.restore(lora.snapshot())
+    shown = [pictures[:2]] * 4 + [pictures[1:]] * 2
+    prompts = [engine.encode(request("Who? ", a, " or ", b, "!").messages) for a, b in shown]
+    replies = [[20, 21, 22, 3], [20, 21, 30], [20, 21, 30], [3], [20, 21, 22, 3], [40, 41]]
+
+    shared = engine.tree()  # as GRPO does: the prompts, a copy to sample from, then the replies
+    shared.hidden([shared.add(prompt)[-1] for prompt in prompts])
+    engine.generate(shared.serving(prompts), prompts, range(6), Sampling(5))
+    ours = engine.log_probs(shared, prompts, replies, temperature=0.7)
+    assert len(shared) < len(prompts[0]) * 2 + 8
+    for row, (prompt, reply, paths) in enumerate(zip(prompts, replies, shown, strict=True)):
+        logits = stock(**stock_inputs(kind, tiny(kind), prompt, reply, paths, stock)).logits
+        naive = (logits[0, len(prompt) - 1 : -1] / 0.7).log_softmax(-1)[range(len(reply)), reply]
+        torch.testing.assert_close(ours[row, : len(reply)], naive, atol=1e-4, rtol=1e-4)
+        ((row + 1) * naive.sum()).backward()
+    (ours.sum(dim=1) @ torch.arange(1.0, 7)).backward()
+    for name, weight in lora.weights.items():
+        expected = twin.weights[name].grad
+        assert (weight.grad - expected).norm() < 1e-3 * expected.norm()
 
 
-def test_a_special_token_in_text_stays_text(tiny):
-    marks, _ = Engine(str(tiny("idefics3"))).embed_prompt(request("<image></s>\0").messages)
-    assert (marks.count(4), marks.count(3)) == (0, 1)
+def test_any_sequences_score_as_they_would_alone(tiny, monkeypatch):
+    monkeypatch.setattr(tree, "_CPU_SIZES", (7, 3))
+    engine = Engine(str(tiny("gemma3_text")), device="cpu")
+    stock = AutoModelForCausalLM.from_pretrained(tiny("gemma3_text"))
+    tokens = strategies.lists(strategies.integers(20, 22), min_size=1, max_size=6)
+    latest = [engine.tree()]
+
+    @settings(max_examples=40)
+    @given(strategies.lists(strategies.tuples(tokens, tokens), min_size=1, max_size=6))
+    @torch.no_grad()
+    def check(pairs):
+        prompts, replies = zip(*pairs, strict=True)
+        latest[0] = latest[0].serving(prompts)
+        scores = engine.log_probs(latest[0], prompts, replies)
+        for row, (prompt, reply) in zip(scores, pairs, strict=True):
+            logits = stock(torch.tensor([prompt + reply])).logits[0, len(prompt) - 1 : -1]
+            naive = logits.log_softmax(dim=-1)[range(len(reply)), reply]
+            torch.testing.assert_close(row[: len(reply)], naive, atol=1e-4, rtol=1e-4)
+
+    check()
+
+
+@pytest.mark.parametrize("kind", SEEING)
+def test_image_tokens_in_a_text_or_a_reply_are_harmless(tiny, pictures, kind):
+    engine = Engine(str(tiny(kind)), 32)
+    prompt = engine.encode(request("<image></s>\0\ud800", pictures[0]).messages)
+    assert (prompt.count(4), prompt.count(3)) == (0, 1)
+    assert engine.template.reply("<image>?").count(4) == 0
+    assert engine.log_probs(engine.tree(), [prompt], [[4, 20, 4, 3]]).isfinite().all()
+    assert engine.template.text([4, 20, 3]) == engine.template.text([20])
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokens", "count"),
+    [("idefics3", 1, 1), ("llava_onevision", 16, 12), ("qwen2_5_vl", 8, 8), ("qwen3_vl", 3, 3)],
+)
+def test_tokens_for_each_candidate_are_a_setting(tiny, tmp_path, kind, tokens, count):
+    Image.new("RGB", (64, 128)).save(path := tmp_path / "crop.png")
+    prompt = Engine(str(tiny(kind)), image_tokens=tokens).encode(request(path).messages)
+    assert sum(not isinstance(mark, int) for mark in prompt) == count
+
+
+@pytest.mark.parametrize(("size", "counts"), [((128, 384), (70, 270)), ((64, 128), (126, 378))])
+def test_llava_gets_as_many_tokens_as_in_the_reference_code(tiny, size, counts):
+    model = Engine(str(tiny("llava_onevision"))).model
+    patches = types.SimpleNamespace(hidden_states=[torch.zeros(1, 27 * 27, 32).to(model.device)])
+    model.model.vision_tower.forward = lambda *_, **__: patches
+    see = adapters.ADAPTERS["llava_onevision"].see
+    image = Image.new("RGB", size)
+    assert tuple(len(see(model, image, None, n).features) for n in (196, 729)) == counts
+
+
+def test_a_picture_passes_the_tower_once_while_the_cache_has_room(tiny, pictures, monkeypatch):
+    monkeypatch.setattr(vision, "CACHE", LRUCache(2 * 4 * 32 * 4, vision.CACHE.getsizeof))
+    engine, passes = Engine(str(tiny("idefics3"))), []
+    engine.model.model.vision_model.register_forward_hook(lambda *_: passes.append(1))
+    engine.encode(request(*pictures[:2] * 3).messages)
+    assert len(passes) == 2
+    engine.encode(request(pictures[2], pictures[0]).messages)
+    assert (len(passes), len(vision.CACHE)) == (4, 2)
+
+
+def test_a_model_that_a_tree_would_get_wrong_is_refused(tiny):
+    with pytest.raises(RavelError, match="serve it"):
+        Engine(str(tiny("gemma2")))
 
 
 def test_top_p_keeps_the_smallest_set_that_reaches_it():

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ravel.cli import datasets, research, searching
+from ravel.cli import datasets, research, searching, training
 from ravel.errors import RavelError
 
 app = typer.Typer(
@@ -23,6 +23,9 @@ for command in (
     searching.forget,
     research.evaluate,
     research.compare,
+    training.train,
+    training.ablate,
+    training.export,
 ):
     app.command()(command)
 app.add_typer(datasets.app, name="dataset")

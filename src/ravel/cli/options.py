@@ -26,8 +26,9 @@ Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Questioner = Annotated[
     str,
     Option(
-        metavar="NAME",
-        help="planner, random, fixed, once, none, simrv, chatir, plugir, api or module:Class.",
+        metavar="NAME|DIR",
+        help="planner, a trained questioner or another model, random, fixed, once, none, simrv, "
+        "chatir, plugir, api or module:Class.",
     ),
 ]
 Ranker = Annotated[str, Option(metavar="NAME", help="evidence, append, rewrite or module:Class.")]

@@ -24,6 +24,8 @@ class _Interactive(BaseModel):
     file_path: str
     initial_description: str | None = None
     memory: str | None = Field(None, alias="fine-grained_description")
+    questions: list[str] | None = None
+    answers: list[str] | None = None
 
 
 class _Benchmark(BaseModel):
@@ -64,19 +66,35 @@ def load_dataset(path: Path) -> Dataset:
 
 def _read_interactive(path: Path) -> list[Record]:
     records = []
-    for number, row in enumerate(_rows(path, _Interactive), 1):
+    for number, row in enumerate(read_rows(path, _Interactive), 1):
         description, memory = (row.initial_description or "").strip(), (row.memory or "").strip()
         if bool(description) != bool(memory):
             lacking = "fine-grained_description" if description else "initial_description"
             raise RavelError(f"{path}: record {number}: {lacking} is missing")
-        told = ((description,), (memory,)) if description else ()
-        records.append(Record(path.parent / row.file_path, str(row.id), _split(row.split), *told))
+        split = _split(row.split)
+        questions, answers = (
+            (row.questions or [], row.answers or []) if split == "train" else ([], [])
+        )
+        records.append(
+            Record(
+                path.parent / row.file_path,
+                str(row.id),
+                split,
+                (description,) if description else (),
+                (memory,) if description else (),
+                # Lists of unequal length cannot be paired, and do not stop an evaluation.
+                tuple(zip(questions, answers, strict=True))
+                if len(questions) == len(answers)
+                else (),
+                source=row.file_path.rpartition("/imgs/")[0],
+            )
+        )
     return records
 
 
 def _read_benchmark(path: Path) -> list[Record]:
     """These have no memories: a witness that reads text gets the identity's other captions."""
-    rows = _rows(path, _Benchmark)
+    rows = read_rows(path, _Benchmark)
     by_identity: dict[object, list[str]] = defaultdict(list)
     for row in rows:
         by_identity[row.split, row.id] += row.captions
@@ -102,7 +120,7 @@ def _read_visdial(path: Path) -> list[Record]:
     lists = [root / _VISDIAL_GALLERY, root / "ChatIR_Protocol" / _VISDIAL_GALLERY]
     gallery = _list(next(filter(Path.exists, lists), lists[0]))
     dialogs: dict[str, list[list[str]]] = {str(image): [] for image in gallery}
-    for number, row in enumerate(_rows(path, _Dialog), 1):
+    for number, row in enumerate(read_rows(path, _Dialog), 1):
         if row.img not in dialogs:
             raise RavelError(f"{path}: record {number}: {row.img} is not in {_VISDIAL_GALLERY}")
         dialogs[row.img].append(row.dialog)
@@ -130,7 +148,7 @@ def _list(path: Path) -> list[object]:
     return entries
 
 
-def _rows(path: Path, model: type[_Row]) -> list[_Row]:
+def read_rows(path: Path, model: type[_Row]) -> list[_Row]:
     rows = []
     for number, entry in enumerate(_list(path), 1):
         with blaming(f"{path}: record {number}"):

@@ -1,16 +1,19 @@
 """A data set, whichever layout it was read from."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ravel.dialogue import derive_seed
+from ravel.dialogue import Memory, derive_seed
 from ravel.errors import RavelError
 from ravel.files import write_whole
 
 ANNOTATIONS = "Interactive-PEDES_interactive_annos.json"
-VALIDATION_IDENTITIES = 150  # held out of train where a data set has no validation split
+# Where a data set has no validation split, these identities of train serve as one.
+VALIDATION_IDENTITIES = 150
+VALIDATION_SHARE = 0.2  # at most
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Record:
     split: str = "test"
     descriptions: tuple[str, ...] = ()
     memories: tuple[str, ...] = ()  # one for each description
+    pairs: tuple[tuple[str, str], ...] = ()  # questions and answers, for the cold start
+    source: str = ""  # the collection that it came from, in a data set that joins several
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,11 @@ class Query:
     description: str
     memory: str
     image: Path
+    pairs: tuple[tuple[str, str], ...] = ()
+    source: str = ""
+
+    def remembered(self, seed: int) -> Memory:
+        return Memory(self.memory, self.image, derive_seed(seed, "witness", self.key))
 
 
 @dataclass(frozen=True)
@@ -47,20 +57,32 @@ class Dataset:
     source: Path
     records: Sequence[Record]
 
-    def split(self, name: str) -> Split:
+    def split(self, name: str, validation_share: float = VALIDATION_SHARE) -> Split:
         """`train`, `val` or `test`. Every picture is checked to exist."""
-        records = [record for record in self.records if record.split == name]
+        records = self._records(name)
         if name == "val" and not records:
-            train = [record for record in self.records if record.split == "train"]
-            identities = sorted({record.identity for record in train}, key=derive_seed)
-            held_out = set(identities[:VALIDATION_IDENTITIES])
-            records = [record for record in train if record.identity in held_out]
+            held_out = self._held_out(validation_share)
+            records = [record for record in self._records("train") if record.identity in held_out]
+        return self._checked(name, records)
+
+    def training_split(self) -> Split:
+        """`train`, less the identities that serve as `val`."""
+        held_out = set() if self._records("val") else self._held_out(VALIDATION_SHARE)
+        kept = [record for record in self._records("train") if record.identity not in held_out]
+        return self._checked("train", kept)
+
+    def _records(self, split: str) -> list[Record]:
+        return [record for record in self.records if record.split == split]
+
+    def _held_out(self, share: float) -> set[str]:
+        identities = sorted({record.identity for record in self._records("train")}, key=derive_seed)
+        return set(identities[: min(VALIDATION_IDENTITIES, math.ceil(share * len(identities)))])
+
+    def _checked(self, name: str, records: Sequence[Record]) -> Split:
         queries = [
-            Query(f"{number}.{i}", record.identity, description, memory, record.image)
-            for number, record in enumerate(records)
-            for i, (description, memory) in enumerate(
-                zip(record.descriptions, record.memories, strict=True)
-            )
+            Query(f"{number}.{i}", r.identity, description, memory, r.image, r.pairs, r.source)
+            for number, r in enumerate(records)
+            for i, (description, memory) in enumerate(zip(r.descriptions, r.memories, strict=True))
         ]
         if not queries:
             raise RavelError(f"{self.source} has no {name} record with a description")

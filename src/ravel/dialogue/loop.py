@@ -73,6 +73,17 @@ class Loop:
             )
         ]
 
+    def restore(self, dialogues: Sequence[Dialogue], seeds: Sequence[int]) -> list[State]:
+        """The states that these dialogues have reached."""
+        screened = [
+            Dialogue(
+                screen(dialogue.description)[0],
+                tuple(replace(turn, answer=screen(turn.answer)[0]) for turn in dialogue.turns),
+            )
+            for dialogue in dialogues
+        ]
+        return list(map(State, screened, self._score(screened), seeds))
+
     def observe(self, state: State) -> Observation:
         best = state.best(getattr(self.questioner, "looks_at", TOP_K))
         paths = tuple(self.items.paths[i] for i in best.tolist())

@@ -80,10 +80,7 @@ class Arena:
 
     def _start(self, queries: Sequence[Query]) -> tuple[list[State], list[Memory]]:
         seeds = [derive_seed(self.seed, "questioner", query.key) for query in queries]
-        memories = [
-            Memory(query.memory, query.image, derive_seed(self.seed, "witness", query.key))
-            for query in queries
-        ]
+        memories = [query.remembered(self.seed) for query in queries]
         return self.loop.start([query.description for query in queries], seeds), memories
 
     def _look(

@@ -17,7 +17,7 @@ from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError, blaming
 from ravel.evaluation import runs
 from ravel.evaluation.arena import Arena
-from ravel.files import write_whole
+from ravel.files import append_lines, read_lines, resume_lines, write_json, write_whole
 from ravel.gallery.cached import cached_items
 from ravel.gallery.encoding import digest_files
 from ravel.models.chat import METER
@@ -80,9 +80,11 @@ def evaluate(
 
     recorded = _recorded(settings, dataset, split, roles, encoder)
     with runs.writing_run(out, recorded):
-        done = {played.key for played in runs.read_played(out)}
+        done = {played.key for played in resume_lines(out / runs.DIALOGUES, runs.Played)}
         queries = [
-            query for query in _sample(split.queries, settings.limit) if query.key not in done
+            query
+            for query in sample_queries(split.queries, settings.limit)
+            if query.key not in done
         ]
         if queries:
             if done:
@@ -91,37 +93,40 @@ def evaluate(
             if roles["questioner"].name == "fixed" and not settings.questioner_options:
                 order = out / "order.txt"
                 if not order.exists():
-                    validation = dataset.split("val")
+                    validation = dataset.split("val", validation_share=1)  # nothing is trained
                     _choose_order(arena(validation, witness), texts, settings, order)
                 roles["questioner"] = Role("questioner", "fixed", {"order": order})
             base = saved or _retriever_base(settings.base, split)
-            _play(replace(arena(split, witness), base=base), queries, settings, out, batch_size)
-        played = sorted(runs.read_played(out), key=lambda played: played.key)
+            ready = replace(arena(split, witness), base=base)
+            play(ready, queries, settings.rounds, out, batch_size)
+        played = sorted(read_lines(out / runs.DIALOGUES, runs.Played), key=lambda p: p.key)
         metrics = runs.Run(out, recorded, played).metrics()
-        runs.write_json(out / "metrics.json", metrics)
+        write_json(out / "metrics.json", metrics)
     return metrics
 
 
-def _play(arena: Arena, queries: Sequence[Query], settings: Settings, out: Path, size: int) -> None:
+def play(arena: Arena, queries: Sequence[Query], rounds: int, out: Path, size: int) -> None:
+    # Queries that are alike have much of a model's prompt in common, so they go in one batch.
+    queries = sorted(queries, key=lambda query: (query.description, query.memory))
     with progress("Evaluating", len(queries)) as advance:
         for start in range(0, len(queries), size):
             before = {"seconds": time.monotonic(), **METER.read()}
-            batch = arena.play(queries[start : start + size], settings.rounds)
+            batch = arena.play(queries[start : start + size], rounds)
             after = {"seconds": time.monotonic(), **METER.read()}
             for played in batch:
                 played.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
-            runs.append_played(out, batch)
+            append_lines(out / runs.DIALOGUES, batch)
             advance(len(batch))
 
 
-def _sample(queries: Sequence[Query], limit: int | None) -> list[Query]:
+def sample_queries(queries: Sequence[Query], limit: int | None) -> list[Query]:
     """A fixed shuffle: a limit takes a fair sample, and a larger limit contains a smaller one."""
     return sorted(queries, key=lambda query: derive_seed(query.key))[:limit]
 
 
 def _choose_order(arena: Arena, texts: TextVectors, settings: Settings, path: Path) -> None:
     one_each = {query.identity: query for query in reversed(arena.split.queries)}
-    queries = _sample([*one_each.values()], ORDER_QUERIES)
+    queries = sample_queries([*one_each.values()], ORDER_QUERIES)
     grounding = Resources(arena.loop.items, texts, load_banks(settings.banks)).grounding
     banks = [grounding.bank_for(query.description) for query in queries]
     pool = [question.text for question in max(banks, key=banks.count).questions]
@@ -151,11 +156,24 @@ def _recorded(
     """The settings, with digests of what they point at: an edited file is another setting."""
     files = [*settings.banks, *([Path(settings.base)] if settings.base else [])]
     files += [v for role in roles.values() for v in role.values.values() if isinstance(v, Path)]
+    for role in roles.values():  # an adapter that was trained again is another model
+        files += sorted(Path(str(role.values.get("model"))).glob("adapter_model.*"))
     files += filter(None, (role.own_source for role in roles.values()))
     digests = []
     for path in filter(Path.is_file, files):
         with blaming(path), path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    return settings.model_dump(mode="json") | {
+        "dataset": str(dataset.source),
+        "retriever": encoder.name,
+        "data_digest": split_digest(split),
+        "file_digests": digests,
+        "retriever_fingerprint": encoder.fingerprint,
+    }
+
+
+def split_digest(split: Split) -> str:
+    """Of the pictures and the texts, wherever they lie."""
     content = hashlib.sha256()
     pictures, _ = digest_files([str(record.image) for record in split.records])
     for record in split.records:
@@ -166,10 +184,4 @@ def _recorded(
             record.memories,
         )
         content.update(ascii(facts).encode())
-    return settings.model_dump(mode="json") | {
-        "dataset": str(dataset.source),
-        "retriever": encoder.name,
-        "data_digest": content.hexdigest()[:16],
-        "file_digests": digests,
-        "retriever_fingerprint": encoder.fingerprint,
-    }
+    return content.hexdigest()[:16]

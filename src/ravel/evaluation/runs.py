@@ -1,7 +1,6 @@
 """A run's folder: its settings, every dialogue, and the metrics."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,17 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from pydantic import BaseModel
 
 from ravel.dialogue import Turn
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError
 from ravel.evaluation.metrics import Doubles, best_log_rank_integral, interval, per_query
-from ravel.files import read_text, write_whole
+from ravel.files import holds_files, only_writer, read_json, read_lines, write_json
 from ravel.reading.clauses import says_unknown
 
 FORMAT = 1
+DIALOGUES = "dialogues.jsonl"
 
 
 class Played(BaseModel):
@@ -86,7 +85,8 @@ def read_run(folder: Path) -> Run:
     settings = _read_settings(folder)
     if not (folder / "metrics.json").exists():
         raise RavelError(f"{folder} is not finished: run the same `ravel evaluate` again")
-    return Run(folder, settings, sorted(read_played(folder), key=lambda played: played.key))
+    played = read_lines(folder / DIALOGUES, Played)
+    return Run(folder, settings, sorted(played, key=lambda played: played.key))
 
 
 def check_settings(folder: Path, settings: dict[str, Any]) -> None:
@@ -99,22 +99,14 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
                     f"{folder} holds a run with other settings ({name} was {old.get(name)!r}, "
                     f"is now {value!r}): choose another --out"
                 )
-    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    elif holds_files(folder):
         raise RavelError(f"{folder} holds other files, and is not a run: choose another --out")
 
 
 @contextmanager
 def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise RavelError(f"another process is writing to {folder}") from None
-    with lock:
+    with only_writer(folder):
         check_settings(folder, settings)
-        path = folder / "dialogues.jsonl"
-        if path.exists():  # a kill can leave half a line
-            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
         write_json(folder / "settings.json", {"format": FORMAT, **settings})
         try:
             yield
@@ -123,31 +115,11 @@ def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
                 (folder / "settings.json").unlink()  # nothing was done: let the settings change
 
 
-def append_played(folder: Path, batch: Sequence[Played]) -> None:
-    with (folder / "dialogues.jsonl").open("a", encoding="utf-8") as file:
-        file.writelines(json.dumps(played.model_dump()) + "\n" for played in batch)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def read_played(folder: Path) -> list[Played]:
-    path, played = folder / "dialogues.jsonl", []
-    for number, line in enumerate(read_text(path).splitlines() if path.exists() else [], 1):
-        with blaming(f"{path}, line {number}"):
-            played.append(Played.model_validate(json.loads(line)))
-    return played
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_whole(path, json.dumps(content, indent=2) + "\n")
-
-
 def _read_settings(folder: Path) -> dict[str, Any]:
     path = folder / "settings.json"
     if not path.exists():
         raise RavelError(f"{folder} is not a run: it has no settings.json")
-    with blaming(path):
-        settings = dict(json.loads(read_text(path)))
+    settings = read_json(path)
     if settings.get("format") != FORMAT:
         raise RavelError(f"{folder} has run format {settings.get('format')}: upgrade Ravel")
     return settings

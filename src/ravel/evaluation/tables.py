@@ -42,7 +42,7 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def markdown(comparison: Comparison) -> str:
-    return "\n".join(map(_markdown, tables(comparison)))
+    return "\n".join(map(as_markdown, tables(comparison)))
 
 
 def latex(comparison: Comparison) -> str:
@@ -91,14 +91,14 @@ def summary(metrics: dict[str, Any]) -> str:
     ]
     title = f"{metrics['queries']:,} queries, in percent with 95% intervals"
     return (
-        _markdown(Table(title, ["Round", *(LABELS[name] for name in names)], rows))
+        as_markdown(Table(title, ["Round", *(LABELS[name] for name in names)], rows))
         + "\nBRI {:.3f} [{:.3f}, {:.3f}]. ".format(metrics["bri"], *metrics["bri_interval"])
         + "Invalid questions {invalid_rate:.1f}%, don't-know answers {dont_know_rate:.1f}%. "
         "{seconds:.0f} s, {requests:.0f} model requests, ${dollars:.2f}.".format(**metrics)
     )
 
 
-def _markdown(table: Table) -> str:
+def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\|*`<]|\](?=\()|(?<![^\W_])_", r"\\\g<0>", printable(text))
 

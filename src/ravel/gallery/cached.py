@@ -29,6 +29,13 @@ def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
     return Items(paths, np.stack([vectors[digests[path]] for path in paths]))
 
 
+def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
+    digests, skipped = digest_files(paths)
+    _refuse(skipped)
+    wanted = set(digests.values())
+    return len(wanted) - len(Cache(f"images-{encoder.fingerprint}").get(wanted))
+
+
 def _refuse(skipped: dict[str, str]) -> None:
     for path, reason in skipped.items():
         raise UnreadablePicture(path, reason)

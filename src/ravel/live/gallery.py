@@ -72,12 +72,13 @@ class Gallery:
         description: str,
         *,
         within: _Paths = (),
-        questioner: str = "planner",
+        questioner: str | Path = "planner",
         ranker: str = "evidence",
         questioner_options: Mapping[str, object] | None = None,
     ) -> Search:
         """Start a search of what is committed now, or of the part of it `within` some folders."""
-        roles = Role("ranker", ranker), Role("questioner", questioner, questioner_options or {})
+        asking = Role("questioner", str(questioner), questioner_options or {})
+        roles = Role("ranker", ranker), asking
         resources = self._resources(_spellings([within]))
         loop = Loop(resources.items, roles[0].build(resources), roles[1].build(resources))
         grounding: Grounding = resources.grounding

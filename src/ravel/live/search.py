@@ -1,14 +1,15 @@
 """One person's search: the round, with the person as the witness."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ravel.dialogue import Dialogue, Loop, State, Turn
 from ravel.errors import RavelError
+from ravel.questioners.planner import Planner
 from ravel.ranking.grounding import Grounding
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
-_TRIES = 3  # of a questioner whose questions the gate refuses
+_TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,9 @@ class Search:
 
     def _ask(self, state: State) -> str | None:
         """A person never sees a question that the gate or conduct refuses."""
-        for attempt in range(_TRIES):
-            (question,) = self._loop.ask([State(state.dialogue, state.scores, attempt)])
+        planning = replace(self._loop, questioner=Planner(self._grounding))
+        for attempt, loop in enumerate([*[self._loop] * _TRIES, planning]):
+            (question,) = loop.ask([State(state.dialogue, state.scores, attempt)])
             if question is None or not question.invalid:
                 return question.text if question else None
         return None

@@ -10,7 +10,8 @@ from PIL.Image import Image
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
-from ravel.models.weights import canonical_name, fingerprint, locate, read_config
+from ravel.models.trained import resolve
+from ravel.models.weights import fingerprint, locate, read_config
 
 if TYPE_CHECKING:
     from ravel.models.towers import Towers
@@ -39,8 +40,8 @@ class Encoder(Protocol):
 class DualEncoder:
     """A CLIP or SigLIP model, by hub name or folder. Nothing loads until a vector is needed."""
 
-    def __init__(self, name: str | Path = DEFAULT_ENCODER) -> None:
-        self.name = canonical_name(name)
+    def __init__(self, name: str | Path = DEFAULT_ENCODER, device: str | None = None) -> None:
+        self.name, self._device = resolve(name, "retriever"), device
 
     @cached_property
     def folder(self) -> Path:
@@ -72,4 +73,4 @@ class DualEncoder:
         folder = self.folder
         from ravel.models.towers import Towers  # torch takes seconds to import
 
-        return Towers(folder)
+        return Towers(folder, self._device)

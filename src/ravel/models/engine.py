@@ -1,199 +1,154 @@
-"""The one engine for local generation, with or without pictures.
+"""The one engine that samples from a local model and scores replies, with or without pictures.
 
-A prompt is computed once however many replies it gets, and from where it parts from the prompt
-before it. Replies are decoded together, each from its own seed, and leave the batch as they end.
+Both work on a `PrefixTree`, so a prompt is computed once however many replies it gets. Logits are
+computed only where a reply's token follows, and a reply that has ended costs nothing more.
 """
 
-import json
-import operator
 import random
-import re
-from collections.abc import Sequence
-from functools import lru_cache
-from itertools import takewhile
+import threading
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import (
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
-    AutoTokenizer,
-    DynamicCache,
-)
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from ravel.errors import RavelError
-from ravel.files import read_text
-from ravel.models.adapters import ADAPTERS
+from ravel.models.adapters import ADAPTERS, Mark
 from ravel.models.chat import METER, Message, Request, Sampling, cut
 from ravel.models.runtime import load_model, loading
+from ravel.models.sampling import sample
+from ravel.models.template import Template
+from ravel.models.tree import ATTENTION, PrefixTree, fits_a_tree
+from ravel.models.vision import Vision
 from ravel.models.weights import locate, read_config
-from ravel.pictures import read_picture
 
-BATCH = 32  # replies decoded together
-CACHED_PICTURES = 256
-_NUCLEUS = 512  # tokens that are sorted first, which nearly always hold all of top-p
-_PICTURE = "\0"  # holds a picture's place through the chat template
+BATCH_REPLIES, BATCH_TOKENS = 128, 32_768  # the most that `complete` decodes together
 
-_Layers = list[tuple[Tensor, Tensor]]  # keys and values, [B, heads, T, D]
+Prompt = Sequence[Mark]
 
 
 class Engine:
-    def __init__(self, name: str, image_size: int | None = None) -> None:
+    """`image_size` is the pixels that the vision tower gets, `image_tokens` the most it gives."""
+
+    def __init__(
+        self,
+        name: str,
+        image_size: int | None = None,
+        image_tokens: int | None = None,
+        device: str | None = None,
+        four_bit: bool = False,
+    ) -> None:
         self.name, folder = name, locate(name)
         config = read_config(folder)
-        self._adapter = ADAPTERS.get(config.get("model_type", ""))
-        if "vision_config" in config and not self._adapter:
+        adapter = ADAPTERS.get(config.get("model_type", ""))
+        if "vision_config" in config and not adapter:
             raise RavelError(f"{name} cannot run locally ({', '.join(ADAPTERS)} can): serve it")
-        auto = AutoModelForImageTextToText if self._adapter else AutoModelForCausalLM
-        self.model = load_model(auto, folder)
+        auto = AutoModelForImageTextToText if adapter else AutoModelForCausalLM
+        self.model = load_model(auto, folder, device, four_bit).requires_grad_(False)
+        self.decoder: Any = self.model.get_decoder()
+        if not fits_a_tree(self.decoder):
+            raise RavelError(f"{name} cannot run locally, for its kind of attention: serve it")
+        self.decoder.config._attn_implementation = ATTENTION
         with loading(folder):
-            self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
-            if (template := folder / "chat_template.json").exists():
-                self.tokenizer.chat_template = json.loads(read_text(template))["chat_template"]
-            if not self.tokenizer.chat_template:
-                raise ValueError("it has no chat template")
-        ends = self.model.generation_config.eos_token_id
-        self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}
-        self._ends |= {self.tokenizer.get_added_vocab().get("<end_of_utterance>")}
-        self._ends -= {None}
-        self._special = re.compile(
-            "|".join(map(re.escape, self.tokenizer.get_added_vocab())) or "$^"
-        )
-        self._image_size = image_size
-        self._picture = lru_cache(CACHED_PICTURES)(self._embed_picture)
-        self._last: tuple[list[object], _Layers] = ([], [])
+            self.template = Template(folder, self.model.generation_config.eos_token_id, adapter)
+        self._vision = adapter and Vision(self.model, adapter, image_size, image_tokens)
+        self._axes = adapter.axes if adapter else 1
+        self._latest, self._lock = self.tree(), threading.Lock()
 
-    @torch.inference_mode()
-    def complete(self, requests: Sequence[Request], sampling: Sampling) -> list[str]:
-        batches = (requests[i : i + BATCH] for i in range(0, len(requests), BATCH))
-        return [reply for batch in batches for reply in self._generate(batch, sampling)]
+    def tree(self) -> PrefixTree:
+        """An empty tree. What it computes holds only while the weights stay as they are."""
+        return PrefixTree(self.decoder, self._axes)
 
-    def _generate(self, requests: Sequence[Request], sampling: Sampling) -> list[str]:
-        prompts = {m: self._prefill(m) for m in sorted({r.messages for r in requests}, key=repr)}
-        logits = torch.cat([prompts[request.messages][0] for request in requests])
-        cache, mask = _left_padded([prompts[request.messages][1] for request in requests])
-        lengths = mask.sum(dim=1).tolist()
-        rngs = [random.Random(request.seed) for request in requests]
-        replies: list[list[int]] = [[] for _ in requests]
-        rows = list(range(len(requests)))
-        logits[:, list(self._ends)] = -torch.inf  # as the paper does: no empty reply
-        for step in range(1, sampling.max_tokens + 1):
-            tokens = sample(logits, sampling, [rngs[row].random() for row in rows])
-            going = []
-            for i, (row, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
-                if token not in self._ends:
-                    replies[row].append(token)
-                    if not (sampling.until and sampling.until in self.tokenizer.decode(token)):
-                        going.append(i)
-            if not going or step == sampling.max_tokens:
-                break
-            if len(going) < len(rows):
-                kept = torch.tensor(going, device=mask.device)
-                cache.batch_select_indices(kept)
-                rows, tokens, mask = [rows[i] for i in going], tokens[kept], mask[kept]
-            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-            logits = self.model(
-                inputs_embeds=self.model.get_input_embeddings()(tokens[:, None]),
-                attention_mask=mask,
-                position_ids=mask.sum(dim=1, keepdim=True) - 1,
-                cache=cache,
-            ).logits[:, -1]
-        for length, reply in zip(lengths, replies, strict=True):
-            METER.add(length, len(reply))
-        texts = self.tokenizer.batch_decode(replies, skip_special_tokens=True)
-        return [cut(text, sampling) for text in texts]
-
-    def _prefill(self, messages: tuple[Message, ...]) -> tuple[Tensor, _Layers]:
-        """The logits [1, V] after a prompt, and its keys and values."""
-        marks, embeddings = self.embed_prompt(messages)
-        if len(marks) > (limit := self.model.config.get_text_config().max_position_embeddings):
+    def encode(self, messages: Sequence[Message]) -> list[Mark]:
+        marks: list[Mark] = []
+        for token in self.template.prompt(messages):
+            if not isinstance(token, Path):
+                marks.append(token)
+            elif self._vision:
+                marks += self._vision.patches(token)
+            else:
+                raise RavelError(f"{self.name} reads only text, and this role shows it pictures")
+        if len(marks) > (limit := self.decoder.config.max_position_embeddings):
             raise RavelError(f"a prompt has {len(marks):,} tokens, and {self.name} reads {limit:,}")
-        before, layers = self._last
-        shared = sum(takewhile(bool, map(operator.eq, before, marks[:-1])))
-        cache = DynamicCache(
-            [(k[:, :, :shared], v[:, :, :shared]) for k, v in layers if shared] or None
-        )
-        output = self.model(inputs_embeds=embeddings[None, shared:], cache=cache, logits_to_keep=1)
-        self._last = (marks, [(keys, values) for keys, values, _ in cache])
-        return output.logits[:, -1], self._last[1]
+        return marks
 
-    def embed_prompt(self, messages: Sequence[Message]) -> tuple[list[object], Tensor]:
-        """What stands at each position (a token id, or a picture), and the embeddings [T, D]."""
-        pictures = [
-            part for message in messages for part in message.parts if isinstance(part, Path)
+    def complete(self, requests: Sequence[Request], sampling: Sampling) -> list[str]:
+        """Each batch starts from what it shares with the batch before it."""
+        texts = []
+        for prompts, seeds in self._batches(requests):
+            with self._lock:
+                self._latest = self._latest.serving(prompts)
+                replies = self.generate(self._latest, prompts, seeds, sampling)
+            for prompt, reply in zip(prompts, replies, strict=True):
+                METER.add(len(prompt), len(reply))
+                texts.append(cut(self.template.text(reply), sampling))
+        return texts
+
+    @torch.no_grad()
+    def generate(
+        self,
+        tree: PrefixTree,
+        prompts: Sequence[Prompt],
+        seeds: Sequence[int],
+        sampling: Sampling,
+        *,
+        may_be_empty: bool = False,
+    ) -> list[list[int]]:
+        """The sampled ids of each reply, with its end token unless it was cut off."""
+        ends, rngs = self.template.ends, [random.Random(seed) for seed in seeds]
+        replies: list[list[int]] = [[] for _ in prompts]
+        going = {row: tree.add(prompt)[-1] for row, prompt in enumerate(prompts)}
+        while going:
+            logits, places = self._logits(tree, [*going.values()])
+            if not (may_be_empty or any(replies)):
+                logits[:, list(ends)] = -torch.inf
+            tokens = sample(logits[places], sampling, [rngs[row].random() for row in going])
+            for (row, node), token in zip([*going.items()], tokens.tolist(), strict=True):
+                replies[row].append(token)
+                stops = sampling.until and sampling.until in self.template.text([token])
+                if stops or token in ends or len(replies[row]) == sampling.max_tokens:
+                    del going[row]
+                else:
+                    (going[row],) = tree.add([token], node)
+        return replies
+
+    def log_probs(
+        self,
+        tree: PrefixTree,
+        prompts: Sequence[Prompt],
+        replies: Sequence[Sequence[int]],
+        temperature: float = 1,
+    ) -> Tensor:
+        """Of each reply's tokens after its prompt, and 0 past its end. -> [replies, longest]."""
+        before = [
+            node
+            for prompt, reply in zip(prompts, replies, strict=True)
+            for node in tree.add([*prompt, *reply[:-1]])[-len(reply) :]
         ]
-        if pictures and not self._adapter:
-            raise RavelError(f"{self.name} reads only text, and this role shows it pictures")
-        chat = [{"role": message.role, "content": self._content(message)} for message in messages]
-        text = self.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
-        marks: list[object] = []
-        pieces = []
-        for between, picture in zip(text.split(_PICTURE), [*pictures, None], strict=True):
-            marks += self.tokenizer.encode(between, add_special_tokens=False)
-            pieces.append(self._embed_text(between))
-            if picture:
-                version = (picture, picture.stat().st_mtime_ns)
-                pieces.append(self._picture(*version))
-                marks += [version] * len(pieces[-1])
-        return marks, torch.cat(pieces)
+        logits, places = self._logits(tree, before)
+        picked = (logits / temperature).log_softmax(dim=-1)[places, [*chain(*replies)]]
+        return pad_sequence([*picked.split([len(reply) for reply in replies])], batch_first=True)
 
-    def _content(self, message: Message) -> object:
-        """Pictures stay where they stand, and a special token in anyone's text is broken up."""
-        text = "".join(
-            _PICTURE if isinstance(part, Path) else self._defused(part) for part in message.parts
-        )
-        return [{"type": "text", "text": text}] if self._adapter else text
+    def _logits(self, tree: PrefixTree, nodes: Sequence[int]) -> tuple[Tensor, list[int]]:
+        """Logits [distinct nodes, V], and the row of each node."""
+        rows = {node: row for row, node in enumerate(dict.fromkeys(nodes))}
+        logits = self.model.get_output_embeddings()(tree.hidden([*rows])).float()
+        config = self.decoder.config  # Cohere, Granite and Gemma rescale after the head
+        scale = getattr(config, "logit_scale", 1) / getattr(config, "logits_scaling", 1)
+        logits = logits if scale == 1 else logits * scale
+        if cap := getattr(config, "final_logit_softcapping", None):
+            logits = (logits / cap).tanh() * cap
+        return logits, [rows[node] for node in nodes]
 
-    def _defused(self, text: str) -> str:
-        return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", text.replace(_PICTURE, ""))
-
-    def _embed_text(self, text: str) -> Tensor:
-        ids = self.tokenizer.encode(text, add_special_tokens=False)
-        tensor = torch.tensor(ids, dtype=torch.long, device=self.model.device)
-        embeddings: Tensor = self.model.get_input_embeddings()(tensor)
-        return embeddings
-
-    def _embed_picture(self, path: Path, _mtime_ns: int) -> Tensor:
-        assert self._adapter
-        side = self._image_size or self.model.config.vision_config.image_size
-        try:
-            return self._adapter(self.model, self._embed_text, read_picture(path), side)
-        except RuntimeError as error:
-            raise RavelError(
-                f"{self.name} cannot take pictures of {side} pixels: {error}"
-            ) from error
-
-
-def sample(logits: Tensor, sampling: Sampling, uniforms: Sequence[float]) -> Tensor:
-    """Nucleus sampling, each row at its own point in [0, 1). [B, V] -> [B]."""
-    if sampling.temperature == 0:
-        return logits.argmax(dim=-1)
-    chances = (logits.float() / sampling.temperature).softmax(dim=-1)
-    points = torch.tensor(uniforms, device=logits.device)[:, None]
-    order = None
-    if sampling.top_p < 1:
-        best, order = chances.topk(min(_NUCLEUS, chances.shape[-1]))
-        if (best.sum(dim=-1) < sampling.top_p).any():
-            best, order = chances.sort(descending=True)
-        chances = best * (best.cumsum(dim=-1) - best < sampling.top_p)
-    totals = chances.cumsum(dim=-1)
-    picks = torch.searchsorted(totals, points * totals[:, -1:], right=True)
-    picks = picks.clamp_max(totals.shape[-1] - 1)
-    return (picks if order is None else order.gather(-1, picks))[:, 0]
-
-
-def _left_padded(prompts: Sequence[_Layers]) -> tuple[DynamicCache, Tensor]:
-    """One cache for prompts of different lengths, and its mask [B, T]."""
-    lengths = [layers[0][0].shape[2] for layers in prompts]
-    longest = max(lengths)
-
-    def stack(tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat(
-            [torch.nn.functional.pad(t, (0, 0, longest - t.shape[2], 0)) for t in tensors]
-        )
-
-    layers = [tuple(map(stack, zip(*layer, strict=True))) for layer in zip(*prompts, strict=True)]
-    mask = torch.arange(longest) >= longest - torch.tensor(lengths)[:, None]
-    return DynamicCache(layers), mask.long().to(layers[0][0].device)
+    def _batches(self, requests: Sequence[Request]) -> Iterator[tuple[list[Prompt], list[int]]]:
+        prompts: list[Prompt] = []
+        for done, request in enumerate(requests, 1):
+            prompts.append(self.encode(request.messages))
+            full = len(prompts) == BATCH_REPLIES or sum(map(len, prompts)) >= BATCH_TOKENS
+            if full or done == len(requests):
+                yield prompts, [each.seed for each in requests[done - len(prompts) : done]]
+                prompts = []

@@ -1,5 +1,6 @@
 """Loading a transformers model on the best device, in its fastest precision."""
 
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,16 @@ from transformers.utils import logging
 from ravel.errors import RavelError
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+def find_device(name: str | None = None) -> torch.device:
+    """The device of this name, such as `cuda:1`, or the best that there is."""
+    best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    if name is None:
+        return best
+    count = torch.accelerator.device_count() if best.type != "cpu" else 0
+    present = ["cpu", *[best.type][:count], *(f"{best.type}:{i}" for i in range(count))]
+    if name.lower() not in present:
+        raise RavelError(f"there is no device {name!r} here; there is {', '.join(present)}")
+    return torch.device(name.lower())
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
@@ -44,13 +53,37 @@ def loading(folder: Path) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_model(auto_class: Any, folder: Path) -> Any:
+def load_model(
+    auto_class: Any, folder: Path, device: str | None = None, four_bit: bool = False
+) -> Any:
     """Load strictly: a weight missing from the files would otherwise be filled at random."""
-    device = best_device()
+    place = find_device(device)
+    dtype = fastest_dtype(place)
+    options = {"quantization_config": _nf4(dtype), "device_map": {"": place}} if four_bit else {}
     with loading(folder):
         model, report = auto_class.from_pretrained(
-            folder, dtype=fastest_dtype(device), output_loading_info=True
+            folder, dtype=dtype, output_loading_info=True, **options
         )
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
-    return model.to(device).eval()
+    return (model if four_bit else model.to(place)).eval()
+
+
+def require_four_bit() -> None:
+    if not importlib.util.find_spec("bitsandbytes"):
+        raise RavelError("4-bit weights need the extra: pip install 'ravel-search[4bit]'")
+
+
+def _nf4(dtype: torch.dtype) -> Any:
+    """QLoRA's storage, for the language model's layers alone."""
+    from transformers import BitsAndBytesConfig
+
+    require_four_bit()
+    seeing = ("vision_model", "vision_tower", "visual", "connector", "multi_modal_projector")
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+        llm_int8_skip_modules=["lm_head", *(f"model.{name}" for name in seeing)],
+    )

@@ -2,12 +2,17 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from ravel.models.chat import ChatModel
-from ravel.models.weights import canonical_name
+from ravel.models.trained import base_of
+from ravel.models.weights import canonical_name, locate
+
+if TYPE_CHECKING:
+    from ravel.models.engine import Engine
 
 
 class ModelOptions(BaseModel):
@@ -18,6 +23,9 @@ class ModelOptions(BaseModel):
     model: str
     prompt: Path | None = None
     image_size: int | None = Field(None, ge=16, le=2048)
+    image_tokens: int | None = Field(None, ge=1, le=4096)
+    device: str | None = None
+    four_bit: bool = False
     url: str | None = None
     key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     concurrency: int = Field(16, ge=1, le=256)
@@ -40,7 +48,8 @@ class ModelOptions(BaseModel):
     def open(self, name: str | None = None) -> ChatModel:
         """The model, or another of this `name` in the same place."""
         if self.url is None:
-            return _engine(canonical_name(name or self.model), self.image_size)
+            shown = (self.image_size, self.image_tokens)
+            return local(canonical_name(name or self.model), *shown, self.device, self.four_bit)
         from ravel.models.remote import RemoteModel
 
         return RemoteModel(
@@ -56,8 +65,18 @@ class ModelOptions(BaseModel):
 
 
 @lru_cache(maxsize=3)
-def _engine(name: str, image_size: int | None) -> ChatModel:
-    """Roles that name the same model share its weights."""
+def local(
+    name: str, image_size: int | None, image_tokens: int | None, device: str | None, four_bit: bool
+) -> "Engine":
+    """A model, or a PEFT adapter on its base. Roles that name the same one share its weights."""
     from ravel.models.engine import Engine
 
-    return Engine(name, image_size)
+    base = base_of(folder := locate(name))
+    engine = Engine(base or name, image_size, image_tokens, device, four_bit)
+    if base:
+        from ravel.models.lora import Lora
+
+        lora = Lora(engine, folder)
+        if not four_bit:  # merging would round the weights to 4 bits again
+            lora.merge()
+    return engine

@@ -16,9 +16,9 @@ from ravel.models.runtime import load_model, loading
 
 
 class Towers:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
         self.folder = folder
-        self.model = load_model(AutoModel, folder)
+        self.model = load_model(AutoModel, folder, device)
         if self.model.config.model_type != "clip":
             # SigLIP reads its text vector at the last position: the last MLP needs no other.
             last = self.model.text_model.encoder.layers[-1].mlp

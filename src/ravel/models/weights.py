@@ -1,12 +1,11 @@
 """Finding a model's files, and telling one set of weights from another."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
-from ravel.errors import RavelError, blaming
-from ravel.files import read_text
+from ravel.errors import RavelError
+from ravel.files import read_json
 from ravel.models.cache import Cache
 from ravel.progress import note
 
@@ -44,9 +43,7 @@ def locate(name: str) -> Path:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / "config.json"
-    with blaming(path):
-        return dict(json.loads(read_text(path)))
+    return read_json(folder / "config.json")
 
 
 def fingerprint(folder: Path) -> str:

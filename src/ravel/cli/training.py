@@ -1,0 +1,79 @@
+"""The commands that train a questioner."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from ravel.cli import options
+
+if TYPE_CHECKING:
+    from ravel.training.recipe import Recipe
+
+_Recipe = Annotated[str, Argument(help="paper, cpu, smoke or a TOML file.")]
+_Dataset = Annotated[
+    Path | None, Option(metavar="DIR", help="The data set. [default: the recipe's]")
+]
+_Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as grpo.beta=0.01."),
+]
+
+
+def train(
+    recipe: _Recipe,
+    out: options.Out,
+    dataset: _Dataset = None,
+    stage: Annotated[
+        Literal["lookforward", "sft", "pool", "grpo", "evaluate"] | None,
+        Option(help="Run only this stage."),
+    ] = None,
+    changes: _Changes = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check data, models and memory, and estimate the time.")
+    ] = False,
+) -> None:
+    """Train a questioner: the cold start, then GRPO on rank feedback. A rerun resumes."""
+    settings = _load(recipe, dataset, changes)
+    if dry_run:
+        from ravel.training.rehearsal import rehearse
+
+        print(rehearse(settings, out), end="")
+    else:
+        from ravel.training import stages
+
+        print(stages.train(settings, out, stage), end="")
+
+
+def ablate(
+    recipe: _Recipe,
+    out: options.Out,
+    dataset: _Dataset = None,
+    limit: Annotated[int | None, Option(min=1, help="Test queries for each row.")] = None,
+    changes: _Changes = None,
+) -> None:
+    """Train and evaluate every row of the paper's Tables 3 and 9. A rerun resumes."""
+    settings = _load(recipe, dataset, changes)
+    from ravel.training import ablation
+
+    print(ablation.ablate(settings, out, limit), end="")
+
+
+def export(
+    questioner: Annotated[
+        Path, Argument(metavar="DIR", help="A training, or one of its adapters.")
+    ],
+    out: options.Out,
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+) -> None:
+    """Merge a questioner into its base model, for vLLM or any other server."""
+    from ravel.training.merging import export_merged
+
+    export_merged(questioner, out, dtype)
+
+
+def _load(source: str, dataset: Path | None, changes: list[str] | None) -> "Recipe":
+    from ravel.training.recipe import load_recipe
+
+    given: dict[str, object] = {key.lower(): v for key, v in options.pairs(changes).items()}
+    return load_recipe(source).but(given | ({"dataset": dataset} if dataset else {}))

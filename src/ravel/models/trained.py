@@ -1,0 +1,52 @@
+"""What `ravel train` leaves behind, as those who use it see it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ravel.errors import RavelError, blaming
+from ravel.files import read_json
+from ravel.models.weights import canonical_name
+
+FORMAT = 1
+TRAINING = "training.json"  # in a training folder
+SETTINGS, PROMPT = "ravel.json", "prompt.txt"  # beside a questioner's weights
+
+
+class QuestionerSettings(BaseModel):
+    """How a questioner was shown its observations in training, and so must be in use."""
+
+    image_size: int | None = Field(None, ge=16, le=2048)
+    image_tokens: int | None = Field(None, ge=1, le=4096)
+    max_tokens: int = Field(100, ge=1, le=4096)
+
+
+def resolve(name: str | Path, role: Literal["questioner", "retriever"]) -> str:
+    """A training folder stands for its latest model of that role. Other names stand as they are."""
+    folder = Path(canonical_name(name))
+    if not (folder / TRAINING).is_file():
+        return canonical_name(name)
+    if not (model := read_versioned(folder / TRAINING).get(role)):
+        raise RavelError(f"{folder} has no {role} yet: run the same `ravel train` again")
+    return str(folder / model) if (folder / model).is_dir() else str(model)
+
+
+def read_settings(folder: Path) -> QuestionerSettings | None:
+    if not (path := folder / SETTINGS).is_file():
+        return None
+    with blaming(path):
+        return QuestionerSettings.model_validate(read_versioned(path))
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    if content.get("format") != FORMAT:
+        raise RavelError(f"{path} has format {content.get('format')}: upgrade Ravel")
+    return content
+
+
+def base_of(folder: Path) -> str | None:
+    """The model that the PEFT adapter in this folder adapts, if there is one."""
+    path = folder / "adapter_config.json"
+    return str(read_json(path).get("base_model_name_or_path")) if path.is_file() else None

@@ -1,0 +1,45 @@
+"""The frozen vision tower, behind a cache that every engine in the process shares."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+
+from ravel.errors import RavelError, blaming
+from ravel.models.adapters import Adapter, Patch, Seen
+from ravel.pictures import read_picture
+
+CACHE_BYTES = 4 * 2**30  # of main memory; the pictures least recently shown go first
+
+CACHE: LRUCache[object, Seen] = LRUCache(CACHE_BYTES, lambda seen: seen.features.nbytes)
+_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Vision:
+    model: Any
+    adapter: Adapter
+    side: int | None
+    tokens: int | None
+
+    @torch.no_grad()
+    def patches(self, path: Path) -> list[Patch]:
+        """One picture at a time, so that its features do not depend on what came with it."""
+        with blaming(path):
+            version = path.stat().st_mtime_ns
+        key = (self.model.name_or_path, self.model.dtype, self.side, self.tokens, path, version)
+        with _LOCK:
+            if (seen := CACHE.get(key)) is None:
+                seen = CACHE[key] = self._see(path)
+        return [Patch(seen, number) for number in range(len(seen.features))]
+
+    def _see(self, path: Path) -> Seen:
+        try:
+            seen = self.adapter.see(self.model, read_picture(path), self.side, self.tokens)
+        except (RuntimeError, OSError) as error:
+            size = f" at {self.side} pixels" if self.side else ""
+            raise RavelError(f"the model cannot take {path}{size}: {error}") from error
+        return Seen(seen.features.to("cpu", copy=True), seen.columns)

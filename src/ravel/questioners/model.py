@@ -1,0 +1,69 @@
+"""The paper's questioner: a vision-language model that sees the Top-4, trained or not."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from ravel.dialogue import Dialogue, Observation
+from ravel.models.chat import Request, Sampling
+from ravel.models.prompting import BUILT_IN, Prompt, transcript
+from ravel.models.source import ModelOptions
+from ravel.models.trained import PROMPT, read_settings, resolve
+
+PROMPTS = {name: BUILT_IN / f"questioner_{name}.txt" for name in ("full", "brief")}
+_PLACES = ("first", "second", "third", "fourth")
+
+
+class QuestionPrompt:
+    """An observation as the model reads it, in training and in use."""
+
+    def __init__(self, path: Path) -> None:
+        self._prompt = Prompt(path, [*_PLACES, "dialogue"])
+
+    def request(self, dialogue: Dialogue, candidates: Sequence[str], seed: int = 0) -> Request:
+        shown: dict[str, str | Path] = dict.fromkeys(_PLACES, "")  # a gallery may have fewer
+        shown |= zip(_PLACES, map(Path, candidates), strict=False)
+        return self._prompt.request(seed, dialogue=transcript(dialogue), **shown)
+
+
+def prompt_file(name: str | Path) -> Path:
+    return PROMPTS.get(str(name).lower(), Path(name))
+
+
+class QuestionerOptions(ModelOptions):
+    """Sampling is that of the paper's evaluation."""
+
+    max_tokens: int = Field(100, ge=1, le=4096)
+    temperature: float = Field(1, ge=0)
+    top_p: float = Field(0.5, gt=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_trained(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "model" not in given:
+            return given
+        folder = Path(found := resolve(given["model"], "questioner"))
+        name = given["model"] if given.get("url") else found
+        if not (settings := read_settings(folder)):
+            return given | {"model": name}
+        trained = settings.model_dump()
+        for key in ("image_size", "image_tokens"):
+            if str(given.get(key, trained[key])) != str(trained[key]):
+                raise ValueError(f"{folder} was trained with {key}={trained[key]}, and needs it")
+        return trained | {"prompt": folder / PROMPT} | given | {"model": name}
+
+
+class ModelQuestioner:
+    def __init__(self, options: QuestionerOptions) -> None:
+        self._prompt = QuestionPrompt(prompt_file(options.prompt or "full"))
+        self._sampling = Sampling(options.max_tokens, options.temperature, options.top_p)
+        self._model = options.open()
+
+    def ask(self, observations: Sequence[Observation]) -> list[str]:
+        requests = [
+            self._prompt.request(seen.dialogue, seen.candidates.paths, seen.seed)
+            for seen in observations
+        ]
+        return self._model.complete(requests, self._sampling)

@@ -1,0 +1,1 @@
+"""Training a questioner: look-forward, SFT, the state pool and GRPO."""

@@ -1,0 +1,53 @@
+"""The questioner under training: a model, its adapter and its prompt."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from peft import LoraConfig
+
+from ravel.dialogue import Dialogue
+from ravel.files import read_text, write_json, write_whole
+from ravel.models.adapters import Mark
+from ravel.models.engine import Engine
+from ravel.models.lora import Lora, targets
+from ravel.models.trained import FORMAT, PROMPT, SETTINGS, QuestionerSettings, base_of
+from ravel.models.weights import locate
+from ravel.questioners.model import QuestionerOptions, QuestionPrompt, prompt_file
+from ravel.training.recipe import Recipe
+
+
+class Policy:
+    """It goes on with the adapter that `options` names, or puts a new one on a plain model."""
+
+    def __init__(self, options: QuestionerOptions, recipe: Recipe) -> None:
+        self.options = options
+        self._prompt_file = prompt_file(options.prompt or "full")
+        self._prompt = QuestionPrompt(self._prompt_file)
+        base = base_of(folder := locate(options.model))
+        shown = (options.image_size, options.image_tokens)
+        self.engine = Engine(base or options.model, *shown, options.device, options.four_bit)
+        torch.manual_seed(recipe.seed)
+        new = LoraConfig(
+            r=recipe.lora.rank,
+            lora_alpha=recipe.lora.alpha,
+            lora_dropout=recipe.lora.dropout,
+            target_modules=targets(self.engine.model, recipe.lora.last_layers),
+        )
+        self.lora = Lora(self.engine, folder if base else new)
+
+    def prompt(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Mark]:
+        return self.engine.encode(self._prompt.request(dialogue, candidates).messages)
+
+    def save(self, folder: Path, card: str) -> None:
+        """The folder appears whole, or not at all."""
+        draft = folder.with_name(f".{folder.name}")
+        draft.mkdir(exist_ok=True)
+        self.lora.save(draft)
+        settings = QuestionerSettings.model_validate(self.options, from_attributes=True)
+        write_json(draft / SETTINGS, {"format": FORMAT, **settings.model_dump()})
+        write_whole(draft / PROMPT, read_text(self._prompt_file))
+        write_whole(draft / "README.md", card)
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)

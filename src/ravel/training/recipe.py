@@ -1,0 +1,206 @@
+"""A recipe: every setting of a training, from TOML files that can extend one another.
+
+A setting that no file gives has the value of the paper's appendix B.
+"""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from ravel.errors import RavelError, blaming
+from ravel.files import read_text
+
+SHIPPED = Path(__file__).parent / "recipes"
+MAX_BYTES = 100_000
+MAX_EXTENDS = 16
+
+Stage = Literal["lookforward", "sft", "pool", "grpo", "evaluate"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+_Count = Annotated[int, Field(ge=1, le=10**7)]
+_CountOrAll = Annotated[int, Field(ge=0, le=10**7)]  # 0 sets no limit
+_Rate = Annotated[float, Field(gt=0, le=1)]
+_Weight = Annotated[float, Field(ge=0)]
+# A path in a recipe starts from the recipe's folder.
+_PATHS = [("dataset",), ("sft", "file"), ("pool", "file")]
+_NAMES_OR_PATHS = [
+    *((role, "model") for role in ("retriever", "witness", "questioner")),
+    *((role, "prompt") for role in ("witness", "questioner")),
+]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Retriever(_Table):
+    model: str
+    device: str | None = None
+    ranker: str = "append"
+
+
+class Witness(_Table):
+    """Its other keys are the options of the witness that it names."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+
+class Questioner(_Table):
+    model: str
+    device: str | None = None
+    four_bit: bool = False
+    prompt: str = "full"
+    image_size: int = Field(0, ge=0, le=2048)  # 0 is the model's own
+    image_tokens: int = Field(0, ge=0, le=4096)
+    max_tokens: int = Field(100, ge=1, le=4096)
+
+
+class Lora(_Table):
+    rank: int = Field(128, ge=1, le=4096)
+    alpha: _Count = 256
+    dropout: float = Field(0.05, ge=0, lt=1)
+    last_layers: _CountOrAll = 0
+
+
+class Sft(_Table):
+    file: Path | None = None
+    dialogues: _CountOrAll = 0
+    epochs: _Count = 1
+    batch_size: _Count = 4
+    accumulation: _Count = 4
+    learning_rate: _Rate = 1e-5
+    warmup: float = Field(0.02, ge=0, le=1)
+    weight_decay: _Weight = 0
+    max_grad_norm: float = Field(1, gt=0)
+    max_length: _Count = 4096
+
+
+class Pool(_Table):
+    file: Path | None = None
+    states: _Count = 3000
+
+
+class Reward(_Table):
+    gate: bool = True
+    rank1_bonus: float = 0.35
+    repeat_penalty: float = 0.02
+    invalid: float = -0.2
+
+
+class Grpo(_Table):
+    group: int = Field(8, ge=2, le=1024)
+    epochs: _Count = 1
+    batch_size: _Count = 1
+    accumulation: _Count = 2
+    reuse: _Count = 1
+    learning_rate: _Rate = 1e-6
+    weight_decay: _Weight = 0
+    max_grad_norm: float = Field(1, gt=0)
+    temperature: float = Field(1, gt=0)
+    top_p: _Rate = 0.95
+    clip: _Weight = 0.2
+    beta: _Weight = 0.03
+
+
+class Evaluate(_Table):
+    split: Literal["val", "test"] = "test"
+    limit: _CountOrAll = 0
+
+
+class Recipe(_Table):
+    dataset: Path | None = None
+    stages: tuple[Stage, ...] = Field(STAGES, min_length=1)
+    seed: int = 42
+    rounds: int = Field(5, ge=1, le=100)
+    hold_out: bool = True
+    retriever: Retriever
+    witness: Witness
+    questioner: Questioner
+    lora: Lora = Lora()
+    sft: Sft = Sft()
+    pool: Pool = Pool()
+    reward: Reward = Reward()
+    grpo: Grpo = Grpo()
+    evaluate: Evaluate = Evaluate()
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _listed(cls, stages: object) -> object:
+        return stages.lower().replace(",", " ").split() if isinstance(stages, str) else stages
+
+    @field_validator("stages")
+    @classmethod
+    def _in_order(cls, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        return tuple(stage for stage in STAGES if stage in stages)
+
+    def but(self, changes: Mapping[str, object]) -> "Recipe":
+        """With other values for keys such as `grpo.beta`."""
+        tables = self.model_dump()
+        for key, value in changes.items():
+            for name in reversed(key.split(".")):
+                value = {name: value}
+            assert isinstance(value, dict)
+            tables = _merged(tables, value)
+        with blaming("a setting"):
+            return Recipe.model_validate(tables)
+
+
+def load_recipe(source: str | Path) -> Recipe:
+    """`source` is a shipped recipe's name, or a file."""
+    path = _find(str(source), Path())
+    tables = _read(path, [])
+    with blaming(path):
+        return Recipe.model_validate(tables)
+
+
+def _find(name: str, folder: Path) -> Path:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    path = shipped.get(name.lower(), folder / Path(name).expanduser())
+    if not path.is_file():
+        raise RavelError(f"there is no recipe {path}; name a file, or one of {', '.join(shipped)}")
+    return path.resolve()
+
+
+def _read(path: Path, children: list[Path]) -> dict[str, Any]:
+    with blaming(path):
+        if path in children or len(children) > MAX_EXTENDS:
+            raise ValueError(f"it extends itself, or more than {MAX_EXTENDS} recipes")
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"a recipe has at most {MAX_BYTES:,} bytes")
+        tables = _lowered(tomllib.loads(read_text(path)))
+    for *outer, key in [*_PATHS, *_NAMES_OR_PATHS]:
+        table = tables.get(outer[0]) if outer else tables
+        if isinstance(table, dict) and isinstance(value := table.get(key), str):
+            beside = path.parent / Path(value).expanduser()
+            if (*outer, key) in _PATHS or beside.exists() or value.startswith((".", "~")):
+                table[key] = str(beside.resolve())
+    if (parent := tables.pop("extends", None)) is None:
+        return tables
+    return _merged(_read(_find(str(parent), path.parent), [*children, path]), tables)
+
+
+def _lowered(table: dict[str, Any]) -> dict[str, Any]:
+    """`[GRPO]` is `[grpo]`, and `top-p` is `top_p`."""
+    lowered = {}
+    for key, value in table.items():
+        if (name := key.lower().replace("-", "_")) in lowered:
+            raise ValueError(f"{name} is given twice")
+        lowered[name] = _lowered(value) if isinstance(value, dict) else value
+    return lowered
+
+
+def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Another witness does not inherit this one's options."""
+    if new.get("name", old.get("name")) != old.get("name"):
+        return new
+    return old | {
+        key: _merged(old[key], value)
+        if isinstance(value, dict) and isinstance(old.get(key), dict)
+        else value
+        for key, value in new.items()
+    }

@@ -1,0 +1,163 @@
+"""`ravel train --dry-run`: check everything, and time a little of each kind of work."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+import torch
+from transformers import AutoConfig, AutoModelForImageTextToText
+
+from ravel.dialogue import Dialogue, Turn
+from ravel.dialogue.loop import TOP_K
+from ravel.errors import RavelError
+from ravel.evaluation.tables import Table, as_markdown
+from ravel.gallery.cached import count_uncached
+from ravel.models.chat import Sampling
+from ravel.models.runtime import fastest_dtype, find_device, loading, require_four_bit
+from ravel.models.trained import base_of
+from ravel.models.weights import locate
+from ravel.pictures import read_picture
+from ravel.progress import duration
+from ravel.training.conversations import read_conversations
+from ravel.training.folder import Folder
+from ravel.training.lookforward import teachable
+from ravel.training.policy import Policy
+from ravel.training.recipe import Recipe
+from ravel.training.stages import Training
+
+_GB = 1e9
+_TURN = Turn("What is the person wearing on the lower body?", "They are wearing long dark pants.")
+_QUESTION_TOKENS = 16
+_NF4_BYTES = 0.52  # a weight, with its share of the scales
+_ADAPTER_COPIES = 5  # the weights, their gradients, AdamW's two moments and the reference
+_SAVED_WIDTHS = (14, 4)  # kept for the backward pass: so many of a layer's width, and its MLP's
+
+
+def rehearse(recipe: Recipe, out: str | Path) -> str:
+    """Nothing is written to `out`."""
+    training = Training(recipe, Path(out).expanduser().resolve())
+    folder = Folder(training.out, recipe, training.world)
+    world, device = training.world, find_device(recipe.questioner.device)
+    free = _free_memory(device)
+    weights = _weight_bytes(training, device)
+    _check_fit("The questioner's weights need", weights, free, device)
+    policy = Policy(training.options(), recipe)
+    pictures = [str(record.image) for record in world.split.records]
+    longest = Dialogue(world.split.queries[0].description, (_TURN,) * (recipe.rounds - 1))
+    tokens = len(policy.prompt(longest, pictures[:TOP_K]))
+    if tokens > recipe.sft.max_length and "sft" in recipe.stages:
+        raise RavelError(f"a prompt has about {tokens:,} tokens: raise sft.max_length")
+    needed = weights + _training_bytes(policy, recipe, tokens)
+    _check_fit("Training the questioner needs", needed, free, device)
+
+    times = _estimate(training, policy, pictures)
+    rows = [
+        ["Train gallery", f"{len(pictures):,} pictures, {len(world.split.queries):,} queries"],
+        ["Trained weights", f"{sum(w.numel() for w in policy.lora.weights.values()):,}"],
+        ["Prompt in the last round", f"about {tokens:,} tokens"],
+        [
+            f"The questioner's memory on {device}",
+            f"about {needed / _GB:.1f} of {free / _GB:.1f} GB",
+        ],
+    ]
+    left = {name: s for name, s in times.items() if not folder.finished(name)}  # type: ignore[arg-type]
+    rows += [[f"Time of {name}", duration(seconds)] for name, seconds in left.items()]
+    rows.append(["Time in all", duration(sum(left.values()))])
+    title = "All is in order. The times allow for no cached text and no shared prompt, so err long"
+    return as_markdown(Table(title, ["Check", "Result"], rows))
+
+
+def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[str, float]:
+    """Seconds for each stage, from the times of its smallest parts."""
+    recipe, world, engine = training.recipe, training.world, policy.engine
+    query, group, rounds = world.split.queries[0], recipe.grpo.group, recipe.rounds
+    images = [read_picture(Path(path)) for path in pictures[:group]]
+    picture = _timed(lambda: world.encoder.encode_images(images)) / len(images)
+    text = _timed(lambda: world.encoder.encode_texts([query.memory] * group)) / group
+    asked = [_TURN.question + " " * number for number in range(group)]
+    answer = _timed(lambda: world.witness.answer([query.remembered(0)] * group, asked)) / group
+    middle = Dialogue(query.description, (_TURN,) * (rounds // 2))
+    shown = iter([pictures[:TOP_K], pictures[-TOP_K:]])
+    look = _timed(lambda: policy.prompt(middle, next(shown))) / TOP_K
+    prompt = policy.prompt(middle, pictures[:TOP_K])
+    replies = [[token] * _QUESTION_TOKENS for token in range(group)]
+
+    def learn(count: int) -> None:
+        engine.log_probs(engine.tree(), [prompt] * count, replies[:count]).sum().backward()
+
+    sampling = Sampling(_QUESTION_TOKENS, temperature=10)  # so hot that replies differ and run on
+    sample = _timed(
+        lambda: engine.generate(engine.tree(), [prompt] * group, range(group), sampling)
+    )
+    example, update = _timed(lambda: learn(1)), _timed(lambda: learn(group))
+    turn = sample / group + example / 2 + answer + text
+
+    lessons = texts = 0
+    if "lookforward" in recipe.stages and recipe.sft.file:
+        lessons = texts = len(read_conversations(world, recipe.sft.file))
+    elif "lookforward" in recipe.stages:
+        choices = [range(len(q.pairs), 1, -1)[:rounds] for q in teachable(world, recipe)]
+        lessons, texts = sum(map(len, choices)), sum(map(sum, choices))
+    states, uncached = recipe.pool.states, count_uncached(pictures, world.encoder)
+    times = {
+        "lookforward": texts * text,
+        "sft": lessons * recipe.sft.epochs * example + min(lessons, len(pictures)) * look,
+        "pool": states * (text if recipe.pool.file else turn * (rounds - 1) / 2),
+        "grpo": states
+        * recipe.grpo.epochs
+        * (sample + update * recipe.grpo.reuse + group * (answer + text)),
+    }
+    if "evaluate" in recipe.stages:
+        split = world.dataset.split(recipe.evaluate.split)
+        uncached += count_uncached([str(record.image) for record in split.records], world.encoder)
+        times["evaluate"] = len(split.queries[: recipe.evaluate.limit or None]) * rounds * turn
+    stages = {stage: times[stage] for stage in recipe.stages}
+    return {"encoding the pictures": uncached * picture, **stages}
+
+
+def _timed(work: Callable[[], object]) -> float:
+    """The second call: the first also loads and warms up."""
+    for _ in range(2):
+        start = time.monotonic()
+        work()
+        if torch.accelerator.is_available():
+            torch.accelerator.synchronize()
+    return time.monotonic() - start
+
+
+def _weight_bytes(training: Training, device: torch.device) -> float:
+    """From the model's settings alone, before it is loaded."""
+    options = training.options()
+    folder = locate(base_of(locate(options.model)) or options.model)
+    with loading(folder), torch.device("meta"):
+        model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
+    size, layers = fastest_dtype(device).itemsize, 0
+    if options.four_bit:
+        require_four_bit()
+        layers = sum(weight.numel() for weight in model.get_decoder().layers.parameters())
+    return float((model.num_parameters() - layers) * size + layers * _NF4_BYTES)
+
+
+def _training_bytes(policy: Policy, recipe: Recipe, prompt: int) -> float:
+    config, sft, grpo = policy.engine.decoder.config, recipe.sft, recipe.grpo
+    questions = max(sft.batch_size, grpo.batch_size * grpo.group) * policy.options.max_tokens
+    tokens = max(sft.batch_size, grpo.batch_size) * prompt + questions
+    layers = len(policy.engine.decoder.layers[-recipe.lora.last_layers :])
+    widths = _SAVED_WIDTHS[0] * config.hidden_size + _SAVED_WIDTHS[1] * config.intermediate_size
+    adapter = _ADAPTER_COPIES * sum(weight.numel() for weight in policy.lora.weights.values())
+    return float(4 * (tokens * layers * widths + 3 * questions * config.vocab_size + adapter))
+
+
+def _free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return int(psutil.virtual_memory().available)
+
+
+def _check_fit(what: str, needed: float, free: int, device: torch.device) -> None:
+    if needed > free:
+        raise RavelError(
+            f"{what} about {needed / _GB:.0f} GB, and {device} has {free / _GB:.0f} GB free: "
+            "try questioner.four_bit, a smaller batch_size or a smaller model"
+        )

@@ -1,0 +1,64 @@
+"""The cold start: supervised fine-tuning on the question's tokens alone."""
+
+import math
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from ravel.dialogue import derive_seed
+from ravel.errors import RavelError
+from ravel.training.lookforward import Example
+from ravel.training.policy import Policy
+from ravel.training.recipe import Recipe, Sft
+from ravel.training.steps import Optimiser, Record, batched, run_steps
+
+
+def train_sft(
+    policy: Policy, examples: Sequence[Example], gallery: Sequence[str], recipe: Recipe, out: Path
+) -> list[Record]:
+    settings, rng = recipe.sft, random.Random(derive_seed(recipe.seed, "sft"))
+    order = [e for _ in range(settings.epochs) for e in rng.sample(examples, len(examples))]
+    updates = batched(order, settings.batch_size * settings.accumulation)
+    optimiser = Optimiser(policy.lora, settings)
+    policy.lora.switch_dropout_on()
+
+    def step(number: int) -> Record:
+        torch.manual_seed(derive_seed(recipe.seed, "dropout", number))
+        loss = accumulate(policy, updates[number], gallery, settings)
+        rate = cosine_schedule(number, len(updates), settings.warmup)
+        return {"loss": loss, "gradient_norm": optimiser.update(rate), "rate": rate}
+
+    return run_steps("sft", out, optimiser, len(updates), step)
+
+
+def accumulate(
+    policy: Policy, examples: Sequence[Example], gallery: Sequence[str], settings: Sft
+) -> float:
+    """Add the gradient of the mean loss over all these questions' tokens, and return that loss."""
+    engine, loss = policy.engine, 0.0
+    pairs = [
+        (
+            policy.prompt(example.dialogue, [gallery[i] for i in example.candidates]),
+            engine.template.reply(example.question),
+        )
+        for example in examples
+    ]
+    if (longest := max(len(prompt) + len(reply) for prompt, reply in pairs)) > settings.max_length:
+        raise RavelError(f"an example has {longest:,} tokens: raise sft.max_length")
+    tokens = sum(len(reply) for _, reply in pairs)
+    for batch in batched(pairs, settings.batch_size):
+        prompts, replies = zip(*batch, strict=True)
+        part = -engine.log_probs(engine.tree(), prompts, replies).sum() / tokens
+        part.backward()
+        loss += part.item()
+    return loss
+
+
+def cosine_schedule(step: int, steps: int, warmup: float) -> float:
+    """The share of the learning rate: it rises in a line, then falls as a cosine."""
+    rising = math.ceil(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2

@@ -1,0 +1,123 @@
+"""What SFT and GRPO have in common: AdamW, checkpoints, and a log of each step."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.tensorboard.writer import SummaryWriter
+
+from ravel.errors import RavelError
+from ravel.files import replacing
+from ravel.models.lora import Lora
+from ravel.models.trained import FORMAT
+from ravel.progress import LOG_SECONDS, note, progress
+from ravel.training.recipe import Grpo, Sft
+
+CHECKPOINT_SECONDS = 30
+WORK_FOR_EACH_SAVE = 20  # a checkpoint that is slow to save waits this many times as long
+
+_Item = TypeVar("_Item")
+Record = dict[str, Any]  # a step's numbers, and under `questions` some of what it sampled
+
+
+class Optimiser:
+    def __init__(self, lora: Lora, settings: Sft | Grpo) -> None:
+        self.lora, self._settings = lora, settings
+        self._weights = [*lora.weights.values()]
+        self.adam = torch.optim.AdamW(
+            self._weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+        for weight in self._weights:  # AdamW skips a missing gradient, but not one of zero
+            weight.grad = torch.zeros_like(weight)
+
+    def update(self, rate: float = 1) -> float:
+        """Step at this share of the learning rate. Returns the gradient's norm before clipping."""
+        norm = float(torch.nn.utils.clip_grad_norm_(self._weights, self._settings.max_grad_norm))
+        if not math.isfinite(norm):
+            raise RavelError("training diverged: start again with a lower learning_rate")
+        self.adam.param_groups[0]["lr"] = rate * self._settings.learning_rate
+        self.adam.step()
+        self.adam.zero_grad(set_to_none=False)
+        return norm
+
+
+def run_steps(
+    stage: str, out: Path, optimiser: Optimiser, total: int, step: Callable[[int], Record]
+) -> list[Record]:
+    """Call `step` with each number that the stage's checkpoint has not reached.
+
+    A step must depend on its number and the weights alone: then a resumed run is the same run.
+    """
+    path, history = checkpoint_path(out, stage), []
+    if path.exists():
+        saved = read_checkpoint(path)
+        optimiser.lora.restore(saved["weights"])
+        optimiser.adam.load_state_dict(saved["adam"])
+        history = saved["history"]
+        note(f"Resuming {stage.upper()} after {len(history):,} steps.")
+    done = shown = len(history)
+    save_at, show_at = time.monotonic() + CHECKPOINT_SECONDS, 0.0
+    with (
+        SummaryWriter(out / "logs" / stage, purge_step=0, flush_secs=10) as board,
+        progress(stage.upper(), total - done) as advance,
+    ):
+        for number, record in enumerate(history):  # the checkpoint is the truth, not an old log
+            _log(board, stage, number, record)
+        for number in range(done, total):
+            start = time.monotonic()
+            history.append(step(number))
+            now, last = time.monotonic(), number == total - 1
+            history[-1]["seconds"] = now - start
+            _log(board, stage, number, history[-1])
+            if now >= show_at or last:
+                note(f"{stage.upper()} step {number + 1:,}: {_line(history[shown:])}")
+                shown, show_at = len(history), now + LOG_SECONDS
+            if now >= save_at or last:
+                _save(path, optimiser, history)
+                save_at = now + max(
+                    CHECKPOINT_SECONDS, WORK_FOR_EACH_SAVE * (time.monotonic() - now)
+                )
+            advance(1)
+    return history
+
+
+def checkpoint_path(out: Path, stage: str) -> Path:
+    return out / f"{stage}.checkpoint"
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        saved = dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception:  # zip, pickle and torch each have their own
+        raise RavelError(f"{path} is damaged: delete it to run its stage again") from None
+    if saved.get("format") != FORMAT:
+        raise RavelError(f"{path} has format {saved.get('format')}: upgrade Ravel")
+    return saved
+
+
+def _save(path: Path, optimiser: Optimiser, history: list[Record]) -> None:
+    state = {"weights": optimiser.lora.snapshot(), "adam": optimiser.adam.state_dict()}
+    with replacing(path) as file:
+        torch.save({"format": FORMAT, "history": history, **state}, file)
+
+
+def _log(board: SummaryWriter, stage: str, number: int, record: Record) -> None:
+    for name, value in record.items():
+        if name == "questions":  # indented, Markdown shows it as it is
+            board.add_text(f"{stage}/{name}", "\n".join(f"    {q!r}" for q in value), number)
+        else:
+            board.add_scalar(f"{stage}/{name}", value, number)
+
+
+def _line(records: list[Record]) -> str:
+    names = [name for name in ("loss", "reward", "kl", "valid", "unique") if name in records[0]]
+    means = ", ".join(f"{name} {fmean(r[name] for r in records):.3f}" for name in names)
+    return means + "".join(f", asked {q!r}" for q in records[-1].get("questions", ())[:1])
+
+
+def batched(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,0 +1,54 @@
+"""The environment of section 4.2: the train gallery, a frozen retriever and a frozen witness."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ravel.datasets.readers import load_dataset
+from ravel.datasets.records import Split
+from ravel.dialogue import Loop, State, Witness
+from ravel.errors import RavelError
+from ravel.evaluation.metrics import standing
+from ravel.gallery.cached import cached_items
+from ravel.models.encoder import DualEncoder
+from ravel.models.texts import TextVectors
+from ravel.questioners.controls import Silent
+from ravel.reading.bank import load_banks
+from ravel.roles import Resources, Role
+from ravel.training.recipe import Recipe
+
+
+class World:
+    """The data and the roles' options are checked at once. Models load when first needed."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        if recipe.dataset is None:
+            raise RavelError("name the data to train on with --dataset DIR")
+        self.dataset = load_dataset(recipe.dataset.expanduser().resolve())
+        self.split: Split = (
+            self.dataset.training_split() if recipe.hold_out else self.dataset.split("train")
+        )
+        self.queries = {query.key: query for query in self.split.queries}
+        self.encoder = DualEncoder(recipe.retriever.model, recipe.retriever.device)
+        self.ranker_role = Role("ranker", recipe.retriever.ranker)
+        self.witness_role = Role("witness", recipe.witness.name, recipe.witness.model_extra or {})
+
+    @cached_property
+    def loop(self) -> Loop:
+        """With no questioner: each stage puts in its own."""
+        items = cached_items([str(record.image) for record in self.split.records], self.encoder)
+        resources = Resources(items, TextVectors(self.encoder, keep_all=True), load_banks())
+        return Loop(items, self.ranker_role.build(resources), Silent())
+
+    @cached_property
+    def witness(self) -> Witness:
+        witness: Witness = self.witness_role.build()
+        return witness
+
+    def rank(self, state: State, identity: str) -> int:
+        return standing(state.scores, self._identities == identity).rank
+
+    @cached_property
+    def _identities(self) -> NDArray[np.str_]:
+        return np.array([record.identity for record in self.split.records])

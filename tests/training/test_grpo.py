@@ -1,0 +1,88 @@
+import pytest
+import torch
+
+from ravel.questioners.simrv import SimRV
+from ravel.training import grpo, objective
+from ravel.training.policy import Policy
+from ravel.training.pool import build_pool, memory_of
+from ravel.training.rewards import score_groups
+from ravel.training.stages import Training
+
+
+@pytest.fixture
+def learning(recipe, tmp_path):
+    def make(**changes):
+        training = Training(recipe(**changes), tmp_path)
+        world, policy = training.world, Policy(training.options(), training.recipe)
+        states = build_pool(world, SimRV, training.recipe, tmp_path / "rollouts")
+        return grpo.Learner(policy, world, training.recipe), policy, world, states
+
+    return make
+
+
+def gradients(learner, policy, states):
+    """Of one step, after an update that takes the policy away from its reference."""
+    torch.manual_seed(0)
+    policy.lora.restore({n: 0.1 * torch.randn_like(w) for n, w in policy.lora.weights.items()})
+    learner.optimiser.update = lambda: 0
+    record = learner.step(states, 0)
+    return record, torch.cat([weight.grad.flatten() for weight in policy.lora.weights.values()])
+
+
+def test_the_gate_decides_who_reaches_the_witness(learning, recipe):
+    _, _, world, (_, entry, *_) = learning()
+    (state,) = world.loop.restore([entry.dialogue], [0])
+    good = "What colour were the shoes he wore?"
+    questions = [good, good, "Hat?", "", entry.questions[0]]
+    target = [(entry.pid, memory_of(world, entry, 0))]
+    gated = recipe(reward__gate=True).reward
+    (rewards,), (record,) = score_groups(world, [state], target, questions, gated)
+    assert rewards[1] == pytest.approx(rewards[0] - 0.02) and rewards[2:].tolist() == [-0.2] * 3
+    assert (record["valid"], record["unique"], record["repeated"]) == (0.4, 4, 0.2)
+    (free,), (record,) = score_groups(world, [state], target, questions, recipe().reward)
+    assert -0.2 not in free.tolist() and record["valid"] == 0.4
+
+
+def test_batch_equals_accumulation(learning):
+    results = []
+    for size in (4, 1):
+        learner, policy, _, states = learning(grpo__batch_size=size)
+        results.append(gradients(learner, policy, states[:4]))
+    (first, gradient), (second, other) = results
+    assert first["kl"] == pytest.approx(second["kl"], rel=1e-3) and first["kl"] > 0
+    assert (gradient - other).norm() < 1e-3 * gradient.norm()
+
+
+@pytest.mark.parametrize("beta", [0, 0.5])
+def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, beta):
+    learner, policy, world, states = learning(grpo__beta=beta)
+    engine, start = policy.engine, policy.lora.snapshot()
+    replies = [[20, 21, 3], [3], [22, 4, 23, 3], [24] * 6] * 2  # one empty, and one cut off
+    rewards = torch.tensor([[0.5, -0.2, 0.1, 0.0], [0.3] * 4], dtype=torch.float64)
+    monkeypatch.setattr(engine, "generate", lambda *_, **__: replies)
+    monkeypatch.setattr(grpo, "score_groups", lambda *_: (rewards, [{"questions": []}] * 2))
+    _, ours = gradients(learner, policy, states[:2])
+
+    engine.model.zero_grad()
+    for entry, group in zip(states, objective.group_advantages(rewards), strict=False):
+        (state,) = world.loop.restore([entry.dialogue], [0])
+        prompt = policy.prompt(state.dialogue, world.loop.observe(state).candidates.paths)
+        for i in (0, 2, 3):
+            with policy.lora.frozen_as(start):
+                reference = engine.log_probs(engine.tree(), [prompt], [replies[i]])
+            now = engine.log_probs(engine.tree(), [prompt], [replies[i]])
+            delta = reference - now
+            ((beta * (delta.exp() - delta - 1) - now * group[i]).mean() / 3 / 2).backward()
+    naive = torch.cat([weight.grad.flatten() for weight in policy.lora.weights.values()])
+    assert (ours - naive).norm() < 1e-3 * naive.norm()
+
+
+def test_clipping_holds_reused_rollouts_back(learning):
+    norms = {}
+    for clip in (0.01, 100):
+        learner, _, _, states = learning(grpo={"reuse": 3, "clip": clip, "beta": 0})
+        update, seen = learner.optimiser.update, norms.setdefault(clip, [])
+        learner.optimiser.update = lambda update=update, seen=seen: seen.append(update()) or 0
+        learner.step(states[:2], 0)
+    assert norms[0.01][0] == pytest.approx(norms[100][0])
+    assert norms[0.01][2] < 0.8 * norms[100][2]

@@ -1,0 +1,179 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from doubles import SEEING, WordEncoder
+from peft import PeftModel
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import AutoModelForImageTextToText
+
+from ravel import Gallery, RavelError
+from ravel.dialogue import why_invalid
+from ravel.evaluation.runner import Settings, evaluate
+from ravel.evaluation.runs import read_run
+from ravel.models.encoder import DualEncoder
+from ravel.roles import Role
+from ravel.training import rehearsal, steps
+from ravel.training.ablation import ablate
+from ravel.training.merging import export_merged
+from ravel.training.stages import train
+
+LEARNING = "lookforward sft pool grpo"
+
+
+def weights(folder):
+    return load_file(folder / "adapter_model.safetensors")
+
+
+def same(first, second):
+    return all(torch.equal(weights(first)[name], w) for name, w in weights(second).items())
+
+
+@pytest.mark.parametrize("kind", SEEING)
+def test_kl_starts_at_0_weights_move_and_a_resumed_run_is_the_same(
+    recipe, tmp_path, monkeypatch, kind
+):
+    settings = recipe(kind, stages=LEARNING, lora__dropout=0.1)
+    train(settings, whole := tmp_path / "whole")
+    history = steps.read_checkpoint(whole / "grpo.checkpoint")["history"]
+    assert history[0]["kl"] == 0 < history[-1]["kl"]
+    assert not same(whole / "sft", whole / "grpo")
+    assert any(w.any() for name, w in weights(whole / "sft").items() if "lora_B" in name)
+
+    def save_and_stop(*arguments, save=steps._save):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(steps, "_save", save_and_stop)
+    for _ in range(6):  # three steps of each stage
+        with pytest.raises(KeyboardInterrupt):
+            train(settings, tmp_path / "broken")
+    train(settings, tmp_path / "broken")
+    assert same(whole / "grpo", tmp_path / "broken/grpo")
+    log = EventAccumulator(str(tmp_path / "broken/logs/grpo")).Reload()
+    assert [event.step for event in log.Scalars("grpo/reward")] == [0, 1, 2]
+
+
+def test_paper_runs_end_to_end_in_4_bits_and_after_a_kill(ravel, tiny, drawn, tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        f"""extends = "paper"
+        retriever.model = "{tiny("clip")}"
+        witness = {{ model = "{tiny("qwen2")}", max_tokens = 8 }}
+        questioner = {{ model = "{tiny("llava_onevision")}", max_tokens = 12 }}
+        sft.dialogues = 4
+        pool.states = 4
+        evaluate.limit = 2"""
+    )
+    command = ["train", path, "--dataset", drawn, "--out", out := tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-m", "ravel", *command], stderr=subprocess.PIPE) as run:
+        next(line for line in run.stderr if b"Stage pool" in line)
+        run.kill()
+    done = ravel(*command)
+    assert "Stage sft" not in done.stderr and "reward" in done.stderr
+    assert "| Optimizer updates" in done.stdout and "32 (8 per state)" in done.stdout
+    assert {w.dtype for w in weights(out / "grpo").values()} == {torch.float32}
+    assert all("language_model" in name for name in weights(out / "grpo"))
+    assert str(tmp_path.parent) not in (out / "grpo/README.md").read_text()
+
+
+@pytest.mark.parametrize("kind", ["idefics3", "llava_onevision", "qwen3_vl"])
+def test_4_bits_hold_the_language_layers_alone(recipe, kind):
+    options = {"model": recipe(kind).questioner.model, "four_bit": True}
+    model = Role("questioner", "model", options).build()._model.model
+    packed = [name for name, m in model.named_modules() if type(m).__name__ == "Linear4bit"]
+    assert len(packed) == 2 * 7 and all("vis" not in name for name in packed)
+
+
+def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
+    recipe, tiny, drawn, tmp_path
+):
+    train(recipe(), out := tmp_path / "out")
+    base = AutoModelForImageTextToText.from_pretrained(tiny("idefics3"))
+    adapted = PeftModel.from_pretrained(base, out / "grpo")
+    export_merged(out, tmp_path / "merged")
+    merged = AutoModelForImageTextToText.from_pretrained(tmp_path / "merged")
+    ids = torch.tensor([[20, 21, 22]])
+    torch.testing.assert_close(merged(ids).logits, adapted(ids).logits, atol=1e-4, rtol=1e-4)
+
+    def questions(name, run):
+        settings = Settings(dataset=drawn, questioner=str(name), retriever=str(out), limit=3)
+        evaluate(settings.model_copy(update={"ranker": "append"}), tmp_path / run)
+        return [[t.question for t in played.turns] for played in read_run(tmp_path / run).played]
+
+    moved = shutil.move(out / "sft", tmp_path / "moved")
+    assert questions(out, "a") == questions(tmp_path / "merged", "b") != questions(moved, "c")
+    assert DualEncoder(out).name == str(tiny("clip"))
+    with pytest.raises(RavelError, match="was trained with image_tokens=4"):
+        Role("questioner", str(out), {"image_tokens": "1"})
+
+    gallery = Gallery(tmp_path / "index", WordEncoder())
+    gallery.add(drawn / "imgs")
+    asked = gallery.search("a man in a red top", questioner=out).question
+    assert not why_invalid(asked) and asked == gallery.search("a man in a red top").question
+
+
+def test_a_stage_keeps_its_settings_and_later_ones_may_change(recipe, tmp_path):
+    out = tmp_path / "out"
+    with pytest.raises(RavelError, match="sft comes after lookforward"):
+        train(recipe(), out, "sft")
+    train(recipe(), out, "lookforward")
+    with pytest.raises(RavelError, match="has no questioner yet"):
+        Role("questioner", str(out))
+    with pytest.raises(RavelError, match="no model folder"):
+        train(recipe(questioner__model="./typo"), out, "sft")
+    train(recipe(), out, "sft")
+    with pytest.raises(RavelError, match=r"lora\.rank was 2, is now 4"):
+        train(recipe(lora__rank=4), out)
+    train(recipe(grpo__beta=0, questioner__device="cpu"), out)
+    (out / "grpo.checkpoint").write_bytes(b"PK")
+    with pytest.raises(RavelError, match="damaged"):
+        train(recipe(grpo__beta=0), out)
+    with pytest.raises(RavelError, match="holds other files"):
+        train(recipe(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"dataset": None}, "--dataset"),
+        ({"questioner__device": "cuda:9"}, "no device"),
+        ({"witness": {"name": "extractive", "tearse": True}}, "no option"),
+        ({"stages": "grpo"}, "grpo needs pool"),
+        ({"hold_out": False}, "scores train data"),
+        ({"sft__file": "absent.json"}, "absent.json"),
+    ],
+)
+def test_a_fault_is_found_before_any_work(recipe, tmp_path, changes, cause):
+    with pytest.raises(RavelError, match=cause):
+        train(recipe(**changes), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatch):
+    assert "Time of grpo" in rehearsal.rehearse(recipe(), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    monkeypatch.setattr(rehearsal, "_free_memory", lambda device: 1000)
+    with pytest.raises(RavelError, match="weights need"):
+        rehearsal.rehearse(recipe(), tmp_path / "out")
+
+
+def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp_path):
+    report = ablate(recipe(stages=LEARNING), out := tmp_path / "ablation", limit=3)
+    for row in ("Untrained", "RL only", "no gate", "2 states", "10 states", "Planner"):
+        assert row in report
+    train(recipe(stages=LEARNING, pool__states=10), tmp_path / "direct")
+    assert same(tmp_path / "direct/grpo", out / "states-10/grpo")
+    assert ablate(recipe(stages=LEARNING), out, limit=3) == report
+
+
+@pytest.mark.real
+def test_smoke_with_the_real_models(ravel, drawn, tmp_path):
+    ravel("train", "smoke", "--dataset", drawn, "--out", tmp_path / "out")
+    history = steps.read_checkpoint(tmp_path / "out/sft.checkpoint")["history"]
+    assert history[-1]["loss"] < history[0]["loss"]
+    assert json.loads((tmp_path / "out/runs/grpo-val-4/metrics.json").read_text())["questions"]
