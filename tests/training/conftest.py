@@ -23,6 +23,7 @@ def recipe(tiny, drawn):
             "questioner": {"model": str(tiny(kind)), "image_size": 32, "max_tokens": 6},
             "lora": {"rank": 2, "last_layers": 0},
             "sft": {"dialogues": 3, "batch_size": 2},
+            "adapt.steps": 8,
             "pool.states": 6,
             "reward.gate": False,
             "grpo": {"group": 4, "batch_size": 2, "learning_rate": 1e-2},

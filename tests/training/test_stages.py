@@ -15,7 +15,7 @@ from ravel import Gallery, RavelError
 from ravel.dialogue import why_invalid
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.evaluation.runs import read_run
-from ravel.models.encoder import DualEncoder
+from ravel.models.adapted import open_encoder
 from ravel.roles import Role
 from ravel.training import rehearsal, steps
 from ravel.training.ablation import ablate
@@ -107,7 +107,7 @@ def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
 
     moved = shutil.move(out / "sft", tmp_path / "moved")
     assert questions(out, "a") == questions(tmp_path / "merged", "b") != questions(moved, "c")
-    assert DualEncoder(out).name == str(tiny("clip"))
+    assert open_encoder(out).name == str(out / "adapt")
     with pytest.raises(RavelError, match="was trained with image_tokens=4"):
         Role("questioner", str(out), {"image_tokens": "1"})
 
@@ -119,8 +119,9 @@ def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
 
 def test_a_stage_keeps_its_settings_and_later_ones_may_change(recipe, tmp_path):
     out = tmp_path / "out"
-    with pytest.raises(RavelError, match="sft comes after lookforward"):
+    with pytest.raises(RavelError, match="sft comes after adapt"):
         train(recipe(), out, "sft")
+    train(recipe(), out, "adapt")
     train(recipe(), out, "lookforward")
     with pytest.raises(RavelError, match="has no questioner yet"):
         Role("questioner", str(out))
@@ -163,12 +164,12 @@ def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatc
 
 
 def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp_path):
-    report = ablate(recipe(stages=LEARNING), out := tmp_path / "ablation", limit=3)
+    report = ablate(recipe(), out := tmp_path / "ablation", limit=3)
     for row in ("Untrained", "RL only", "no gate", "2 states", "10 states", "Planner"):
         assert row in report
-    train(recipe(stages=LEARNING, pool__states=10), tmp_path / "direct")
+    train(recipe(pool__states=10), tmp_path / "direct")
     assert same(tmp_path / "direct/grpo", out / "states-10/grpo")
-    assert ablate(recipe(stages=LEARNING), out, limit=3) == report
+    assert ablate(recipe(), out, limit=3) == report
 
 
 @pytest.mark.real

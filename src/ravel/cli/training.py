@@ -25,7 +25,7 @@ def train(
     out: options.Out,
     dataset: _Dataset = None,
     stage: Annotated[
-        Literal["lookforward", "sft", "pool", "grpo", "evaluate"] | None,
+        Literal["adapt", "lookforward", "sft", "pool", "grpo", "evaluate"] | None,
         Option(help="Run only this stage."),
     ] = None,
     changes: _Changes = None,

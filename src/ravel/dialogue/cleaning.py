@@ -32,3 +32,8 @@ def retrieval_text(dialogue: Dialogue) -> str:
     for turn in dialogue.turns:
         text = f"{text} {clean_answer(turn.answer)}".strip()
     return text
+
+
+def sentences(text: str) -> list[str]:
+    """Plainly: at a line's end, and after `.`, `!` or `?`."""
+    return list(filter(None, map(str.strip, re.split(r"(?<=[.!?])\s+|\n+", text))))

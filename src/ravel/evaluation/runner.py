@@ -20,8 +20,9 @@ from ravel.evaluation.arena import Arena
 from ravel.files import append_lines, read_lines, resume_lines, write_json, write_whole
 from ravel.gallery.cached import cached_items
 from ravel.gallery.encoding import digest_files
+from ravel.models.adapted import open_encoder
 from ravel.models.chat import METER
-from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.encoder import DEFAULT_ENCODER, Encoder
 from ravel.models.texts import TextVectors
 from ravel.progress import note, progress
 from ravel.ranking.fusion import load_scores
@@ -69,7 +70,7 @@ def evaluate(
             "--base averages two cosines, and `evidence` gives none: use --ranker append"
         )
     saved = _saved_base(settings.base, split)
-    encoder = encoder or DualEncoder(settings.retriever)
+    encoder = encoder or open_encoder(settings.retriever)
     texts = TextVectors(encoder, keep_all=True)
 
     def arena(split: Split, witness: Witness) -> Arena:
@@ -144,7 +145,7 @@ def _saved_base(base: str | None, split: Split) -> Callable[[Query], Floats] | N
 def _retriever_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:
     if base is None:
         return None
-    encoder = DualEncoder(base)
+    encoder = open_encoder(base)
     vectors = cached_items([str(record.image) for record in split.records], encoder).vectors
     texts = TextVectors(encoder, keep_all=True)
     return lambda query: vectors @ texts([screen(query.description)[0]])[0]

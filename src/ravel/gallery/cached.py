@@ -6,6 +6,7 @@ import numpy as np
 
 from ravel.dialogue import Floats, Items
 from ravel.gallery.encoding import digest_files, encode_files
+from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
 from ravel.pictures import UnreadablePicture
@@ -13,6 +14,8 @@ from ravel.pictures import UnreadablePicture
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
     """Unlike indexing, this stops at a bad picture: a smaller gallery would change the figures."""
+    if isinstance(encoder, AdaptedEncoder):
+        return Items(paths, encoder.adapt_images(cached_items(paths, encoder.base).vectors))
     cache = Cache(f"images-{encoder.fingerprint}")
 
     def fetch(digests: Collection[str]) -> dict[str, Floats]:
@@ -32,8 +35,8 @@ def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
 def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
     digests, skipped = digest_files(paths)
     _refuse(skipped)
-    wanted = set(digests.values())
-    return len(wanted) - len(Cache(f"images-{encoder.fingerprint}").get(wanted))
+    wanted, slow = set(digests.values()), getattr(encoder, "base", encoder)
+    return len(wanted) - len(Cache(f"images-{slow.fingerprint}").get(wanted))
 
 
 def _refuse(skipped: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from ravel.gallery.indexing import IndexReport, update_index
 from ravel.gallery.scan import absolute, is_within
 from ravel.gallery.store import Store
 from ravel.live.search import Search
+from ravel.models.adapted import open_encoder
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.texts import TextVectors
 from ravel.ranking.grounding import Grounding
@@ -39,7 +40,7 @@ class Gallery:
         made = self._store.manifest()
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
-        self._encoder = DualEncoder(encoder) if isinstance(encoder, str | Path) else encoder
+        self._encoder = open_encoder(encoder) if isinstance(encoder, str | Path) else encoder
         self._texts = TextVectors(self._encoder)
         self._loaded: tuple[object, Resources] | None = None
         if made and made.encoder != self._encoder.name:

@@ -10,8 +10,7 @@ from PIL.Image import Image
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
-from ravel.models.trained import resolve
-from ravel.models.weights import fingerprint, locate, read_config
+from ravel.models.weights import canonical_name, fingerprint, locate, read_config
 
 if TYPE_CHECKING:
     from ravel.models.towers import Towers
@@ -41,7 +40,7 @@ class DualEncoder:
     """A CLIP or SigLIP model, by hub name or folder. Nothing loads until a vector is needed."""
 
     def __init__(self, name: str | Path = DEFAULT_ENCODER, device: str | None = None) -> None:
-        self.name, self._device = resolve(name, "retriever"), device
+        self.name, self._device = canonical_name(name), device
 
     @cached_property
     def folder(self) -> Path:

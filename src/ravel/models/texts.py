@@ -3,10 +3,12 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ravel.dialogue import Floats
+from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
 from ravel.progress import progress
@@ -27,9 +29,13 @@ class TextVectors:
         self._keep_all = keep_all
         self._recent: OrderedDict[str, Floats] = OrderedDict()
         self._lock = threading.Lock()
+        if isinstance(encoder, AdaptedEncoder):  # its base's vectors are the slow part
+            self._base = TextVectors(encoder.base, keep_all=keep_all)
 
     def __call__(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
         """[T] -> [T, D]."""
+        if isinstance(self.encoder, AdaptedEncoder):
+            return self.encoder.adapt_texts(texts, partial(self._base, keep=keep))
         with self._lock:
             if new := [text for text in dict.fromkeys(texts) if text not in self._recent]:
                 if keep or self._keep_all:
@@ -47,7 +53,7 @@ class TextVectors:
         cache = Cache(f"texts-{self.encoder.fingerprint}")
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
-        with progress("Preparing questions, once", len(new) if shown else 0) as advance:
+        with progress("Encoding texts, once", len(new) if shown else 0) as advance:
             for start in range(0, len(new), _STEP):
                 step = new[start : start + _STEP]
                 vectors = self.encoder.encode_texts(step)

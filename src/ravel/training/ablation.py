@@ -30,7 +30,7 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
     if holds_files(out) and not (out / _MAIN).is_dir():
         raise RavelError(f"{out} holds other files, and is no ablation: choose another --out")
     main = Training(recipe, out / _MAIN)
-    test = Training(recipe.but({"evaluate": {"split": "test", "limit": limit or 0}}), main.out)
+    main.world.dataset.split("test")
     with only_writer(out):
         rows = _train_rows(main)
         sizes = [name for name in rows if name.startswith("states-")]
@@ -38,9 +38,10 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
         models |= {"untrained": main.options(), "sft": main.options("sft")}
 
         def run(name: str, ranker: str = recipe.retriever.ranker) -> Path:
-            settings = test.evaluation(models.get(name, models["sft"]))
+            settings = main.evaluation(models.get(name, models["sft"]))
             control = {} if name in models else {"questioner": name, "questioner_options": {}}
-            settings = settings.model_copy(update={"ranker": ranker, **control})
+            changes = {"split": "test", "limit": limit, "ranker": ranker, **control}
+            settings = settings.model_copy(update=changes)
             folder = out / "runs" / f"{name}-{ranker}-{limit or 'all'}"
             note(f"Evaluating {name} under {ranker}.")
             runner.evaluate(settings, folder, encoder=main.world.encoder)
@@ -81,14 +82,17 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
 def _train_rows(main: Training) -> dict[str, Training]:
     """The paper's pools are a third of the main one, and five thirds."""
     recipe, rows = main.recipe, {_MAIN: main}
-    for stage in _NEEDED[:-1]:
+    for stage in recipe.stages[: recipe.stages.index("grpo")]:
         train(recipe, main.out, stage)
+    if "adapt" in recipe.stages:
+        main.use_adapted()
     update = recipe.grpo.batch_size * recipe.grpo.accumulation
     small, large = (max(round(recipe.pool.states * n / 3 / update), 1) * update for n in (1, 5))
     shared = {"pool.file": main.out / POOL}
 
     def add(name: str, changes: Mapping[str, object], after: Training | None = None) -> Training:
         start = {"stages": ("pool", "grpo"), "questioner.model": str(main.out / "sft")}
+        start["retriever.model"] = main.world.encoder.name
         row = rows[name] = Training(recipe.but(start | changes), main.out.with_name(name))
         note(f"Training {name}.")
         train(row.recipe, row.out, "pool")

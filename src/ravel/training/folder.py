@@ -10,6 +10,7 @@ from typing import Any
 from ravel.errors import RavelError, blaming
 from ravel.evaluation.runner import split_digest
 from ravel.files import holds_files, write_json
+from ravel.models.adapted import open_encoder
 from ravel.models.trained import FORMAT, TRAINING, read_versioned
 from ravel.questioners.model import prompt_file
 from ravel.training.recipe import Recipe, Stage
@@ -19,6 +20,7 @@ LESSONS, ROLLOUTS, POOL = "lessons.jsonl", "rollouts.jsonl", "pool.jsonl"
 
 # The file that shows that a stage has begun, and the settings that decide its result.
 _STAGES = {
+    "adapt": ("adapt", ()),
     "lookforward": (LESSONS, ("sft.file", "sft.dialogues")),
     "sft": ("sft.checkpoint", ("sft.", "lora.", "questioner.")),
     "pool": (ROLLOUTS, ("pool.", "witness.", "questioner.", "start")),
@@ -27,7 +29,7 @@ _STAGES = {
         ("grpo.", "reward.", "pool.", "lora.", "witness.", "questioner.", "start"),
     ),
 }
-_ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
+_ALL = ("data", "seed", "rounds", "hold_out", "retriever.", "adapt")
 _WHERE = (".device", ".url", ".key_env", ".concurrency", ".timeout", ".retries")  # may change
 
 
@@ -42,7 +44,8 @@ class Folder:
             self._record |= read_versioned(path / TRAINING)
         elif holds_files(path):
             raise RavelError(f"{path} holds other files, and is no training: choose another --out")
-        self._record["retriever"] = world.encoder.name
+        if "adapt" not in recipe.stages:
+            self._record["retriever"] = world.encoder.name
         for stage, old in self._record["settings"].items():
             if self.finished(stage) or (path / _STAGES[stage][0]).exists():
                 new = self._deciding(stage)
@@ -67,8 +70,8 @@ class Folder:
         try:
             yield
             record["finished"].append(stage)
-            if stage in ("sft", "grpo"):
-                record["questioner"] = stage
+            if role := {"adapt": "retriever", "sft": "questioner", "grpo": "questioner"}.get(stage):
+                record[role] = stage
         finally:
             record["seconds"][stage] = record["seconds"].get(stage, 0) + time.monotonic() - start
             write_json(self.path / TRAINING, record)
@@ -98,6 +101,7 @@ def _settings(recipe: Recipe, world: World) -> dict[str, object]:
                 settings[key] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return settings | {
         "data": split_digest(world.split),
-        "retriever.model": world.encoder.fingerprint,
+        "retriever.model": open_encoder(recipe.retriever.model).fingerprint,
+        "adapted": "adapt" in recipe.stages,
         "start": "sft" if "sft" in recipe.stages else "questioner.model",
     }

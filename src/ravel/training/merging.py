@@ -10,7 +10,7 @@ from peft import PeftModel
 from transformers import AutoModelForImageTextToText
 
 from ravel.errors import RavelError
-from ravel.files import read_json, write_json
+from ravel.files import read_json, replacing_folder, write_json
 from ravel.models.runtime import loading
 from ravel.models.trained import (
     PROMPT,
@@ -33,21 +33,19 @@ def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32
         raise RavelError(f"{adapter} is neither a training nor a PEFT adapter")
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise RavelError(f"{out} holds other files: choose a new or empty folder")
-    folder, draft = locate(base), out.with_name(f".{out.name}.ravel-draft")
+    folder = locate(base)
     with loading(adapter):
         model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
         merged: Any = PeftModel.from_pretrained(model, adapter).merge_and_unload()
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    for path in (path for pattern in _COPIED for path in folder.glob(pattern)):
-        if not path.name.endswith(".index.json"):
+    files = [path for pattern in _COPIED for path in folder.glob(pattern)]
+    files += filter(Path.exists, (adapter / name for name in (SETTINGS, PROMPT, "README.md")))
+    with replacing_folder(out) as draft:
+        for path in (path for path in files if not path.name.endswith(".index.json")):
             shutil.copyfile(path, draft / path.name)
-    merged.to(getattr(torch, dtype)).save_pretrained(draft)
-    for path in filter(Path.exists, (adapter / name for name in (SETTINGS, PROMPT, "README.md"))):
-        shutil.copyfile(path, draft / path.name)
-    if (settings := read_settings(adapter)) and not _set_processor(draft, merged.config, settings):
-        note("A server will give it other image tokens than it was trained on; Ravel will not.")
-    draft.replace(out)
+        merged.to(getattr(torch, dtype)).save_pretrained(draft)
+        settings = read_settings(adapter)
+        if settings and not _set_processor(draft, merged.config, settings):
+            note("A server will give it other image tokens than it was trained on; Ravel will not.")
     note(f"Wrote {out}.")
 
 

@@ -1,6 +1,5 @@
 """The questioner under training: a model, its adapter and its prompt."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import torch
 from peft import LoraConfig
 
 from ravel.dialogue import Dialogue
-from ravel.files import read_text, write_json, write_whole
+from ravel.files import read_text, replacing_folder, write_json, write_whole
 from ravel.models.adapters import Mark
 from ravel.models.engine import Engine
 from ravel.models.lora import Lora, targets
@@ -41,13 +40,9 @@ class Policy:
         return self.engine.encode(self._prompt.request(dialogue, candidates).messages)
 
     def save(self, folder: Path, card: str) -> None:
-        """The folder appears whole, or not at all."""
-        draft = folder.with_name(f".{folder.name}")
-        draft.mkdir(exist_ok=True)
-        self.lora.save(draft)
         settings = QuestionerSettings.model_validate(self.options, from_attributes=True)
-        write_json(draft / SETTINGS, {"format": FORMAT, **settings.model_dump()})
-        write_whole(draft / PROMPT, read_text(self._prompt_file))
-        write_whole(draft / "README.md", card)
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
+        with replacing_folder(folder) as draft:
+            self.lora.save(draft)
+            write_json(draft / SETTINGS, {"format": FORMAT, **settings.model_dump()})
+            write_whole(draft / PROMPT, read_text(self._prompt_file))
+            write_whole(draft / "README.md", card)

@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).parent / "recipes"
 MAX_BYTES = 100_000
 MAX_EXTENDS = 16
 
-Stage = Literal["lookforward", "sft", "pool", "grpo", "evaluate"]
+Stage = Literal["adapt", "lookforward", "sft", "pool", "grpo", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 _Count = Annotated[int, Field(ge=1, le=10**7)]
@@ -40,6 +40,12 @@ class Retriever(_Table):
     model: str
     device: str | None = None
     ranker: str = "append"
+
+
+class Adapt(_Table):
+    queries: _Count = 4000
+    steps: _Count = 600
+    learning_rate: _Rate = 1e-3
 
 
 class Witness(_Table):
@@ -114,13 +120,14 @@ class Evaluate(_Table):
 
 class Recipe(_Table):
     dataset: Path | None = None
-    stages: tuple[Stage, ...] = Field(STAGES, min_length=1)
+    stages: tuple[Stage, ...] = Field(STAGES[1:], min_length=1)
     seed: int = 42
     rounds: int = Field(5, ge=1, le=100)
     hold_out: bool = True
     retriever: Retriever
     witness: Witness
     questioner: Questioner
+    adapt: Adapt = Adapt()
     lora: Lora = Lora()
     sft: Sft = Sft()
     pool: Pool = Pool()

@@ -19,6 +19,7 @@ from ravel.models.trained import base_of
 from ravel.models.weights import locate
 from ravel.pictures import read_picture
 from ravel.progress import duration
+from ravel.training.adapt import told_of
 from ravel.training.conversations import read_conversations
 from ravel.training.folder import Folder
 from ravel.training.lookforward import teachable
@@ -29,6 +30,7 @@ from ravel.training.stages import Training
 _GB = 1e9
 _TURN = Turn("What is the person wearing on the lower body?", "They are wearing long dark pants.")
 _QUESTION_TOKENS = 16
+_ADAPT_STEP = 0.03  # seconds on one core
 _NF4_BYTES = 0.52  # a weight, with its share of the scales
 _ADAPTER_COPIES = 5  # the weights, their gradients, AdamW's two moments and the reference
 _SAVED_WIDTHS = (14, 4)  # kept for the backward pass: so many of a layer's width, and its MLP's
@@ -99,8 +101,13 @@ def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[s
     elif "lookforward" in recipe.stages:
         choices = [range(len(q.pairs), 1, -1)[:rounds] for q in teachable(world, recipe)]
         lessons, texts = sum(map(len, choices)), sum(map(sum, choices))
+    if "adapt" in recipe.stages:  # it encodes each sentence once, and the others only add them up
+        texts = 0
     states, uncached = recipe.pool.states, count_uncached(pictures, world.encoder)
+    adapted = world.split.queries[: recipe.adapt.queries] if "adapt" in recipe.stages else []
     times = {
+        "adapt": len({s for q in adapted for s in told_of(q)}) * text
+        + _ADAPT_STEP * recipe.adapt.steps,
         "lookforward": texts * text,
         "sft": lessons * recipe.sft.epochs * example + min(lessons, len(pictures)) * look,
         "pool": states * (text if recipe.pool.file else turn * (rounds - 1) / 2),

@@ -8,10 +8,12 @@ from ravel.errors import RavelError, blaming
 from ravel.evaluation import runner, tables
 from ravel.files import only_writer, read_lines, write_whole
 from ravel.models import source
+from ravel.models.adapted import open_encoder
 from ravel.models.runtime import find_device
 from ravel.progress import note
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions, QuestionPrompt, prompt_file
 from ravel.training import pool
+from ravel.training.adapt import adapt_retriever
 from ravel.training.conversations import import_lessons, read_conversations
 from ravel.training.folder import LESSONS, POOL, ROLLOUTS, Folder
 from ravel.training.grpo import train_grpo
@@ -60,6 +62,8 @@ class Training:
     def run(self, stages: tuple[Stage, ...]) -> str:
         folder, metrics = Folder(self.out, self.recipe, self.world), None
         for stage in stages:
+            if folder.finished("adapt"):
+                self.use_adapted()
             earlier = self.recipe.stages[: self.recipe.stages.index(stage)]
             if stage == "evaluate":
                 metrics = self._evaluate(folder)
@@ -105,6 +109,13 @@ class Training:
             limit=recipe.evaluate.limit or None,
             seed=recipe.seed,
         )
+
+    def use_adapted(self) -> None:
+        if self.world.encoder.name != str(adapted := self.out / "adapt"):
+            self.world.encoder = open_encoder(adapted, self.recipe.retriever.device)
+
+    def _adapt(self) -> None:
+        adapt_retriever(self.world, self.recipe, self.out / "adapt")
 
     def _lookforward(self) -> None:
         if self.recipe.sft.file:

@@ -11,7 +11,7 @@ from ravel.dialogue import Loop, State, Witness
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import standing
 from ravel.gallery.cached import cached_items
-from ravel.models.encoder import DualEncoder
+from ravel.models.adapted import open_encoder
 from ravel.models.texts import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.reading.bank import load_banks
@@ -30,7 +30,7 @@ class World:
             self.dataset.training_split() if recipe.hold_out else self.dataset.split("train")
         )
         self.queries = {query.key: query for query in self.split.queries}
-        self.encoder = DualEncoder(recipe.retriever.model, recipe.retriever.device)
+        self.encoder = open_encoder(recipe.retriever.model, recipe.retriever.device)
         self.ranker_role = Role("ranker", recipe.retriever.ranker)
         self.witness_role = Role("witness", recipe.witness.name, recipe.witness.model_extra or {})
 

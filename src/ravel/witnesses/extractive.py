@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ravel.dialogue import Memory
+from ravel.dialogue import Memory, cleaning
 from ravel.witnesses.manners import misremembered, reworded, terse
 from ravel.witnesses.vocabulary import DENIAL, Gist, gist
 
@@ -61,8 +61,7 @@ class ExtractiveWitness:
 
 
 def split_sentences(text: str) -> list[str]:
-    pieces = (piece.strip() for piece in re.split(r"(?<=[.!?])\s+|\n+", text))
-    return [piece if piece[-1] in ".!?" else f"{piece}." for piece in pieces if piece]
+    return [piece if piece[-1] in ".!?" else f"{piece}." for piece in cleaning.sentences(text)]
 
 
 def relevant(sentences: Sequence[str], question: str) -> list[str]:

@@ -1,0 +1,166 @@
+"""Fitting the retriever on a processor: heads on the frozen encoder's cached vectors.
+
+It learns from the descriptions' text alone. Any few sentences about a picture, denials included,
+must find the pictures of that identity, as a dialogue's answers must.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ravel.datasets.records import Query, Split
+from ravel.dialogue import clean_answer, derive_seed
+from ravel.dialogue.cleaning import sentences
+from ravel.dialogue.conduct import screen
+from ravel.errors import RavelError
+from ravel.evaluation.metrics import standing
+from ravel.evaluation.runner import sample_queries
+from ravel.files import replacing_folder, write_json
+from ravel.gallery.cached import cached_items
+from ravel.models.adapted import HEADS, AdaptedEncoder, head
+from ravel.models.encoder import Encoder
+from ravel.models.texts import TextVectors
+from ravel.models.trained import FORMAT, SETTINGS
+from ravel.progress import note, progress
+from ravel.ranking.evidence import LOGIT_SCALE
+from ravel.training.recipe import Recipe
+from ravel.training.sft import cosine_schedule
+from ravel.training.world import World
+
+WIDTH, BATCH, WEIGHT_DECAY, WARMUP = 256, 256, 0.05, 0.1
+GAINS = {"image": 0.003, "text": 0.01}  # of the corrections: cosines that matter differ by 0.01
+DROPOUT = {"image": 0.5, "text": 0.1}
+ANCHOR = 5  # holds sentences near the encoder's own vectors, so that other wording still works
+CHECKS, CHECKED_QUERIES = 8, 1000
+
+
+@dataclass(frozen=True)
+class _Told:
+    """Queries as their sentences: `said` [Q, longest] indexes `texts` [S, D], and pads with -1."""
+
+    queries: Sequence[Query]
+    said: Tensor
+    texts: Tensor
+    images: Tensor
+    identities: list[str]
+    targets: Tensor  # each query's own picture
+
+
+class _Heads(torch.nn.Module):
+    """Learns on standardised vectors. `weights` folds that in, for `head`."""
+
+    def __init__(self, data: dict[str, Tensor]) -> None:
+        super().__init__()
+        self._centres = {tower: vectors.mean(dim=0) for tower, vectors in data.items()}
+        self._spreads = {t: (v - self._centres[t]).std().clamp_min(1e-6) for t, v in data.items()}
+        size = data["image"].shape[1]
+        self.inner = torch.nn.ModuleDict({tower: torch.nn.Linear(size, WIDTH) for tower in data})
+        self.outer = torch.nn.ParameterDict({tower: torch.zeros(WIDTH, size) for tower in data})
+
+    def weights(self) -> dict[str, Tensor]:
+        weights = {}
+        for tower, layer in self.inner.items():
+            weights[f"{tower}.inner"] = inner = (
+                layer.get_parameter("weight").T / self._spreads[tower]
+            )
+            weights[f"{tower}.bias"] = layer.get_parameter("bias") - self._centres[tower] @ inner
+            weights[f"{tower}.outer"] = GAINS[tower] * self.outer[tower]
+        return weights
+
+    def forward(self, tower: str, vectors: Tensor) -> Tensor:
+        centre = self._centres[tower]
+        noisy = centre + torch.nn.functional.dropout(vectors - centre, DROPOUT[tower])
+        adapted: Tensor = head(self.weights(), tower, vectors, noisy)
+        return adapted
+
+
+def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
+    """Keeps the heads that do best on the validation identities, if any are held out."""
+    settings, encoder = recipe.adapt, world.encoder
+    if isinstance(encoder, AdaptedEncoder):
+        raise RavelError(f"{encoder.name} is adapted already: leave the stage adapt out")
+    train = _read(world.split, settings.queries, encoder)
+    held = _read(world.dataset.split("val"), CHECKED_QUERIES, encoder) if recipe.hold_out else None
+    torch.manual_seed(derive_seed(recipe.seed, "adapt"))
+    heads = _Heads({"image": train.images, "text": train.texts})
+    optimiser = torch.optim.AdamW(heads.parameters(), weight_decay=WEIGHT_DECAY)
+    best = _snapshot(heads)
+    start = score = _mean_ap(best, held) if held else 0
+    with progress("Adapting the retriever", settings.steps) as advance:
+        for step in range(settings.steps):
+            rate = settings.learning_rate * cosine_schedule(step, settings.steps, WARMUP)
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.zero_grad()
+            _loss(heads, train).backward()
+            optimiser.step()
+            if (settings.steps - 1 - step) % math.ceil(settings.steps / CHECKS) == 0:
+                now = _snapshot(heads)
+                if (reached := _mean_ap(now, held) if held else 0) >= score:
+                    best, score = now, reached
+            advance(1)
+    if held:
+        note(f"mAP on held-out identities, told everything: {start:.1%} before, {score:.1%} after.")
+    with replacing_folder(folder) as draft:
+        save_file(best, draft / HEADS)
+        base = {"base": encoder.name, "base_fingerprint": encoder.fingerprint}
+        write_json(draft / SETTINGS, {"format": FORMAT, **base})
+
+
+def _loss(heads: _Heads, told: _Told) -> Tensor:
+    """Cross-entropy from a random share of each query's sentences to its identity's pictures."""
+    rows = torch.randperm(len(told.said))[:BATCH]
+    said = told.said[rows]
+    kept = (said >= 0) & (torch.rand(said.shape) < 0.2 + 0.8 * torch.rand(len(rows), 1))
+    used, places = said.clamp_min(0).unique(return_inverse=True)
+    texts = heads("text", told.texts[used])
+    queries = torch.zeros(len(rows), len(used)).scatter_add(1, places, kept.float()) @ texts
+    logits = LOGIT_SCALE * queries @ heads("image", told.images[told.targets[rows]]).T
+    identities = np.array([told.queries[row].identity for row in rows.tolist()])
+    same = torch.from_numpy(identities[:, None] == identities).float()
+    drift = 1 - (texts * told.texts[used]).sum(dim=1).mean()
+    matching = torch.nn.functional.cross_entropy(logits, same / same.sum(dim=1, keepdim=True))
+    loss: Tensor = matching + ANCHOR * drift
+    return loss
+
+
+def _mean_ap(weights: dict[str, Tensor], told: _Told) -> float:
+    texts, images = head(weights, "text", told.texts), head(weights, "image", told.images)
+    scores = (texts[told.said] * (told.said >= 0)[..., None]).sum(dim=1) @ images.T
+    identities = np.array(told.identities)
+    pairs = zip(scores.numpy(), told.queries, strict=True)
+    return float(np.mean([standing(row, identities == q.identity).ap for row, q in pairs]))
+
+
+def _snapshot(heads: _Heads) -> dict[str, Tensor]:
+    return {name: weight.detach().contiguous() for name, weight in heads.weights().items()}
+
+
+def _read(split: Split, limit: int, encoder: Encoder) -> _Told:
+    queries = sample_queries(split.queries, limit)
+    numbers: dict[str, int] = {}
+    said = [
+        torch.tensor([numbers.setdefault(sentence, len(numbers)) for sentence in told_of(query)])
+        for query in queries
+    ]
+    places = {record.image: place for place, record in enumerate(split.records)}
+    return _Told(
+        queries,
+        pad_sequence(said, batch_first=True, padding_value=-1).long(),
+        torch.from_numpy(TextVectors(encoder)([*numbers], keep=True)),
+        torch.from_numpy(cached_items([str(r.image) for r in split.records], encoder).vectors),
+        [record.identity for record in split.records],
+        torch.tensor([places[query.image] for query in queries]),
+    )
+
+
+def told_of(query: Query) -> list[str]:
+    """Each sentence of its description, its memory and its answers, less what conduct cuts."""
+    texts = [query.description, query.memory, *(clean_answer(a) for _, a in query.pairs)]
+    return list(dict.fromkeys(s for text in texts for s in sentences(screen(text)[0])))
