@@ -94,7 +94,7 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
     if (folder / "settings.json").exists():
         old = _read_settings(folder)
         for name, value in json.loads(json.dumps(settings)).items():
-            if old.get(name) != value:
+            if _anywhere(old.get(name)) != _anywhere(value):
                 raise RavelError(
                     f"{folder} holds a run with other settings ({name} was {old.get(name)!r}, "
                     f"is now {value!r}): choose another --out"
@@ -113,6 +113,11 @@ def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         finally:
             if [p.name for p in folder.glob("[!.]*")] == ["settings.json"]:
                 (folder / "settings.json").unlink()  # nothing was done: let the settings change
+
+
+def _anywhere(setting: object) -> object:
+    """A role may move to another device."""
+    return setting | {"device": None} if isinstance(setting, dict) else setting
 
 
 def _read_settings(folder: Path) -> dict[str, Any]:

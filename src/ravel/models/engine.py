@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from ravel.errors import RavelError
 from ravel.models.adapters import ADAPTERS, Mark
 from ravel.models.chat import METER, Message, Request, Sampling, cut
-from ravel.models.runtime import load_model, loading
+from ravel.models.runtime import load_model, loading, quicken_small_products
 from ravel.models.sampling import sample
 from ravel.models.template import Template
 from ravel.models.tree import ATTENTION, PrefixTree, fits_a_tree
@@ -53,6 +53,7 @@ class Engine:
         if not fits_a_tree(self.decoder):
             raise RavelError(f"{name} cannot run locally, for its kind of attention: serve it")
         self.decoder.config._attn_implementation = ATTENTION
+        quicken_small_products(self.model)
         with loading(folder):
             self.template = Template(folder, self.model.generation_config.eos_token_id, adapter)
         self._vision = adapter and Vision(self.model, adapter, image_size, image_tokens)

@@ -11,6 +11,8 @@ from transformers.utils import logging
 
 from ravel.errors import RavelError
 
+_FEW_ROWS = 64
+
 
 def find_device(name: str | None = None) -> torch.device:
     """The device of this name, such as `cuda:1`, or the best that there is."""
@@ -67,6 +69,21 @@ def load_model(
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
     return (model if four_bit else model.to(place)).eval()
+
+
+def quicken_small_products(model: torch.nn.Module) -> None:
+    """For the few rows of a decoding step, a processor's W x' is up to twice as quick as x W'."""
+    for module in model.modules():
+        if type(module) is torch.nn.Linear and module.bias is None and module.weight.is_cpu:
+            module.__class__ = _FewRows
+
+
+class _FewRows(torch.nn.Linear):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if torch.is_grad_enabled() or not 1 < input.shape[:-1].numel() <= _FEW_ROWS:
+            return super().forward(input)
+        rows = input.flatten(0, -2).contiguous()
+        return (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
 
 
 def require_four_bit() -> None:

@@ -93,7 +93,7 @@ def _train_rows(main: Training) -> dict[str, Training]:
     def add(name: str, changes: Mapping[str, object], after: Training | None = None) -> Training:
         start = {"stages": ("pool", "grpo"), "questioner.model": str(main.out / "sft")}
         start["retriever.model"] = main.world.encoder.name
-        row = rows[name] = Training(recipe.but(start | changes), main.out.with_name(name))
+        row = rows[name] = Training(recipe.but({**start, **changes}), main.out.with_name(name))
         note(f"Training {name}.")
         train(row.recipe, row.out, "pool")
         _finish(row, after)

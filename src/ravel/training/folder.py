@@ -55,7 +55,7 @@ class Folder:
                         f"is now {new.get(key)!r}): choose another --out"
                     )
 
-    def finished(self, stage: Stage) -> bool:
+    def finished(self, stage: str) -> bool:
         return stage in self._record["finished"]
 
     @property
@@ -83,7 +83,7 @@ class Folder:
 
 def flattened(recipe: Recipe) -> dict[str, Any]:
     """With keys such as `grpo.beta`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, table in recipe.model_dump(mode="json").items():
         inner = isinstance(table, dict)
         flat |= {f"{name}.{key}": value for key, value in table.items()} if inner else {name: table}

@@ -60,16 +60,16 @@ class Questioner(_Table):
     model: str
     device: str | None = None
     four_bit: bool = False
-    prompt: str = "full"
-    image_size: int = Field(0, ge=0, le=2048)  # 0 is the model's own
-    image_tokens: int = Field(0, ge=0, le=4096)
-    max_tokens: int = Field(100, ge=1, le=4096)
+    prompt: str = Field(default="full", min_length=1)
+    image_size: int = Field(default=0, ge=0, le=2048)  # 0 is the model's own
+    image_tokens: int = Field(default=0, ge=0, le=4096)
+    max_tokens: int = Field(default=100, ge=1, le=4096)
 
 
 class Lora(_Table):
-    rank: int = Field(128, ge=1, le=4096)
+    rank: int = Field(default=128, ge=1, le=4096)
     alpha: _Count = 256
-    dropout: float = Field(0.05, ge=0, lt=1)
+    dropout: float = Field(default=0.05, ge=0, lt=1)
     last_layers: _CountOrAll = 0
 
 
@@ -80,9 +80,9 @@ class Sft(_Table):
     batch_size: _Count = 4
     accumulation: _Count = 4
     learning_rate: _Rate = 1e-5
-    warmup: float = Field(0.02, ge=0, le=1)
+    warmup: float = Field(default=0.02, ge=0, le=1)
     weight_decay: _Weight = 0
-    max_grad_norm: float = Field(1, gt=0)
+    max_grad_norm: float = Field(default=1, gt=0)
     max_length: _Count = 4096
 
 
@@ -99,15 +99,15 @@ class Reward(_Table):
 
 
 class Grpo(_Table):
-    group: int = Field(8, ge=2, le=1024)
+    group: int = Field(default=8, ge=2, le=1024)
     epochs: _Count = 1
     batch_size: _Count = 1
     accumulation: _Count = 2
     reuse: _Count = 1
     learning_rate: _Rate = 1e-6
     weight_decay: _Weight = 0
-    max_grad_norm: float = Field(1, gt=0)
-    temperature: float = Field(1, gt=0)
+    max_grad_norm: float = Field(default=1, gt=0)
+    temperature: float = Field(default=1, gt=0)
     top_p: _Rate = 0.95
     clip: _Weight = 0.2
     beta: _Weight = 0.03
@@ -120,9 +120,9 @@ class Evaluate(_Table):
 
 class Recipe(_Table):
     dataset: Path | None = None
-    stages: tuple[Stage, ...] = Field(STAGES[1:], min_length=1)
+    stages: tuple[Stage, ...] = Field(default=STAGES[1:], min_length=1)
     seed: int = 42
-    rounds: int = Field(5, ge=1, le=100)
+    rounds: int = Field(default=5, ge=1, le=100)
     hold_out: bool = True
     retriever: Retriever
     witness: Witness

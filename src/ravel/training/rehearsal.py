@@ -63,7 +63,7 @@ def rehearse(recipe: Recipe, out: str | Path) -> str:
             f"about {needed / _GB:.1f} of {free / _GB:.1f} GB",
         ],
     ]
-    left = {name: s for name, s in times.items() if not folder.finished(name)}  # type: ignore[arg-type]
+    left = {name: s for name, s in times.items() if not folder.finished(name)}
     rows += [[f"Time of {name}", duration(seconds)] for name, seconds in left.items()]
     rows.append(["Time in all", duration(sum(left.values()))])
     title = "All is in order. The times allow for no cached text and no shared prompt, so err long"
@@ -119,7 +119,7 @@ def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[s
         split = world.dataset.split(recipe.evaluate.split)
         uncached += count_uncached([str(record.image) for record in split.records], world.encoder)
         times["evaluate"] = len(split.queries[: recipe.evaluate.limit or None]) * rounds * turn
-    stages = {stage: times[stage] for stage in recipe.stages}
+    stages: dict[str, float] = {stage: times[stage] for stage in recipe.stages}
     return {"encoding the pictures": uncached * picture, **stages}
 
 

@@ -85,9 +85,9 @@ class Training:
     def options(self, stage: str | None = None) -> QuestionerOptions:
         """The recipe's questioner, as it is after `stage`."""
         given = {key: value for key, value in self.recipe.questioner if value}
-        given["prompt"] = prompt_file(self.recipe.questioner.prompt)
         if stage in self.recipe.stages:
             given["model"] = str(self.out / stage)
+            del given["prompt"]  # it has its own copy
         with blaming("the questioner"):
             return QuestionerOptions.model_validate(given)
 
@@ -149,8 +149,7 @@ class Training:
         policy.save(self.out / "grpo", model_card(self.recipe, policy.engine.name, "grpo", history))
 
     def _evaluate(self, folder: Folder) -> dict[str, Any]:
-        trained: tuple[Stage, ...] = ("grpo", "sft")
-        if (stage := next(filter(folder.finished, trained), None)) is None:
+        if (stage := next(filter(folder.finished, ("grpo", "sft")), None)) is None:
             raise RavelError("the stage evaluate comes after sft or grpo: run that first")
         note("Stage evaluate.")
         settings = self.evaluation(self.options(stage))

@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from doubles import WordEncoder, paint, unit
+
+from ravel import Gallery, RavelError
+from ravel.datasets.records import annotation, write_annotations
+from ravel.gallery.cached import cached_items
+from ravel.models import adapted
+from ravel.models.texts import TextVectors
+from ravel.pictures import read_picture
+from ravel.training.adapt import adapt_retriever
+from ravel.training.stages import train
+from ravel.training.world import World
+
+THINGS = ("hat", "scarf", "backpack", "dog")
+
+
+def has(number):
+    return [thing for bit, thing in enumerate(THINGS) if number >> bit & 1]
+
+
+class Literal(WordEncoder):
+    """It sees what a figure has, and of a denial only a trace."""
+
+    def encode_texts(self, texts):
+        marked = [text.replace("no ", "lacks ") for text in texts]
+        return unit(3 * super().encode_texts(texts) + super().encode_texts(marked))
+
+    def encode_images(self, images):
+        captions = [" ".join(has(image.getpixel((0, 0))[0])) for image in images]
+        return unit(0.25 * self.encode_texts(captions) + np.eye(768)[0])
+
+
+def test_heads_learn_that_a_denial_counts_against_a_picture(recipe, tmp_path, monkeypatch):
+    rows = []
+    for number in range(80):
+        paint(tmp_path / f"{number}.png", number)
+        told = [f"He has {'a' if thing in has(number) else 'no'} {thing}." for thing in THINGS]
+        rows.append(annotation("train", number, f"{number}.png", "A man.", " ".join(told)))
+    write_annotations(tmp_path, rows)
+    monkeypatch.setattr(adapted, "DualEncoder", lambda *_: Literal("literal"))
+    settings = recipe(dataset=tmp_path, adapt__steps=150)
+    adapt_retriever(World(settings), settings, tmp_path / "adapt")
+
+    paths = [str(tmp_path / f"{number}.png") for number in range(16)]
+    best = []
+    for encoder in (Literal("literal"), adapted.open_encoder(tmp_path / "adapt")):
+        (query,) = TextVectors(encoder)([rows[1]["fine-grained_description"]])
+        best.append(has(int((cached_items(paths, encoder).vectors @ query).argmax())))
+    assert best == [list(THINGS), ["hat"]]
+
+
+def test_an_adapted_encoder_indexes_and_knows_its_base(recipe, tiny, drawn, tmp_path):
+    train(recipe(stages="adapt", hold_out=False), out := tmp_path / "out")
+    encoder, path = adapted.open_encoder(out), next((drawn / "imgs").iterdir())
+    direct = encoder.encode_images([read_picture(path)])
+    np.testing.assert_allclose(cached_items([str(path)], encoder).vectors, direct, atol=1e-5)
+    first, second, both, _ = encoder.encode_texts(["A hat.", "No bag", "A hat. No bag", ""])
+    np.testing.assert_allclose(both, unit(first + second), atol=1e-5)
+    assert encoder.fingerprint != encoder.base.fingerprint
+
+    Gallery(tmp_path / "index", out).add(path)
+    assert Gallery(tmp_path / "index").search("a hat", questioner="none", ranker="append").results()
+    settings = json.loads((file := out / "adapt/ravel.json").read_text())
+    file.write_text(json.dumps(settings | {"base": str(tiny("clip", 1))}))
+    with pytest.raises(RavelError, match="fitted to other weights"):
+        Gallery(tmp_path / "index").search("a hat")
