@@ -86,13 +86,18 @@ _SIZE = {
 }
 
 
-def tiny_model(kind, folder, seed=0):
+def tiny_model(kind, folder, seed=0, words=()):
+    """Its tokens are characters, or these `words`."""
     import tokenizers
     import torch
     import transformers as hf
 
-    vocabulary = {token: i for i, token in enumerate([*_SPECIAL, *string.printable[:95], "\n"])}
+    tokens = [*_SPECIAL, *(words or string.printable[:95]), "\n"]
+    vocabulary = {token: i for i, token in enumerate(tokens)}
     core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="<unk>"))
+    if words:
+        core.model = tokenizers.models.WordLevel(vocabulary, "<unk>")
+        core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     core.decoder = tokenizers.decoders.Fuse()
     core.add_special_tokens(_SPECIAL)
     core.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", None, [("</s>", 3)])
@@ -106,6 +111,7 @@ def tiny_model(kind, folder, seed=0):
     torch.manual_seed(seed)
     if kind in ("clip", "siglip"):
         config = hf.AutoConfig.for_model(kind, text_config=text, vision_config=vision)
+        config.projection_dim = 32
         model = hf.AutoModel.from_config(config)
         square = {"height": 32, "width": 32}
         if kind == "clip":

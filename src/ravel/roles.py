@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 from ravel.dialogue import Items, Questioner, Ranker, Witness
 from ravel.errors import RavelError, blaming
 from ravel.models.texts import TextVectors
+from ravel.models.trained import selector_of
 from ravel.ranking.grounding import Grounding
 from ravel.reading.bank import Bank
 
@@ -35,6 +36,7 @@ BUILT_IN = {
         "chatir": "ravel.questioners.chatir:ChatIR",
         "plugir": "ravel.questioners.plugir:PlugIR",
         "model": "ravel.questioners.model:ModelQuestioner",
+        "llava-reid": "ravel.questioners.llava_reid:LlavaReid",
         "api": "ravel.questioners.api:ApiQuestioner",
     },
     "witness": {
@@ -71,7 +73,8 @@ class Role:
     def __post_init__(self) -> None:
         """Options go to the constructor's other parameters, or to its pydantic model `options`."""
         if self.kind == "questioner" and _names_a_model(self.name):
-            self.name, self.options = "model", {**self.options, "model": self.name}
+            self.options = {**self.options, "model": self.name}
+            self.name = "llava-reid" if selector_of(self.name) else "model"
         self._factory = self._import()
         parameters = inspect.signature(self._factory).parameters
         self._wants = [name for name in _OFFERED if name in parameters]

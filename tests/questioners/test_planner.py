@@ -5,7 +5,7 @@ import pytest
 from doubles import PEOPLE, dialogue, loop
 
 from ravel.dialogue import Turn
-from ravel.questioners.planner import askable, expected_gain
+from ravel.questioners.planner import expected_gain
 from ravel.ranking.grounding import with_slips
 from ravel.reading.reader import read_dialogue
 
@@ -49,7 +49,7 @@ def test_it_never_repeats_itself_and_runs_out():
 
 
 def revealed(*texts):
-    questions = askable(read_dialogue(dialogue(*texts), PEOPLE))
+    questions = read_dialogue(dialogue(*texts), PEOPLE).askable()
     return {name for question in questions for name in question.reveals}
 
 

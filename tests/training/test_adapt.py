@@ -1,15 +1,18 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from doubles import WordEncoder, paint, unit
+from PIL import Image
 
 from ravel import Gallery, RavelError
 from ravel.datasets.records import annotation, write_annotations
 from ravel.gallery.cached import cached_items
-from ravel.models import adapted
+from ravel.models import probes, retrievers
 from ravel.models.texts import TextVectors
 from ravel.pictures import read_picture
+from ravel.training import probing
 from ravel.training.adapt import adapt_retriever
 from ravel.training.stages import train
 from ravel.training.world import World
@@ -40,13 +43,13 @@ def test_heads_learn_that_a_denial_counts_against_a_picture(recipe, tmp_path, mo
         told = [f"He has {'a' if thing in has(number) else 'no'} {thing}." for thing in THINGS]
         rows.append(annotation("train", number, f"{number}.png", "A man.", " ".join(told)))
     write_annotations(tmp_path, rows)
-    monkeypatch.setattr(adapted, "DualEncoder", lambda *_: Literal("literal"))
+    monkeypatch.setattr(retrievers, "DualEncoder", lambda *_: Literal("literal"))
     settings = recipe(dataset=tmp_path, adapt__steps=150)
     adapt_retriever(World(settings), settings, tmp_path / "adapt")
 
     paths = [str(tmp_path / f"{number}.png") for number in range(16)]
     best = []
-    for encoder in (Literal("literal"), adapted.open_encoder(tmp_path / "adapt")):
+    for encoder in (Literal("literal"), retrievers.open_encoder(tmp_path / "adapt")):
         (query,) = TextVectors(encoder)([rows[1]["fine-grained_description"]])
         best.append(has(int((cached_items(paths, encoder).vectors @ query).argmax())))
     assert best == [list(THINGS), ["hat"]]
@@ -54,7 +57,7 @@ def test_heads_learn_that_a_denial_counts_against_a_picture(recipe, tmp_path, mo
 
 def test_an_adapted_encoder_indexes_and_knows_its_base(recipe, tiny, drawn, tmp_path):
     train(recipe(stages="adapt", hold_out=False), out := tmp_path / "out")
-    encoder, path = adapted.open_encoder(out), next((drawn / "imgs").iterdir())
+    encoder, path = retrievers.open_encoder(out), next((drawn / "imgs").iterdir())
     direct = encoder.encode_images([read_picture(path)])
     np.testing.assert_allclose(cached_items([str(path)], encoder).vectors, direct, atol=1e-5)
     first, second, both, _ = encoder.encode_texts(["A hat.", "No bag", "A hat. No bag", ""])
@@ -67,3 +70,46 @@ def test_an_adapted_encoder_indexes_and_knows_its_base(recipe, tiny, drawn, tmp_
     file.write_text(json.dumps(settings | {"base": str(tiny("clip", 1))}))
     with pytest.raises(RavelError, match="fitted to other weights"):
         Gallery(tmp_path / "index").search("a hat")
+
+
+def test_probes_rank_by_what_the_texts_told_in_any_wording(recipe, tmp_path, monkeypatch):
+    """The encoder is random, so only the probes can know a colour."""
+    colours, rows = ["red", "green", "blue"], []
+    for number in range(90):
+        top, legs = colours[number % 3], colours[number // 3 % 3]
+        picture = Image.new("RGB", (32, 32), top)
+        picture.paste(legs, (0, 16, 32, 32))
+        picture.putpixel((0, 0), (number, 0, 0))
+        picture.save(tmp_path / f"{number}.png")
+        memory = f"He has a {top} top. He wears {legs} shorts."
+        rows.append(annotation("train", number, f"{number}.png", "A man.", memory))
+    write_annotations(tmp_path, rows)
+    settings, passes = recipe(dataset=tmp_path, stages="adapt", adapt__probes=True), []
+
+    def look(encoder, images, real=probes.look):
+        passes.append(len(images))
+        if len(passes) == 2:
+            raise KeyboardInterrupt
+        return real(encoder, images)
+
+    monkeypatch.setattr(probing, "_CHUNK", 50)
+    monkeypatch.setattr(probes, "look", look)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, out := tmp_path / "out")
+    train(settings, out)
+    assert passes == [50, 8, 8] and not (out / "adapt.tokens").exists()
+
+    encoder = retrievers.open_encoder(out)
+    assert {*encoder.fitted("people")} == {("top", "colour"), ("bottoms", "colour")}
+    gallery = Gallery(tmp_path / "index", out)
+    gallery.add([tmp_path / f"{number}.png" for number in range(9)])
+
+    def best(description):
+        return int(Path(gallery.search(description).results(1)[0].path).stem)
+
+    assert best("a person in a green top and blue bottoms") == 7
+    assert best("someone. Their top was navy, and they had red bottoms") == 2
+    plain, more = (
+        gallery.search(f"a red top{end}").results() for end in (" on someone", " and a kite")
+    )
+    assert plain != more

@@ -11,7 +11,7 @@ def test_paper_is_appendix_b_and_so_are_the_defaults():
     assert (paper.lora.rank, paper.lora.alpha, paper.sft.learning_rate) == (128, 256, 1e-5)
     assert paper.pool.states // (paper.grpo.batch_size * paper.grpo.accumulation) == 1500
     roles = {role: getattr(paper, role) for role in ("retriever", "witness", "questioner")}
-    assert Recipe(**roles, hold_out=False) == paper
+    assert Recipe(**roles, stages=paper.stages) == paper
 
 
 def test_a_recipe_extends_another_and_its_paths_start_from_its_folder(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from ravel import Gallery, RavelError
 from ravel.dialogue import why_invalid
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.evaluation.runs import read_run
-from ravel.models.adapted import open_encoder
+from ravel.models.retrievers import open_encoder
 from ravel.roles import Role
 from ravel.training import rehearsal, steps
 from ravel.training.ablation import ablate
@@ -65,6 +66,7 @@ def test_paper_runs_end_to_end_in_4_bits_and_after_a_kill(ravel, tiny, drawn, tm
         retriever.model = "{tiny("clip")}"
         witness = {{ model = "{tiny("qwen2")}", max_tokens = 8 }}
         questioner = {{ model = "{tiny("llava_onevision")}", max_tokens = 12 }}
+        finetune = {{ epochs = 2, warmup_epochs = 1, height = 48, width = 16 }}
         sft.dialogues = 4
         pool.states = 4
         evaluate.limit = 2"""
@@ -163,10 +165,11 @@ def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatc
         rehearsal.rehearse(recipe(), tmp_path / "out")
 
 
-def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp_path):
+def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp_path, capsys):
     report = ablate(recipe(), out := tmp_path / "ablation", limit=3)
     for row in ("Untrained", "RL only", "no gate", "2 states", "10 states", "Planner"):
         assert row in report
+    assert re.findall(r"Resuming GRPO after (\d)", capsys.readouterr().err) == ["1", "3"]
     train(recipe(pool__states=10), tmp_path / "direct")
     assert same(tmp_path / "direct/grpo", out / "states-10/grpo")
     assert ablate(recipe(), out, limit=3) == report

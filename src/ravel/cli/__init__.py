@@ -20,12 +20,14 @@ for command in (
     searching.demo,
     searching.index,
     searching.search,
+    searching.reindex,
     searching.forget,
     research.evaluate,
     research.compare,
     training.train,
     training.ablate,
     training.export,
+    training.convert,
 ):
     app.command()(command)
 app.add_typer(datasets.app, name="dataset")

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ravel.cli.options import Out
+from ravel.cli.options import Banks, Out, pairs
 
-app = Typer(help="Write a data set to evaluate on.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(
+    help="Write a data set to evaluate or train on.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @app.command()
@@ -39,3 +41,25 @@ def market(
 
     count = write_market(images, attributes, out, all_train=all_train)
     print(f"Wrote {count:,} pictures to {out}.")
+
+
+@app.command()
+def describe(
+    folder: Annotated[str, Argument(help="Pictures with no labels.")],
+    out: Out,
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME|DIR", help="A vision-language model. [default: SmolVLM-256M]"),
+    ] = None,
+    model_options: Annotated[
+        list[str] | None,
+        Option("--model-option", "-M", metavar="KEY=VALUE", help="Such as url or image_size."),
+    ] = None,
+    banks: Banks = None,
+) -> None:
+    """Have a model label pictures, to train on your own gallery. A rerun resumes."""
+    from ravel.training.labelling import describe_folder
+
+    options = pairs(model_options) | ({"model": model} if model else {})
+    count = describe_folder(folder, out, options, banks or ())
+    print(f"Wrote {count:,} model-labelled pictures to {out}.")

@@ -19,7 +19,8 @@ Encoder = Annotated[
         "--encoder",
         "--retriever",
         metavar="NAME|DIR",
-        help="A CLIP or SigLIP model. [default: the index's own, or SigLIP 2]",
+        help="A CLIP or SigLIP model, a training or a checkpoint. "
+        "[default: the index's own, or SigLIP 2]",
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
@@ -28,7 +29,7 @@ Questioner = Annotated[
     Option(
         metavar="NAME|DIR",
         help="planner, a trained questioner or another model, random, fixed, once, none, simrv, "
-        "chatir, plugir, api or module:Class.",
+        "chatir, plugir, llava-reid, api or module:Class.",
     ),
 ]
 Ranker = Annotated[str, Option(metavar="NAME", help="evidence, append, rewrite or module:Class.")]

@@ -20,7 +20,8 @@ def evaluate(
     ] = "extractive",
     witness_options: options.WitnessOptions = None,
     retriever: Annotated[
-        str | None, Option(metavar="NAME|DIR", help="A CLIP or SigLIP model. [default: SigLIP 2]")
+        str | None,
+        Option(metavar="NAME|DIR", help="A CLIP or SigLIP model, a training or a checkpoint."),
     ] = None,
     base: Annotated[
         str | None,

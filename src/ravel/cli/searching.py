@@ -81,6 +81,21 @@ def search(
         conversation.with_person(started, top or 5)
 
 
+def reindex(
+    encoder: Annotated[
+        str,
+        Argument(metavar="NAME|DIR", help="A CLIP or SigLIP model, a training or a checkpoint."),
+    ],
+    index: options.Index = None,
+) -> None:
+    """Change the index's encoder. Searches use the old one until it is done. A rerun resumes."""
+    from ravel import Gallery
+
+    gallery = Gallery(index)
+    gallery.reindex(encoder)
+    print(f"{len(gallery):,} pictures in the index, encoded by {encoder}.")
+
+
 def forget(paths: _Paths, index: options.Index = None) -> None:
     """Erase folders or pictures from the index. The files themselves stay."""
     from ravel import Gallery

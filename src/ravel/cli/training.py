@@ -10,7 +10,8 @@ from ravel.cli import options
 if TYPE_CHECKING:
     from ravel.training.recipe import Recipe
 
-_Recipe = Annotated[str, Argument(help="paper, cpu, smoke or a TOML file.")]
+_Recipe = Annotated[str, Argument(help="cpu, adapt, smoke, paper, llava-reid or a TOML file.")]
+_Dtype = Literal["float32", "bfloat16", "float16"]
 _Dataset = Annotated[
     Path | None, Option(metavar="DIR", help="The data set. [default: the recipe's]")
 ]
@@ -25,7 +26,10 @@ def train(
     out: options.Out,
     dataset: _Dataset = None,
     stage: Annotated[
-        Literal["adapt", "lookforward", "sft", "pool", "grpo", "evaluate"] | None,
+        Literal[
+            "irra", "rde", "adapt", "lookforward", "sft", "selector", "pool", "grpo", "evaluate"
+        ]
+        | None,
         Option(help="Run only this stage."),
     ] = None,
     changes: _Changes = None,
@@ -64,12 +68,29 @@ def export(
         Path, Argument(metavar="DIR", help="A training, or one of its adapters.")
     ],
     out: options.Out,
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+    dtype: _Dtype = "float32",
 ) -> None:
     """Merge a questioner into its base model, for vLLM or any other server."""
     from ravel.training.merging import export_merged
 
     export_merged(questioner, out, dtype)
+
+
+def convert(
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="DIR...", help="Their merged model, their adapters, or both, in order."),
+    ],
+    out: options.Out,
+    base: Annotated[
+        str, Option(metavar="NAME|DIR", help="The model that they began with.")
+    ] = "llava-hf/llava-onevision-qwen2-7b-ov-hf",
+    dtype: _Dtype = "bfloat16",
+) -> None:
+    """Make a questioner of the weights that LLaVA-ReID's own code saves."""
+    from ravel.training.converting import convert_questioner
+
+    convert_questioner(sources, base, out, dtype)
 
 
 def _load(source: str, dataset: Path | None, changes: list[str] | None) -> "Recipe":

@@ -16,11 +16,27 @@ from ravel.errors import RavelError
 from ravel.progress import progress
 
 VIEWS = 4
+# Each topic has wording of its own: the gate takes two questions in one frame for a repeat.
 _CARRIED = {
-    "hat": ("wearing", "a hat"),
-    "backpack": ("carrying", "a backpack"),
-    "bag": ("carrying", "a shoulder bag"),
-    "handbag": ("carrying", "a handbag"),
+    "hat": ("wearing", "a hat", "What is on {his} head, if anything?", "Is {who} wearing a hat?"),
+    "backpack": (
+        "carrying",
+        "a backpack",
+        "What about a backpack, if any?",
+        "Does {who} carry a backpack?",
+    ),
+    "bag": (
+        "carrying",
+        "a shoulder bag",
+        "Which shoulder bag did you notice, if any?",
+        "Is a shoulder bag at {his} side?",
+    ),
+    "handbag": (
+        "carrying",
+        "a handbag",
+        "What handbag could you see, if any?",
+        "Has {who} got a handbag?",
+    ),
 }
 _FIELDS = {"gender", "hair", "up", "down", "clothes", *_CARRIED}
 
@@ -127,12 +143,11 @@ def _tell(labels: Labels, rng: random.Random) -> tuple[str, str, list[tuple[str,
     asks = ["How long is {his} hair, roughly?", "What kind of hair does {who} have?"]
     add(f"has {hair} hair", asks, f"Does {{who}} have {guess} hair?", guess == hair)
     guess = rng.choice(["long", "short"])
-    asks = ["How long are {his} sleeves?", "What kind of sleeves does {who} have?"]
-    add(f"has {sleeves} sleeves", asks, f"Does {{who}} have {guess} sleeves?", guess == sleeves)
-    for field, (verb, thing) in _CARRIED.items():
+    asks = ["What length are {his} sleeves?", "What sort of sleeves are they?"]
+    add(f"has {sleeves} sleeves", asks, f"Are {{his}} sleeves {guess} ones?", guess == sleeves)
+    for field, (verb, thing, ask, closed) in _CARRIED.items():
         holds = labels[field] == 2
-        asks = [f"What about {thing}: does {{who}} have one?", f"Did you notice {thing} at all?"]
         fact = f"is {'' if holds else 'not '}{verb} {thing}"
-        add(fact, asks, f"Is {{who}} {verb} {thing}?", holds)
+        add(fact, [ask], closed, holds)
     description = f"A {noun} wearing a {top} top." if top else f"A {noun}."
     return description, " ".join(sentences), pairs

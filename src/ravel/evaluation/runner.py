@@ -20,9 +20,9 @@ from ravel.evaluation.arena import Arena
 from ravel.files import append_lines, read_lines, resume_lines, write_json, write_whole
 from ravel.gallery.cached import cached_items
 from ravel.gallery.encoding import digest_files
-from ravel.models.adapted import open_encoder
 from ravel.models.chat import METER
 from ravel.models.encoder import DEFAULT_ENCODER, Encoder
+from ravel.models.retrievers import open_encoder
 from ravel.models.texts import TextVectors
 from ravel.progress import note, progress
 from ravel.ranking.fusion import load_scores

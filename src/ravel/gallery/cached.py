@@ -1,6 +1,6 @@
 """Vectors for a data set's pictures, kept between runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -14,29 +14,41 @@ from ravel.pictures import UnreadablePicture
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
     """Unlike indexing, this stops at a bad picture: a smaller gallery would change the figures."""
-    if isinstance(encoder, AdaptedEncoder):
+    if isinstance(encoder, AdaptedEncoder) and not encoder.slots:
         return Items(paths, encoder.adapt_images(cached_items(paths, encoder.base).vectors))
-    cache = Cache(f"images-{encoder.fingerprint}")
+    cache = _cache(encoder)
 
     def fetch(digests: Collection[str]) -> dict[str, Floats]:
         return {key: np.frombuffer(value, np.float32) for key, value in cache.get(digests).items()}
 
-    digests, skipped = digest_files(paths)
-    _refuse(skipped)
+    digests = digests_of(paths)
     vectors = fetch(set(digests.values()))
     missing = {path: digest for path, digest in digests.items() if digest not in vectors}
     for batch in encode_files(missing, encoder, (), fetch):
-        cache.put({digest: vector.tobytes() for digest, vector in batch.vectors.items()})
+        remember(batch.vectors, batch.vectors.values(), encoder)
         vectors |= batch.vectors
         _refuse(batch.skipped)
     return Items(paths, np.stack([vectors[digests[path]] for path in paths]))
 
 
 def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
+    wanted = set(digests_of(paths).values())
+    slow = encoder.base if isinstance(encoder, AdaptedEncoder) and not encoder.slots else encoder
+    return len(wanted) - len(_cache(slow).get(wanted))
+
+
+def remember(digests: Iterable[str], vectors: Iterable[Floats], encoder: Encoder) -> None:
+    _cache(encoder).put({key: v.tobytes() for key, v in zip(digests, vectors, strict=True)})
+
+
+def digests_of(paths: Sequence[str]) -> dict[str, str]:
     digests, skipped = digest_files(paths)
     _refuse(skipped)
-    wanted, slow = set(digests.values()), getattr(encoder, "base", encoder)
-    return len(wanted) - len(Cache(f"images-{slow.fingerprint}").get(wanted))
+    return digests
+
+
+def _cache(encoder: Encoder) -> Cache:
+    return Cache(f"images-{encoder.fingerprint}")
 
 
 def _refuse(skipped: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from ravel.errors import RavelError
 from ravel.gallery.encoding import digest_files, encode_files
 from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, scan
 from ravel.gallery.store import Entry, Store
@@ -91,6 +92,42 @@ def update_index(
     if gone or report.added or report.updated:
         store.compact()
     return report
+
+
+def change_encoder(store: Store, encoder: Encoder) -> None:
+    """The old vectors serve until every item has a new one, so a kill or a fault loses nothing."""
+    made, stored = store.manifest(), store.entries()
+    if made and made.fingerprint == encoder.fingerprint:
+        store.record_encoder(encoder.name, encoder.fingerprint)
+        return store.drop_other_tables()
+    draft = store.draft(encoder.fingerprint)
+    draft.remove([path for path, entry in draft.entries().items() if stored.get(path) != entry])
+    done = draft.entries()
+    left = [path for path in stored if path not in done]
+    digests, unreadable = digest_files(left)
+    changed = {
+        path: "it has changed" for path, new in digests.items() if new != stored[path].digest
+    }
+    _require_all(unreadable | changed)
+    known = {entry.digest for entry in done.values()}
+    for number, batch in enumerate(encode_files(digests, encoder, known, draft.vectors_of), 1):
+        _require_all(batch.skipped)
+        vectors = np.stack([batch.vectors[digest] for digest in batch.digests.values()])
+        draft.put([stored[path] for path in batch.digests], vectors, replacing=False)
+        if number % _COMMITS_TO_COMPACT == 0:
+            draft.compact()
+    draft.compact()
+    draft.record_encoder(encoder.name, encoder.fingerprint)
+    store.drop_other_tables()
+
+
+def _require_all(faults: dict[str, str]) -> None:
+    for path, reason in faults.items():
+        more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
+        raise RavelError(
+            f"{path}: {reason}{more}. The index keeps its encoder: plug the drive in, or bring the "
+            "index up to date with `ravel index` or `ravel forget`, and try again"
+        )
 
 
 def _gone(

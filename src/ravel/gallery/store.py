@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,15 +18,15 @@ import filelock
 import lancedb
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ravel.dialogue import Floats, Items
 from ravel.errors import RavelError, blaming
 from ravel.files import read_text, write_whole
 from ravel.gallery.scan import File
 
-FORMAT = 1
-_TABLE = "items"
+FORMAT = 2
+_FIRST_TABLE = "items"  # format 1 has no other
 _READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
 
 
@@ -33,6 +34,7 @@ class Manifest(BaseModel):
     format: int
     encoder: str
     fingerprint: str
+    table: str = Field(default=_FIRST_TABLE, pattern=r"^items(-[0-9a-f]+)?$")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Entry:
 class Store:
     """Readers need no lock: each commit is atomic. Writers hold `writing()`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, table: str | None = None) -> None:
+        self.folder, self._draft = folder, table
         self._manifest_path = folder / "index.json"
         with blaming(folder):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -66,8 +68,17 @@ class Store:
             )
         return manifest
 
+    def draft(self, fingerprint: str) -> "Store":
+        """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
+        return Store(self.folder, f"{_FIRST_TABLE}-{_id(fingerprint)}")
+
+    def drop_other_tables(self) -> None:
+        for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
+            if path.stem != self._name:
+                shutil.rmtree(path)
+
     def record_encoder(self, name: str, fingerprint: str) -> None:
-        manifest = Manifest(format=FORMAT, encoder=name, fingerprint=fingerprint)
+        manifest = Manifest(format=FORMAT, encoder=name, fingerprint=fingerprint, table=self._name)
         write_whole(self._manifest_path, json.dumps(manifest.model_dump(), indent=2) + "\n")
 
     @contextmanager
@@ -122,7 +133,7 @@ class Store:
         )
         with self._table() as table:
             if table is None:
-                self._db.create_table(_TABLE, rows, mode="overwrite")
+                self._db.create_table(self._name, rows, mode="overwrite")
             elif replacing:
                 merge = table.merge_insert("id").when_matched_update_all()
                 merge.when_not_matched_insert_all().execute(rows)
@@ -146,9 +157,10 @@ class Store:
         table anew, then drop every older version, even from under a reader (which LanceDB warns
         of): that reader gets an error, and the promise to forget is kept.
         """
+        self.drop_other_tables()
         with self._table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
             if table is not None:
-                self._db.create_table(_TABLE, table.to_arrow(), mode="overwrite").optimize(
+                self._db.create_table(self._name, table.to_arrow(), mode="overwrite").optimize(
                     cleanup_older_than=timedelta(0), delete_unverified=True
                 )
 
@@ -159,12 +171,17 @@ class Store:
             query = table.search().select(columns).limit(None)
             return (query.where(where) if where else query).to_arrow()
 
+    @property
+    def _name(self) -> str:
+        return self._draft or (made.table if (made := self.manifest()) else _FIRST_TABLE)
+
     @contextmanager
     def _table(self) -> Iterator[Any]:
         """The newest version, or None before the first commit."""
+        name = self._name
         try:
-            committed = any((self.folder / f"{_TABLE}.lance" / "_versions").glob("*.manifest"))
-            yield self._db.open_table(_TABLE) if committed else None
+            committed = any((self.folder / f"{name}.lance" / "_versions").glob("*.manifest"))
+            yield self._db.open_table(name) if committed else None
         except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise RavelError(f"the index {self.folder} failed: {cause}") from error

@@ -7,12 +7,12 @@ from pathlib import Path
 from ravel.dialogue import Items, Loop
 from ravel.errors import RavelError
 from ravel.files import default_index
-from ravel.gallery.indexing import IndexReport, update_index
+from ravel.gallery.indexing import IndexReport, change_encoder, update_index
 from ravel.gallery.scan import absolute, is_within
 from ravel.gallery.store import Store
 from ravel.live.search import Search
-from ravel.models.adapted import open_encoder
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.retrievers import open_encoder
 from ravel.models.texts import TextVectors
 from ravel.ranking.grounding import Grounding
 from ravel.reading.bank import load_banks
@@ -40,7 +40,7 @@ class Gallery:
         made = self._store.manifest()
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
-        self._encoder = open_encoder(encoder) if isinstance(encoder, str | Path) else encoder
+        self._encoder = _opened(encoder)
         self._texts = TextVectors(self._encoder)
         self._loaded: tuple[object, Resources] | None = None
         if made and made.encoder != self._encoder.name:
@@ -53,6 +53,15 @@ class Gallery:
         """Bring the index up to date with these folders and files."""
         with self._store.writing():
             return update_index(self._store, self._encoder, _absolute(paths), self._check_encoder)
+
+    def reindex(self, encoder: str | Path | Encoder) -> None:
+        """Encode every item again, and from then on use this encoder. A rerun resumes."""
+        encoder = _opened(encoder)
+        with self._store.writing():
+            if not len(self):
+                raise RavelError(f"the index {self._store.folder} has no pictures")
+            change_encoder(self._store, encoder)
+        self._encoder, self._texts, self._loaded = encoder, TextVectors(encoder), None
 
     def forget(self, *paths: _Paths) -> int:
         """Erase all that is stored of these folders and files. Returns the number of items."""
@@ -86,7 +95,7 @@ class Gallery:
         return Search(loop, grounding, description)
 
     def _resources(self, roots: list[str]) -> Resources:
-        key = (self._store.version(), roots)
+        key = (self._store.manifest(), self._store.version(), roots)
         if self._loaded is None or self._loaded[0] != key:
             items = self._store.items()
             if roots:
@@ -106,13 +115,18 @@ class Gallery:
         made, name = self._store.manifest(), self._encoder.name
         if made is None:
             return
-        unfetched = isinstance(self._encoder, DualEncoder) and not Path(name).is_dir()
+        unfetched = isinstance(self._encoder, DualEncoder) and not Path(name).exists()
         if (unfetched and name != made.encoder) or self._encoder.fingerprint != made.fingerprint:
             other = name if name != made.encoder else "the weights that it has now"
             raise RavelError(
                 f"the index {self._store.folder} was made with the encoder {made.encoder}, and "
-                f"cannot be used with {other}: choose another index"
+                f"cannot be used with {other}: choose another index, or change this one's "
+                "encoder with `ravel reindex`"
             )
+
+
+def _opened(encoder: str | Path | Encoder) -> Encoder:
+    return open_encoder(encoder) if isinstance(encoder, str | Path) else encoder
 
 
 def _flat(paths: Sequence[_Paths]) -> list[str | Path]:

@@ -2,13 +2,16 @@
 
 A text's vector is the sum of its sentences'. So each sentence adds its own evidence to a score,
 a denial can count against a picture, and no answer is lost past the encoder's text length.
+
+With probes, a picture's vector ends with their log-probabilities, scaled down, and a text's with 0.
 """
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL.Image import Image
@@ -17,11 +20,37 @@ from safetensors.numpy import load_file
 
 from ravel.dialogue import Floats
 from ravel.dialogue.cleaning import sentences
-from ravel.errors import RavelError
+from ravel.errors import RavelError, blaming
 from ravel.models.encoder import DualEncoder, Encoder
-from ravel.models.trained import SETTINGS, read_versioned, resolve
 
-HEADS = "heads.safetensors"
+if TYPE_CHECKING:
+    from ravel.models.probes import Probes
+
+HEADS, PROBES = "heads.safetensors", "probes.safetensors"
+_LOG_SCALE = 2**-12  # so small that the vector stays a unit one
+
+
+class FittedSlot(NamedTuple):
+    """A slot of a bank, and the values that its probe tells apart."""
+
+    bank: str
+    thing: str
+    trait: str
+    values: tuple[str, ...]
+    used: bool
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Where the vectors hold a slot's probe."""
+
+    values: tuple[str, ...]
+    columns: range
+
+    def chances(self, vectors: Floats) -> Floats:
+        """[N, D] -> [values, N]."""
+        chances: Floats = np.exp(vectors[:, self.columns].T / _LOG_SCALE)
+        return chances
 
 
 def head(weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None) -> Any:
@@ -35,9 +64,11 @@ def head(weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None
 
 
 class AdaptedEncoder:
-    def __init__(self, folder: Path, device: str | None = None) -> None:
-        self.name, self._settings = str(folder), read_versioned(folder / SETTINGS)
-        self.base = DualEncoder(str(self._settings.get("base")), device)
+    def __init__(
+        self, folder: Path, base: Encoder, fitted_to: str, slots: Sequence[FittedSlot] = ()
+    ) -> None:
+        self.slots, self._extra = slots, sum(len(slot.values) for slot in slots)
+        self.name, self.base, self._fitted_to = str(folder), base, fitted_to
         try:
             self._weights = load_file(folder / HEADS)
         except SafetensorError as error:
@@ -45,17 +76,32 @@ class AdaptedEncoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        if self.base.fingerprint != self._settings.get("base_fingerprint"):
+        if self.base.fingerprint != self._fitted_to:
             raise RavelError(f"{self.name} was fitted to other weights than {self.base.name} has")
-        heads = (Path(self.name) / HEADS).read_bytes()
-        return hashlib.sha256(self.base.fingerprint.encode() + heads).hexdigest()[:16]
+        files = [Path(self.name) / name for name in (HEADS, PROBES)[: 1 + bool(self.slots)]]
+        with blaming(self.name):
+            weights = b"".join(map(Path.read_bytes, files))
+        return hashlib.sha256(self.base.fingerprint.encode() + weights).hexdigest()[:16]
+
+    def fitted(self, bank: str) -> dict[tuple[str, str], Fitted]:
+        """The probes of this bank, by thing and trait. Columns count from the vector's end."""
+        found, start = {}, -self._extra
+        for slot in self.slots:
+            columns = range(start, start := start + len(slot.values))
+            if slot.used and slot.bank == bank:
+                found[slot.thing, slot.trait] = Fitted(slot.values, columns)
+        return found
 
     @property
     def batch_size(self) -> int:
         return self.base.batch_size
 
     def encode_images(self, images: Sequence[Image]) -> Floats:
-        return self.adapt_images(self.base.encode_images(images))
+        if not self.slots:
+            return self.adapt_images(self.base.encode_images(images))
+        assert isinstance(self.base, DualEncoder)
+        vectors, logs = self._probes.read(self.base, images)
+        return np.hstack([self.adapt_images(vectors), _LOG_SCALE * logs])
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self.adapt_texts(texts, self.base.encode_texts)
@@ -71,14 +117,14 @@ class AdaptedEncoder:
             sentence: head(self._weights, "text", vector)
             for sentence, vector in zip(distinct, base(distinct), strict=True)
         }
-        return np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
+        sums = np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
+        return np.pad(sums, ((0, 0), (0, self._extra)))
 
+    @cached_property
+    def _probes(self) -> "Probes":
+        from ravel.models.probes import Probes  # torch takes seconds to import
 
-def open_encoder(name: str | Path, device: str | None = None) -> Encoder:
-    """A CLIP or SigLIP model, an adapted one, or the retriever of a training's folder."""
-    found = resolve(name, "retriever")
-    adapted = (Path(found) / HEADS).is_file()
-    return AdaptedEncoder(Path(found), device) if adapted else DualEncoder(found, device)
+        return Probes.load(Path(self.name) / PROBES, [len(slot.values) for slot in self.slots])
 
 
 def _unit(vectors: Any) -> Any:

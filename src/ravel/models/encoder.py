@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from PIL.Image import Image
@@ -56,6 +56,10 @@ class DualEncoder:
     @property
     def batch_size(self) -> int:
         return self._towers.batch_size
+
+    @property
+    def vision_layers(self) -> Any:
+        return self._towers.vision_layers
 
     def encode_images(self, images: Sequence[Image]) -> Floats:
         size = self.batch_size

@@ -6,7 +6,7 @@ computed only where a reply's token follows, and a reply that has ended costs no
 
 import random
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -64,13 +64,20 @@ class Engine:
         """An empty tree. What it computes holds only while the weights stay as they are."""
         return PrefixTree(self.decoder, self._axes)
 
-    def encode(self, messages: Sequence[Message]) -> list[Mark]:
+    def forget(self) -> None:
+        """Drop what `complete` has kept of its latest prompts."""
+        self._latest = self.tree()
+
+    def encode(
+        self, messages: Sequence[Message], scales: Mapping[Path, Tensor] | None = None
+    ) -> list[Mark]:
+        """`scales` multiply some pictures' features."""
         marks: list[Mark] = []
         for token in self.template.prompt(messages):
             if not isinstance(token, Path):
                 marks.append(token)
             elif self._vision:
-                marks += self._vision.patches(token)
+                marks += self._vision.patches(token, (scales or {}).get(token))
             else:
                 raise RavelError(f"{self.name} reads only text, and this role shows it pictures")
         if len(marks) > (limit := self.decoder.config.max_position_embeddings):

@@ -56,11 +56,15 @@ def loading(folder: Path) -> Iterator[None]:
 
 
 def load_model(
-    auto_class: Any, folder: Path, device: str | None = None, four_bit: bool = False
+    auto_class: Any,
+    folder: Path,
+    device: str | None = None,
+    four_bit: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> Any:
     """Load strictly: a weight missing from the files would otherwise be filled at random."""
     place = find_device(device)
-    dtype = fastest_dtype(place)
+    dtype = dtype or fastest_dtype(place)
     options = {"quantization_config": _nf4(dtype), "device_map": {"": place}} if four_bit else {}
     with loading(folder):
         model, report = auto_class.from_pretrained(

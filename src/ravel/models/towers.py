@@ -23,6 +23,7 @@ class Towers:
             # SigLIP reads its text vector at the last position: the last MLP needs no other.
             last = self.model.text_model.encoder.layers[-1].mlp
             last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
+        self.vision_layers = self.model.vision_model.encoder.layers
         # On a processor, larger batches only spill out of its cache.
         self.batch_size = 8 if self.model.device.type == "cpu" else 64
 

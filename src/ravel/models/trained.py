@@ -11,7 +11,10 @@ from ravel.models.weights import canonical_name
 
 FORMAT = 1
 TRAINING = "training.json"  # in a training folder
-SETTINGS, PROMPT = "ravel.json", "prompt.txt"  # beside a questioner's weights
+SETTINGS = "ravel.json"  # beside the weights of a questioner or a retriever
+PROMPT = "prompt.txt"
+RETRIEVER = "retriever.safetensors"  # of IRRA or RDE
+SELECTORS = ("selector.safetensors", "selector.pth")  # ours, and LLaVA-ReID's
 
 
 class QuestionerSettings(BaseModel):
@@ -30,6 +33,11 @@ def resolve(name: str | Path, role: Literal["questioner", "retriever"]) -> str:
     if not (model := read_versioned(folder / TRAINING).get(role)):
         raise RavelError(f"{folder} has no {role} yet: run the same `ravel train` again")
     return str(folder / model) if (folder / model).is_dir() else str(model)
+
+
+def selector_of(questioner: str | Path) -> Path | None:
+    folder = Path(resolve(questioner, "questioner"))
+    return next(filter(Path.is_file, (folder / name for name in SELECTORS)), None)
 
 
 def read_settings(folder: Path) -> QuestionerSettings | None:

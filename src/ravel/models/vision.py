@@ -25,8 +25,7 @@ class Vision:
     side: int | None
     tokens: int | None
 
-    @torch.no_grad()
-    def patches(self, path: Path) -> list[Patch]:
+    def patches(self, path: Path, scale: torch.Tensor | None = None) -> list[Patch]:
         """One picture at a time, so that its features do not depend on what came with it."""
         with blaming(path):
             version = path.stat().st_mtime_ns
@@ -34,8 +33,11 @@ class Vision:
         with _LOCK:
             if (seen := CACHE.get(key)) is None:
                 seen = CACHE[key] = self._see(path)
+        if scale is not None:
+            seen = Seen(scale * seen.features, seen.columns)
         return [Patch(seen, number) for number in range(len(seen.features))]
 
+    @torch.no_grad()
     def _see(self, path: Path) -> Seen:
         try:
             seen = self.adapter.see(self.model, read_picture(path), self.side, self.tokens)

@@ -13,9 +13,9 @@ _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 def canonical_name(name: str | Path) -> str:
-    """A hub name as it is; a folder as its absolute path."""
-    folder = Path(name).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else str(name)
+    """A hub name as it is; a folder or a file as its absolute path."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if path.exists() else str(name)
 
 
 def locate(name: str) -> Path:
@@ -47,17 +47,22 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def fingerprint(folder: Path) -> str:
-    """A digest of the weights, wherever they lie. Each file is read once per version of it."""
+    """A digest of the weights, wherever they lie."""
+    if not (files := _weight_files(folder)):
+        raise RavelError(f"{folder} has no weights in transformers' format")
+    return digest_of(files)
+
+
+def digest_of(files: list[Path]) -> str:
+    """Each file is read once per version of it."""
     cache, digests = Cache("fingerprints"), []
-    for path in _weight_files(folder):
+    for path in files:
         key = f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
         if not (digest := cache.get([key]).get(key)):
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").digest()
             cache.put({key: digest})
         digests.append(digest)
-    if not digests:
-        raise RavelError(f"{folder} has no weights in transformers' format")
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ravel.dialogue import Observation, why_invalid
 from ravel.errors import RavelError
 from ravel.files import read_text
-from ravel.questioners.planner import Planner, askable
+from ravel.questioners.planner import Planner
 from ravel.ranking.grounding import Grounding
 
 
@@ -35,7 +35,7 @@ class RandomQuestioner:
         return [self._pick(observation) for observation in observations]
 
     def _pick(self, observation: Observation) -> str | None:
-        texts = [q.text for q in askable(self._grounding.read(observation.dialogue))]
+        texts = [q.text for q in self._grounding.read(observation.dialogue).askable()]
         random.Random(observation.seed).shuffle(texts)
         return next((t for t in texts if not why_invalid(t, observation.dialogue.questions)), None)
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from ravel.dialogue import Dialogue, Observation
-from ravel.models.chat import Request, Sampling
+from ravel.models.chat import ChatModel, Request, Sampling
 from ravel.models.prompting import BUILT_IN, Prompt, transcript
 from ravel.models.source import ModelOptions
 from ravel.models.trained import PROMPT, read_settings, resolve
@@ -56,10 +56,10 @@ class QuestionerOptions(ModelOptions):
 
 
 class ModelQuestioner:
-    def __init__(self, options: QuestionerOptions) -> None:
+    def __init__(self, options: QuestionerOptions, model: ChatModel | None = None) -> None:
         self._prompt = QuestionPrompt(prompt_file(options.prompt or "full"))
         self._sampling = Sampling(options.max_tokens, options.temperature, options.top_p)
-        self._model = options.open()
+        self._model = model or options.open()
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
         requests = [

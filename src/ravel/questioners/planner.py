@@ -6,15 +6,14 @@ import numpy as np
 
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.ranking.grounding import Grounding, with_slips
-from ravel.reading.bank import KIND, PRESENCE, Bank, BankQuestion, Slot
-from ravel.reading.facts import settles
+from ravel.reading.bank import PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.questions import is_closed, read_question
-from ravel.reading.reader import Reading
 
 CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the paper's section 5.2)
 AGAIN_DISCOUNT = 0.25  # what an answer passed over is seldom remembered at the second asking
 WORTH_ASKING = 0.0005  # expected gain in log rank
 WHETHER, WHICH, SECOND_HAND = 105.0, 65.0, 48.0  # see `_sharpness`
+BESIDE_PROBES = 0.5  # a probe knows its doubts, and the stock encoder would outbid it
 _ANSWERS = 128  # joint answers simulated for one question, at most
 _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
@@ -30,12 +29,14 @@ class Planner:
 
     def _best(self, observation: Observation) -> str | None:
         reading = self._grounding.read(observation.dialogue)
-        questions = askable(reading)
+        questions = reading.askable()
         if not questions:
             return None
-        slots = {s: _sharpness(s, reading.bank) for question in questions for s in question.slots}
-        vectors = observation.candidates.vectors
-        chances = self._grounding.answers(reading.bank).chances(slots, vectors)
+        answers, vectors = self._grounding.answers(reading.bank), observation.candidates.vectors
+        trust = BESIDE_PROBES if answers.fitted else 1
+        slots = {s: trust * _sharpness(s, reading.bank) for q in questions for s in q.slots}
+        chances = answers.chances(slots, vectors)
+        chances |= {slot: probe.chances(vectors) for slot, probe in answers.fitted.items()}
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
         belief = np.reciprocal(np.arange(1, len(vectors) + 1, dtype=np.float32) + _FLATNESS)
         belief /= belief.sum()
@@ -104,26 +105,3 @@ def _thinned(heard: Floats, likelihood: Floats) -> Floats:
     weights = (counts / _ANSWERS / likelihood[kept]).astype(np.float32)
     thinned: Floats = heard[kept] * weights[:, None]
     return thinned
-
-
-def askable(reading: Reading) -> list[BankQuestion]:
-    """The questions that ask nothing already told and take nothing untold for granted."""
-    bank, told = reading.bank, reading.told()
-    there = set()
-    for fact in reading.facts:
-        if fact.present:
-            kinds = (v for slot, v in settles(fact, bank).items() if slot.trait == KIND)
-            there |= {fact.thing, *next(kinds, ())}
-
-    def fits(question: BankQuestion) -> bool:
-        slots = question.slots
-        supposed = {
-            s.thing for s in slots if bank.things[s.thing].chance and Slot(s.thing) not in slots
-        }
-        return (
-            told.isdisjoint(slots)
-            and supposed <= there
-            and not (question.needs and there.isdisjoint(question.needs))
-        )
-
-    return list(filter(fits, bank.questions))

@@ -27,7 +27,8 @@ class EvidenceRanker:
     """score = the fit of a caption of the positive facts + each fact's own log-likelihood.
 
     The caption binds colours to garments and carries any word. The per-fact terms let a negative
-    count against a picture, where an encoder would read `no backpack` as `backpack`.
+    count against a picture, where an encoder would read `no backpack` as `backpack`. A fact
+    that an adapted encoder has probes for needs no caption, and their likelihood counts in full.
     """
 
     def __init__(self, grounding: Grounding) -> None:
@@ -38,7 +39,7 @@ class EvidenceRanker:
 
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:
         readings = [self._grounding.read(dialogue) for dialogue in dialogues]
-        weighted = [_weighted_captions(reading) for reading in readings]
+        weighted = [self._weighted_captions(reading) for reading in readings]
         wanted = [text for texts in weighted for text in texts]
         wanted += [
             _prompt(fact, reading.bank)
@@ -57,7 +58,7 @@ class EvidenceRanker:
             query = LOGIT_SCALE * weights @ self._grounding.texts([*weighted])
             total += self._vectors @ query - RIVALRY * weights.sum() * self._rivals(reading.bank)
         for fact in sorted(_with_groups_spelled_out(reading), key=repr):
-            weight = (FOR if fact.present else AGAINST) * (1 if fact.sure else HEDGE)
+            weight = 1 if fact.sure else HEDGE
             total += weight * self._evidence(replace(fact, sure=True), reading.bank)
         return total
 
@@ -86,39 +87,60 @@ class EvidenceRanker:
             and all(word in lexicon.modifiers for word in fact.modifiers)
         )
 
+    def _probed(self, fact: Fact, bank: Bank) -> bool:
+        """Whether probes say all that the fact says: not so for `a dark blue top`."""
+        fitted, lexicon = self._grounding.answers(bank).fitted, lexicon_of(bank)
+        return (
+            bool(fitted)
+            and self._listed(fact, bank)
+            and all(
+                s in fitted and v <= {*fitted[s].values} for s, v in settles(fact, bank).items()
+            )
+            and all(
+                lexicon.modifiers[word].get(lexicon.trait_of(word, fact.thing) or "")
+                for word in fact.modifiers
+            )
+        )
+
     def _log_likelihood(self, fact: Fact, bank: Bank) -> Floats:
         answers = self._grounding.answers(bank)
         named = {s: v for s, v in settles(fact, bank).items() if v and s in answers.values}
-        chances = []  # of each part of the fact, with the chance of guessing it
-        tables = answers.chances(dict.fromkeys(named, SHARPNESS), self._vectors) if named else {}
+        fitted = {s: p for s, p in answers.fitted.items() if named.get(s, {""}) <= {*p.values}}
+        stock = {slot: SHARPNESS for slot in named if slot not in fitted}
+        tables = answers.chances(stock, self._vectors) if stock else {}
+        tables |= {slot: probe.chances(self._vectors) for slot, probe in fitted.items()}
+        chances = {}  # of each part of the fact, with the chance of guessing it
         for slot, table in tables.items():
-            rows = [i for i, value in enumerate(answers.values[slot]) if value in named[slot]]
-            chances.append((table[rows].sum(axis=0), len(rows) / len(table)))
+            values = fitted[slot].values if slot in fitted else answers.values[slot]
+            rows = [i for i, value in enumerate(values) if value in named[slot]]
+            chances[slot] = (table[rows].sum(axis=0), len(rows) / len(table))
         if fact.present:
-            parts = [np.log(with_slips(*part)) for part in chances]
+            parts = [
+                (1 if s in fitted else FOR) * np.log(with_slips(*p)) for s, p in chances.items()
+            ]
             return sum(parts, np.zeros(len(self._vectors), np.float32))
         if self._listed(fact, bank):
-            holds = np.prod([chance for chance, _ in chances], axis=0)
+            holds = np.prod([chance for chance, _ in chances.values()], axis=0)
         else:
             weights = SHARPNESS * self._grounding.texts([_prompt(fact, bank), caption([], bank)])
             logits = weights @ self._vectors.T - (weights @ self._grounding.centre)[:, None]
             holds = presence(logits, UNLISTED_CHANCE)[0]
-        return np.log(with_slips(1 - holds, 0.5))
+        return (1 if self._probed(fact, bank) else AGAINST) * np.log(with_slips(1 - holds, 0.5))
+
+    def _weighted_captions(self, reading: Reading) -> dict[str, float]:
+        """Hedged facts have captions of their own, which count for part."""
+        bank, positive = reading.bank, [fact for fact in reading.facts if fact.present]
+        subject = [fact for fact in positive if fact.sure and fact.thing == bank.subject]
+        weighted = {}
+        for sure, weight in ((False, HEDGE), (True, 1.0)):
+            if facts := [f for f in positive if f.sure == sure and not self._probed(f, bank)]:
+                told = [*(fact for fact in subject if fact not in facts), *facts]
+                weighted |= dict.fromkeys(captions(told, bank), weight)
+        return weighted
 
 
 def _prompt(fact: Fact, bank: Bank) -> str:
     return caption([replace(fact, link=fact.link or "with")], bank)
-
-
-def _weighted_captions(reading: Reading) -> dict[str, float]:
-    """Hedged facts have captions of their own, which count for part."""
-    bank, positive = reading.bank, [fact for fact in reading.facts if fact.present]
-    sure = [fact for fact in positive if fact.sure]
-    weighted = {}
-    if hedged := [fact for fact in positive if not fact.sure]:
-        subject = [fact for fact in sure if fact.thing == bank.subject]
-        weighted = dict.fromkeys(captions([*subject, *hedged], bank), HEDGE)
-    return weighted | dict.fromkeys(captions(sure, bank), 1.0)
 
 
 def _with_groups_spelled_out(reading: Reading) -> set[Fact]:

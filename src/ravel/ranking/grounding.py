@@ -1,17 +1,16 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats, Items
+from ravel.models.adapted import AdaptedEncoder
 from ravel.models.texts import TextVectors
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts
-from ravel.reading.lexicon import lexicon_of, normalise, words
-from ravel.reading.reader import Reading, read_dialogue
+from ravel.reading.reader import Reading, bank_named_in, read_dialogue
 
 SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
 _BEST_MATCHES = 16
@@ -30,6 +29,10 @@ class AnswerModel:
         ends = np.cumsum([len(values) for values in self.values.values()])
         self._answers = dict(zip(self.values, np.split(answers, ends[:-1]), strict=True))
         self._bank, self._centre = bank, centre
+        probes = (
+            texts.encoder.fitted(bank.name) if isinstance(texts.encoder, AdaptedEncoder) else {}
+        )
+        self.fitted = {Slot(*slot): probe for slot, probe in probes.items()}
 
     def chances(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
         """For each slot, at the sharpness given for it: [values, N]."""
@@ -85,20 +88,12 @@ class Grounding:
         return self._answers[bank]
 
     def _choose_bank(self, description: str) -> Bank:
-        """By the description's cues. `A blue jacket` has none: its best matches decide."""
-        text = " ".join(words(normalise(description)))
-        objects, people, *own = self.banks
-        for bank in (*reversed(own), objects, people):
-            cues = "|".join(re.escape(cue.lower()) for cue in bank.cues)
-            if cues and re.search(rf"(?<!\w)(?<!\bno )(?<!without )({cues})(?![\w'])", text):
-                return bank
-        lexicon = lexicon_of(people)
-        terms = lexicon.terms(text)
-        if terms and not lexicon.nouns.keys() & terms and not lexicon.modifiers.keys() >= {*terms}:
-            return objects
+        """Where its words leave that open, its best matches decide."""
+        if named := bank_named_in(description, self.banks):
+            return named
         matches = self.items.vectors @ self.texts([description])[0]
         best = self.items.vectors[np.argsort(-matches, kind="stable")[:_BEST_MATCHES]]
         return max(
-            (objects, people),
+            self.banks[:2],
             key=lambda bank: (self.texts(bank.looks_like, keep=True) @ best.T).max(axis=0).mean(),
         )

@@ -1,11 +1,12 @@
 """A dialogue, read as facts: each reply in the light of its question."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ravel.dialogue import Dialogue
-from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
+from ravel.reading.bank import KIND, PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.clauses import Phrase, Reply, parse_reply
 from ravel.reading.facts import Fact, absorb, listed_fact, settles, with_rival_values
 from ravel.reading.lexicon import lexicon_of, normalise, words
@@ -31,6 +32,43 @@ class Reading:
                     traits = (PRESENCE, KIND, *self.bank.things[name].traits)
                     told |= {Slot(name, trait) for trait in traits}
         return told
+
+    def askable(self) -> list[BankQuestion]:
+        """The questions that ask nothing already told and take nothing untold for granted."""
+        bank, told = self.bank, self.told()
+        there = set()
+        for fact in self.facts:
+            if fact.present:
+                kinds = (v for slot, v in settles(fact, bank).items() if slot.trait == KIND)
+                there |= {fact.thing, *next(kinds, ())}
+
+        def fits(question: BankQuestion) -> bool:
+            slots = question.slots
+            supposed = {
+                s.thing for s in slots if bank.things[s.thing].chance and Slot(s.thing) not in slots
+            }
+            return (
+                told.isdisjoint(slots)
+                and supposed <= there
+                and not (question.needs and there.isdisjoint(question.needs))
+            )
+
+        return list(filter(fits, bank.questions))
+
+
+def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
+    """By the description's cues and nouns. `A blue jacket` could be of either built-in bank."""
+    text = " ".join(words(normalise(description)))
+    objects, people, *own = banks
+    for bank in (*reversed(own), objects, people):
+        cues = "|".join(re.escape(cue.lower()) for cue in bank.cues)
+        if cues and re.search(rf"(?<!\w)(?<!\bno )(?<!without )({cues})(?![\w'])", text):
+            return bank
+    lexicon = lexicon_of(people)
+    terms = lexicon.terms(text)
+    if terms and not lexicon.nouns.keys() & terms and not lexicon.modifiers.keys() >= {*terms}:
+        return objects
+    return None
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,5 @@
 """`ravel ablate`: the paper's Tables 3 and 9, and the same training against `evidence`."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
@@ -9,10 +8,10 @@ from ravel.errors import RavelError
 from ravel.evaluation import runner
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.tables import Table, as_markdown
-from ravel.files import holds_files, only_writer, replacing, write_whole
+from ravel.files import holds_files, only_writer, write_whole
 from ravel.models import source
 from ravel.progress import note
-from ravel.training.folder import POOL
+from ravel.training.folder import POOL, ROLLOUTS, Folder
 from ravel.training.recipe import Recipe, Stage
 from ravel.training.stages import Training, train
 from ravel.training.steps import checkpoint_path, read_checkpoint
@@ -84,8 +83,7 @@ def _train_rows(main: Training) -> dict[str, Training]:
     recipe, rows = main.recipe, {_MAIN: main}
     for stage in recipe.stages[: recipe.stages.index("grpo")]:
         train(recipe, main.out, stage)
-    if "adapt" in recipe.stages:
-        main.use_adapted()
+    main.use_retriever(Folder(main.out, recipe, main.world))
     update = recipe.grpo.batch_size * recipe.grpo.accumulation
     small, large = (max(round(recipe.pool.states * n / 3 / update), 1) * update for n in (1, 5))
     shared = {"pool.file": main.out / POOL}
@@ -95,6 +93,8 @@ def _train_rows(main: Training) -> dict[str, Training]:
         start["retriever.model"] = main.world.encoder.name
         row = rows[name] = Training(recipe.but({**start, **changes}), main.out.with_name(name))
         note(f"Training {name}.")
+        if not (row.recipe.pool.file or recipe.pool.file):
+            _inherit(row, main.out / ROLLOUTS)
         train(row.recipe, row.out, "pool")
         _finish(row, after)
         return row
@@ -116,9 +116,13 @@ def _finish(row: Training, smaller: Training | None) -> None:
         history = read_checkpoint(smaller.out / _CHECKPOINT)["history"]
         whole = history[-1]["states"] == settings.batch_size * settings.accumulation
         if whole and (row.out / POOL).read_bytes().startswith((smaller.out / POOL).read_bytes()):
-            with (smaller.out / _CHECKPOINT).open("rb") as saved, replacing(path) as copy:
-                shutil.copyfileobj(saved, copy)
+            _inherit(row, smaller.out / _CHECKPOINT)
     train(row.recipe, row.out, "grpo")
+
+
+def _inherit(row: Training, file: Path) -> None:
+    with only_writer(row.out):
+        Folder(row.out, row.recipe, row.world).inherit(file)
 
 
 def _table(title: str, runs: Mapping[str, Path]) -> str:

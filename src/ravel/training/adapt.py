@@ -5,6 +5,7 @@ must find the pictures of that identity, as a dialogue's answers must.
 """
 
 import math
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ravel.datasets.records import Query, Split
+from ravel.datasets.records import Query
 from ravel.dialogue import clean_answer, derive_seed
 from ravel.dialogue.cleaning import sentences
 from ravel.dialogue.conduct import screen
@@ -24,12 +25,14 @@ from ravel.evaluation.metrics import standing
 from ravel.evaluation.runner import sample_queries
 from ravel.files import replacing_folder, write_json
 from ravel.gallery.cached import cached_items
-from ravel.models.adapted import HEADS, AdaptedEncoder, head
-from ravel.models.encoder import Encoder
+from ravel.models.adapted import HEADS, PROBES, AdaptedEncoder, head
+from ravel.models.encoder import DualEncoder, Encoder
+from ravel.models.retrievers import ReidEncoder
 from ravel.models.texts import TextVectors
 from ravel.models.trained import FORMAT, SETTINGS
 from ravel.progress import note, progress
 from ravel.ranking.evidence import LOGIT_SCALE
+from ravel.training.probing import fit_probes, look_at
 from ravel.training.recipe import Recipe
 from ravel.training.sft import cosine_schedule
 from ravel.training.world import World
@@ -86,8 +89,15 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
     settings, encoder = recipe.adapt, world.encoder
     if isinstance(encoder, AdaptedEncoder):
         raise RavelError(f"{encoder.name} is adapted already: leave the stage adapt out")
-    train = _read(world.split, settings.queries, encoder)
-    held = _read(world.dataset.split("val"), CHECKED_QUERIES, encoder) if recipe.hold_out else None
+    queries = sample_queries(world.split.queries, settings.queries)
+    validation = world.dataset.split("val") if recipe.hold_out else None
+    checks = sample_queries(validation.queries, CHECKED_QUERIES) if validation else []
+    probed, scratch = None, folder.with_suffix(".tokens")
+    if settings.probes:  # first: its pass through the pictures gives their vectors too
+        assert isinstance(encoder, DualEncoder)
+        looked = look_at([*{str(q.image): None for q in (*queries, *checks)}], encoder, scratch)
+        probed = fit_probes(queries, checks, looked, encoder, recipe.seed)
+    train, held = _read(queries, encoder), _read(checks, encoder) if checks else None
     torch.manual_seed(derive_seed(recipe.seed, "adapt"))
     heads = _Heads({"image": train.images, "text": train.texts})
     optimiser = torch.optim.AdamW(heads.parameters(), weight_decay=WEIGHT_DECAY)
@@ -109,8 +119,15 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
         note(f"mAP on held-out identities, told everything: {start:.1%} before, {score:.1%} after.")
     with replacing_folder(folder) as draft:
         save_file(best, draft / HEADS)
-        base = {"base": encoder.name, "base_fingerprint": encoder.fingerprint}
-        write_json(draft / SETTINGS, {"format": FORMAT, **base})
+        beside = Path(encoder.name).parent == folder.parent and isinstance(encoder, ReidEncoder)
+        name = f"../{Path(encoder.name).name}" if beside else encoder.name
+        base = {"base": name, "base_fingerprint": encoder.fingerprint}
+        if probed:
+            save_file(probed[0].state_dict(), draft / PROBES)
+        write_json(
+            draft / SETTINGS, {"format": FORMAT, **base, "slots": probed[1] if probed else []}
+        )
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _loss(heads: _Heads, told: _Told) -> Tensor:
@@ -142,20 +159,21 @@ def _snapshot(heads: _Heads) -> dict[str, Tensor]:
     return {name: weight.detach().contiguous() for name, weight in heads.weights().items()}
 
 
-def _read(split: Split, limit: int, encoder: Encoder) -> _Told:
-    queries = sample_queries(split.queries, limit)
+def _read(queries: Sequence[Query], encoder: Encoder) -> _Told:
+    """Only these queries' own pictures are encoded."""
     numbers: dict[str, int] = {}
     said = [
         torch.tensor([numbers.setdefault(sentence, len(numbers)) for sentence in told_of(query)])
         for query in queries
     ]
-    places = {record.image: place for place, record in enumerate(split.records)}
+    identities = {query.image: query.identity for query in queries}
+    places = {image: place for place, image in enumerate(identities)}
     return _Told(
         queries,
         pad_sequence(said, batch_first=True, padding_value=-1).long(),
         torch.from_numpy(TextVectors(encoder)([*numbers], keep=True)),
-        torch.from_numpy(cached_items([str(r.image) for r in split.records], encoder).vectors),
-        [record.identity for record in split.records],
+        torch.from_numpy(cached_items([*map(str, places)], encoder).vectors),
+        [*identities.values()],
         torch.tensor([places[query.image] for query in queries]),
     )
 

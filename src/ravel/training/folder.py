@@ -1,35 +1,39 @@
 """A training's folder: which stages have run in it, and with which settings."""
 
 import hashlib
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ravel.errors import RavelError, blaming
 from ravel.evaluation.runner import split_digest
-from ravel.files import holds_files, write_json
-from ravel.models.adapted import open_encoder
+from ravel.files import holds_files, replacing, write_json
+from ravel.models.retrievers import open_encoder
 from ravel.models.trained import FORMAT, TRAINING, read_versioned
 from ravel.questioners.model import prompt_file
-from ravel.training.recipe import Recipe, Stage
+from ravel.training.recipe import QUESTIONER_STAGES, RETRIEVER_STAGES, STAGES, Recipe, Stage
 from ravel.training.world import World
 
 LESSONS, ROLLOUTS, POOL = "lessons.jsonl", "rollouts.jsonl", "pool.jsonl"
 
 # The file that shows that a stage has begun, and the settings that decide its result.
 _STAGES = {
+    "irra": ("irra.checkpoint", ()),
+    "rde": ("rde.checkpoint", ()),
     "adapt": ("adapt", ()),
     "lookforward": (LESSONS, ("sft.file", "sft.dialogues")),
     "sft": ("sft.checkpoint", ("sft.", "lora.", "questioner.")),
+    "selector": ("selector.checkpoint", ("selector.", "sft.", "lora.", "questioner.")),
     "pool": (ROLLOUTS, ("pool.", "witness.", "questioner.", "start")),
     "grpo": (
         "grpo.checkpoint",
         ("grpo.", "reward.", "pool.", "lora.", "witness.", "questioner.", "start"),
     ),
 }
-_ALL = ("data", "seed", "rounds", "hold_out", "retriever.", "adapt")
+_ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
 _WHERE = (".device", ".url", ".key_env", ".concurrency", ".timeout", ".retries")  # may change
 
 
@@ -44,12 +48,13 @@ class Folder:
             self._record |= read_versioned(path / TRAINING)
         elif holds_files(path):
             raise RavelError(f"{path} holds other files, and is no training: choose another --out")
-        if "adapt" not in recipe.stages:
+        self._fitting = [stage for stage in RETRIEVER_STAGES if stage in recipe.stages]
+        if not self._fitting:
             self._record["retriever"] = world.encoder.name
         for stage, old in self._record["settings"].items():
             if self.finished(stage) or (path / _STAGES[stage][0]).exists():
                 new = self._deciding(stage)
-                for key in sorted(key for key in old if old[key] != new.get(key)):
+                for key in sorted(key for key in old if key in new and old[key] != new[key]):
                     raise RavelError(
                         f"{path} holds a training with other settings ({key} was {old[key]!r}, "
                         f"is now {new.get(key)!r}): choose another --out"
@@ -58,9 +63,20 @@ class Folder:
     def finished(self, stage: str) -> bool:
         return stage in self._record["finished"]
 
+    def latest(self, stages: Sequence[str]) -> str | None:
+        """The last of these that has finished."""
+        return next(filter(self.finished, reversed(stages)), None)
+
     @property
     def seconds(self) -> dict[str, float]:
         return dict(self._record["seconds"])
+
+    def inherit(self, file: Path) -> None:
+        """Start from another training's file of progress, unless this one has its own."""
+        if not (path := self.path / file.name).exists():
+            write_json(self.path / TRAINING, self._record)
+            with file.open("rb") as theirs, replacing(path) as ours:
+                shutil.copyfileobj(theirs, ours)
 
     @contextmanager
     def running(self, stage: Stage) -> Iterator[None]:
@@ -70,15 +86,19 @@ class Folder:
         try:
             yield
             record["finished"].append(stage)
-            if role := {"adapt": "retriever", "sft": "questioner", "grpo": "questioner"}.get(stage):
-                record[role] = stage
+            for role, stages in ("retriever", RETRIEVER_STAGES), ("questioner", QUESTIONER_STAGES):
+                record[role] = self.latest(stages) or record.get(role)
         finally:
             record["seconds"][stage] = record["seconds"].get(stage, 0) + time.monotonic() - start
             write_json(self.path / TRAINING, record)
 
-    def _deciding(self, stage: str) -> dict[str, object]:
-        starts = (*_ALL, *_STAGES[stage][1])
-        return {key: value for key, value in self._settings.items() if key.startswith(starts)}
+    def _deciding(self, stage: Stage) -> dict[str, object]:
+        fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}
+        before = STAGES[: STAGES.index(stage) + 1]
+        tables = [fitted[name] for name in self._fitting if name in before]
+        starts = (*_ALL, *tables, *_STAGES[stage][1])
+        kept = {key: value for key, value in self._settings.items() if key.startswith(starts)}
+        return kept | {"retriever stages": [name for name in self._fitting if name in before]}
 
 
 def flattened(recipe: Recipe) -> dict[str, Any]:
@@ -102,6 +122,5 @@ def _settings(recipe: Recipe, world: World) -> dict[str, object]:
     return settings | {
         "data": split_digest(world.split),
         "retriever.model": open_encoder(recipe.retriever.model).fingerprint,
-        "adapted": "adapt" in recipe.stages,
         "start": "sft" if "sft" in recipe.stages else "questioner.model",
     }

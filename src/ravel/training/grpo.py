@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -53,6 +53,7 @@ class Learner:
         )
         drop_idle = settings.beta == 0 or (at_reference and settings.reuse == 1)
         loss = kl = 0.0
+        pool = self._freshened(pool, number)
         for states in batched(pool, settings.batch_size):
             tree = self._engine.tree()
             seeds = [
@@ -73,6 +74,35 @@ class Learner:
         means = {name: fmean(g[name] for g in groups) for name in groups[0] if name != "questions"}
         totals = {"states": len(pool), "loss": loss, "kl": kl, "gradient_norm": norm}
         return {**means, **totals, "questions": groups[0]["questions"]}
+
+    def _freshened(self, pool: Sequence[PoolState], number: int) -> list[PoolState]:
+        """A share of the states, with their earlier rounds played again by the policy as it is.
+
+        The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
+        favourite question in the history, and so never learns not to ask it again.
+        """
+        rng = random.Random(derive_seed(self._recipe.seed, "fresh", number))
+        chosen = [
+            i for i, s in enumerate(pool) if rng.random() < self._settings.fresh and s.questions
+        ]
+        if not chosen:
+            return list(pool)
+        world, seed = self._world, self._recipe.seed
+        loop = replace(
+            world.loop, questioner=self._policy.questioner(), gate=self._recipe.reward.gate
+        )
+        starts = loop.start(
+            [pool[i].initial_query for i in chosen], [rng.getrandbits(31) for _ in chosen]
+        )
+        states = dict(zip(chosen, starts, strict=True))
+        while going := [
+            i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)
+        ]:
+            memories = [memory_of(world, pool[i], seed) for i in going]
+            states |= zip(
+                going, loop.round([states[i] for i in going], world.witness, memories), strict=True
+            )
+        return [s.after(states[i].dialogue) if i in states else s for i, s in enumerate(pool)]
 
     def _roll_out(
         self, tree: PrefixTree, pool: Sequence[PoolState], seeds: list[int], drop_idle: bool

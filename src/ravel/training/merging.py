@@ -14,6 +14,7 @@ from ravel.files import read_json, replacing_folder, write_json
 from ravel.models.runtime import loading
 from ravel.models.trained import (
     PROMPT,
+    SELECTORS,
     SETTINGS,
     QuestionerSettings,
     base_of,
@@ -28,25 +29,37 @@ _COPIED = ("*.json", "*.txt", "*.model", "*.jinja")  # the tokenizer and the pro
 
 def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32") -> None:
     """The sum is made in float32. 16 bits can round away the small steps of GRPO."""
-    adapter, out = Path(resolve(questioner, "questioner")), Path(out).expanduser().resolve()
+    adapter, out = Path(resolve(questioner, "questioner")), require_empty(out)
     if not (base := base_of(adapter)):
         raise RavelError(f"{adapter} is neither a training nor a PEFT adapter")
-    if out.is_file() or (out.exists() and any(out.iterdir())):
-        raise RavelError(f"{out} holds other files: choose a new or empty folder")
     folder = locate(base)
     with loading(adapter):
         model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
         merged: Any = PeftModel.from_pretrained(model, adapter).merge_and_unload()
-    files = [path for pattern in _COPIED for path in folder.glob(pattern)]
-    files += filter(Path.exists, (adapter / name for name in (SETTINGS, PROMPT, "README.md")))
+    own = (adapter / name for name in (SETTINGS, PROMPT, *SELECTORS, "README.md"))
     with replacing_folder(out) as draft:
-        for path in (path for path in files if not path.name.endswith(".index.json")):
+        copy_settings(folder, draft)
+        for path in filter(Path.exists, own):
             shutil.copyfile(path, draft / path.name)
         merged.to(getattr(torch, dtype)).save_pretrained(draft)
         settings = read_settings(adapter)
         if settings and not _set_processor(draft, merged.config, settings):
             note("A server will give it other image tokens than it was trained on; Ravel will not.")
     note(f"Wrote {out}.")
+
+
+def require_empty(out: str | Path) -> Path:
+    out = Path(out).expanduser().resolve()
+    if out.is_file() or (out.exists() and any(out.iterdir())):
+        raise RavelError(f"{out} holds other files: choose a new or empty folder")
+    return out
+
+
+def copy_settings(model: Path, folder: Path) -> None:
+    """All of a model but its weights."""
+    for path in (path for pattern in _COPIED for path in model.glob(pattern)):
+        if not path.name.endswith(".index.json"):
+            shutil.copyfile(path, folder / path.name)
 
 
 def _set_processor(folder: Path, config: Any, settings: QuestionerSettings) -> bool:

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import torch
 from peft import LoraConfig
+from torch import Tensor
 
 from ravel.dialogue import Dialogue
 from ravel.files import read_text, replacing_folder, write_json, write_whole
 from ravel.models.adapters import Mark
 from ravel.models.engine import Engine
 from ravel.models.lora import Lora, targets
-from ravel.models.trained import FORMAT, PROMPT, SETTINGS, QuestionerSettings, base_of
+from ravel.models.selector import Selector
+from ravel.models.trained import FORMAT, PROMPT, SELECTORS, SETTINGS, QuestionerSettings, base_of
 from ravel.models.weights import locate
-from ravel.questioners.model import QuestionerOptions, QuestionPrompt, prompt_file
+from ravel.questioners.model import ModelQuestioner, QuestionerOptions, QuestionPrompt, prompt_file
 from ravel.training.recipe import Recipe
 
 
@@ -36,13 +38,24 @@ class Policy:
         )
         self.lora = Lora(self.engine, folder if base else new)
 
-    def prompt(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Mark]:
-        return self.engine.encode(self._prompt.request(dialogue, candidates).messages)
+    def prompt(
+        self, dialogue: Dialogue, candidates: Sequence[str], scales: Tensor | None = None
+    ) -> list[Mark]:
+        """Each candidate's tokens are multiplied by its scale, if there are any."""
+        factors = {} if scales is None else dict(zip(map(Path, candidates), scales, strict=True))
+        return self.engine.encode(self._prompt.request(dialogue, candidates).messages, factors)
 
-    def save(self, folder: Path, card: str) -> None:
+    def questioner(self) -> ModelQuestioner:
+        """It samples as in an evaluation, and serves only until the weights next change."""
+        self.engine.forget()
+        return ModelQuestioner(self.options, self.engine)
+
+    def save(self, folder: Path, card: str, selector: Selector | None = None) -> None:
         settings = QuestionerSettings.model_validate(self.options, from_attributes=True)
         with replacing_folder(folder) as draft:
             self.lora.save(draft)
             write_json(draft / SETTINGS, {"format": FORMAT, **settings.model_dump()})
             write_whole(draft / PROMPT, read_text(self._prompt_file))
             write_whole(draft / "README.md", card)
+            if selector:
+                selector.save(draft / SELECTORS[0])

@@ -57,6 +57,12 @@ class PoolState(BaseModel):
         reasons = [*self.invalid, *[None] * len(self.questions)]
         return Dialogue(self.initial_query, tuple(map(Turn, self.questions, self.answers, reasons)))
 
+    def after(self, dialogue: Dialogue) -> Self:
+        """The same search, with another history."""
+        turns = dialogue.turns
+        history = {"answers": [t.answer for t in turns], "invalid": [t.invalid for t in turns]}
+        return self.model_copy(update={"questions": dialogue.questions, **history})
+
 
 def build_pool(
     world: World, questioner: Callable[[], Questioner], recipe: Recipe, rollouts: Path
@@ -130,7 +136,9 @@ def read_pool(world: World, path: Path) -> list[PoolState]:
         if (identity := str(state.pid)) not in train:
             raise RavelError(f"{path}: {identity} is no train identity of {world.dataset.source}")
         told = state.fine_grained_description.strip()
-        if key := keys.get((identity, told), keys.get((identity, None))):
+        named = world.queries.get(str(state.query))
+        key = keys.get((identity, told), keys.get((identity, None)))
+        if key := named.key if named and named.identity == identity else key:
             states.setdefault((identity, state.dialogue), state.model_copy(update={"query": key}))
     return [*states.values()]
 

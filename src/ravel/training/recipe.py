@@ -17,8 +17,11 @@ SHIPPED = Path(__file__).parent / "recipes"
 MAX_BYTES = 100_000
 MAX_EXTENDS = 16
 
-Stage = Literal["adapt", "lookforward", "sft", "pool", "grpo", "evaluate"]
+Stage = Literal[
+    "irra", "rde", "adapt", "lookforward", "sft", "selector", "pool", "grpo", "evaluate"
+]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+RETRIEVER_STAGES, QUESTIONER_STAGES = STAGES[:3], ("sft", "selector", "grpo")
 
 _Count = Annotated[int, Field(ge=1, le=10**7)]
 _CountOrAll = Annotated[int, Field(ge=0, le=10**7)]  # 0 sets no limit
@@ -42,9 +45,24 @@ class Retriever(_Table):
     ranker: str = "append"
 
 
+class Finetune(_Table):
+    """For the stages `irra` and `rde`."""
+
+    text: Literal["memory", "description"] = "memory"
+    height: int = Field(default=384, ge=1, le=2048)
+    width: int = Field(default=128, ge=1, le=2048)
+    text_length: int = Field(default=192, ge=3, le=4096)
+    epochs: _Count = 30
+    warmup_epochs: _CountOrAll = 5
+    batch_size: int = Field(default=128, ge=2, le=10**5)
+    learning_rate: _Rate = 1e-5
+    weight_decay: _Weight = 4e-5
+
+
 class Adapt(_Table):
     queries: _Count = 4000
     steps: _Count = 600
+    probes: bool = False
     learning_rate: _Rate = 1e-3
 
 
@@ -86,6 +104,18 @@ class Sft(_Table):
     max_length: _Count = 4096
 
 
+class Selector(_Table):
+    """The joint part takes its batches and its schedule from `sft`."""
+
+    width: int = Field(default=512, ge=8, le=4096, multiple_of=8)
+    layers: int = Field(default=5, ge=1, le=64)
+    warmup_epochs: _CountOrAll = 10
+    warmup_batch_size: _Count = 64
+    warmup_learning_rate: _Rate = 1e-5
+    examples: _CountOrAll = 0
+    learning_rate: _Rate = 1e-6
+
+
 class Pool(_Table):
     file: Path | None = None
     states: _Count = 3000
@@ -111,6 +141,7 @@ class Grpo(_Table):
     top_p: _Rate = 0.95
     clip: _Weight = 0.2
     beta: _Weight = 0.03
+    fresh: float = Field(default=0, ge=0, le=1)
 
 
 class Evaluate(_Table):
@@ -120,16 +151,20 @@ class Evaluate(_Table):
 
 class Recipe(_Table):
     dataset: Path | None = None
-    stages: tuple[Stage, ...] = Field(default=STAGES[1:], min_length=1)
+    stages: tuple[Stage, ...] = Field(
+        default=("lookforward", "sft", "pool", "grpo", "evaluate"), min_length=1
+    )
     seed: int = 42
     rounds: int = Field(default=5, ge=1, le=100)
     hold_out: bool = True
     retriever: Retriever
     witness: Witness
     questioner: Questioner
+    finetune: Finetune = Finetune()
     adapt: Adapt = Adapt()
     lora: Lora = Lora()
     sft: Sft = Sft()
+    selector: Selector = Selector()
     pool: Pool = Pool()
     reward: Reward = Reward()
     grpo: Grpo = Grpo()
@@ -143,6 +178,8 @@ class Recipe(_Table):
     @field_validator("stages")
     @classmethod
     def _in_order(cls, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        if {"irra", "rde"} <= set(stages):
+            raise ValueError("a retriever is trained as irra or as rde, not as both")
         return tuple(stage for stage in STAGES if stage in stages)
 
     def but(self, changes: Mapping[str, object]) -> "Recipe":

@@ -21,6 +21,7 @@ from ravel.pictures import read_picture
 from ravel.progress import duration
 from ravel.training.adapt import told_of
 from ravel.training.conversations import read_conversations
+from ravel.training.finetune import Finetuning
 from ravel.training.folder import Folder
 from ravel.training.lookforward import teachable
 from ravel.training.policy import Policy
@@ -29,7 +30,7 @@ from ravel.training.stages import Training
 
 _GB = 1e9
 _TURN = Turn("What is the person wearing on the lower body?", "They are wearing long dark pants.")
-_QUESTION_TOKENS = 16
+_QUESTION_TOKENS, _TIMED_PAIRS = 16, 16
 _ADAPT_STEP = 0.03  # seconds on one core
 _NF4_BYTES = 0.52  # a weight, with its share of the scales
 _ADAPTER_COPIES = 5  # the weights, their gradients, AdamW's two moments and the reference
@@ -110,17 +111,29 @@ def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[s
         + _ADAPT_STEP * recipe.adapt.steps,
         "lookforward": texts * text,
         "sft": lessons * recipe.sft.epochs * example + min(lessons, len(pictures)) * look,
+        "selector": 2 * min(lessons, recipe.selector.examples or lessons) * (example + look),
         "pool": states * (text if recipe.pool.file else turn * (rounds - 1) / 2),
         "grpo": states
         * recipe.grpo.epochs
         * (sample + update * recipe.grpo.reuse + group * (answer + text)),
     }
+    for method in ("irra", "rde"):
+        if method in recipe.stages:
+            times[method] = _finetuning_seconds(Finetuning(method, world, recipe), recipe)
+            uncached = len(pictures)
     if "evaluate" in recipe.stages:
         split = world.dataset.split(recipe.evaluate.split)
         uncached += count_uncached([str(record.image) for record in split.records], world.encoder)
         times["evaluate"] = len(split.queries[: recipe.evaluate.limit or None]) * rounds * turn
     stages: dict[str, float] = {stage: times[stage] for stage in recipe.stages}
     return {"encoding the pictures": uncached * picture, **stages}
+
+
+def _finetuning_seconds(training: Finetuning, recipe: Recipe) -> float:
+    """From a few pairs. RDE also reads every pair before each epoch, at a third of the cost."""
+    pairs = min(_TIMED_PAIRS, recipe.finetune.batch_size, training.pairs)
+    each = _timed(lambda: training.learn(range(pairs), 0, 0)) / pairs
+    return each * training.pairs * recipe.finetune.epochs * (4 / 3 if "rde" in recipe.stages else 1)
 
 
 def _timed(work: Callable[[], object]) -> float:

@@ -56,7 +56,11 @@ def model_card(recipe: Recipe, base: str, stage: str, history: Sequence[Record])
         if value is not None and not key.endswith((".url", ".key_env"))
     }
     rows = [[key, str(value)] for key, value in settings.items()]
-    method = "supervised fine-tuning" if stage == "sft" else "GRPO on rank feedback"
+    method = {
+        "sft": "supervised fine-tuning",
+        "selector": "supervised fine-tuning together with a selector, which picks the candidates",
+        "grpo": "GRPO on rank feedback",
+    }[stage]
     base = Path(base).name if Path(base).is_absolute() else base
     return f"""---
 base_model: {json.dumps(base)}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from ravel.dialogue import derive_seed
 from ravel.errors import RavelError
@@ -34,16 +35,23 @@ def train_sft(
 
 
 def accumulate(
-    policy: Policy, examples: Sequence[Example], gallery: Sequence[str], settings: Sft
+    policy: Policy,
+    examples: Sequence[Example],
+    gallery: Sequence[str],
+    settings: Sft,
+    scales: Sequence[Tensor] | None = None,
 ) -> float:
-    """Add the gradient of the mean loss over all these questions' tokens, and return that loss."""
+    """Add the gradient of the mean loss over all these questions' tokens, and return that loss.
+
+    `scales` has a factor for each example's candidates.
+    """
     engine, loss = policy.engine, 0.0
     pairs = [
         (
-            policy.prompt(example.dialogue, [gallery[i] for i in example.candidates]),
+            policy.prompt(example.dialogue, [gallery[i] for i in example.candidates], scale),
             engine.template.reply(example.question),
         )
-        for example in examples
+        for example, scale in zip(examples, scales or [None] * len(examples), strict=True)
     ]
     if (longest := max(len(prompt) + len(reply) for prompt, reply in pairs)) > settings.max_length:
         raise RavelError(f"an example has {longest:,} tokens: raise sft.max_length")

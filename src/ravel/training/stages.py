@@ -8,19 +8,22 @@ from ravel.errors import RavelError, blaming
 from ravel.evaluation import runner, tables
 from ravel.files import only_writer, read_lines, write_whole
 from ravel.models import source
-from ravel.models.adapted import open_encoder
+from ravel.models.retrievers import open_encoder
 from ravel.models.runtime import find_device
+from ravel.models.trained import selector_of
 from ravel.progress import note
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions, QuestionPrompt, prompt_file
 from ravel.training import pool
 from ravel.training.adapt import adapt_retriever
 from ravel.training.conversations import import_lessons, read_conversations
+from ravel.training.finetune import finetune
 from ravel.training.folder import LESSONS, POOL, ROLLOUTS, Folder
 from ravel.training.grpo import train_grpo
-from ravel.training.lookforward import Lesson, teachable, write_lessons
+from ravel.training.lookforward import Example, Lesson, teachable, write_lessons
 from ravel.training.policy import Policy
-from ravel.training.recipe import Recipe, Stage
+from ravel.training.recipe import QUESTIONER_STAGES, RETRIEVER_STAGES, Recipe, Stage
 from ravel.training.report import model_card, table_8
+from ravel.training.selection import train_selector
 from ravel.training.sft import train_sft
 from ravel.training.steps import checkpoint_path, read_checkpoint
 from ravel.training.world import World
@@ -42,7 +45,7 @@ class Training:
 
     def __init__(self, recipe: Recipe, out: Path) -> None:
         self.recipe, self.out, self.world = recipe, out, World(recipe)
-        for needed, by in (("lookforward", "sft"), ("pool", "grpo")):
+        for needed, by in (("lookforward", "sft"), ("sft", "selector"), ("pool", "grpo")):
             if by in recipe.stages and needed not in recipe.stages:
                 raise RavelError(f"stages: {by} needs {needed}")
         for device in (recipe.retriever.device, recipe.questioner.device):
@@ -62,8 +65,7 @@ class Training:
     def run(self, stages: tuple[Stage, ...]) -> str:
         folder, metrics = Folder(self.out, self.recipe, self.world), None
         for stage in stages:
-            if folder.finished("adapt"):
-                self.use_adapted()
+            self.use_retriever(folder)
             earlier = self.recipe.stages[: self.recipe.stages.index(stage)]
             if stage == "evaluate":
                 metrics = self._evaluate(folder)
@@ -97,7 +99,7 @@ class Training:
         return runner.Settings(
             dataset=self.world.dataset.source,
             split=recipe.evaluate.split,
-            questioner="model",
+            questioner="llava-reid" if selector_of(options.model) else "model",
             questioner_options=options.model_dump(
                 mode="json", exclude_defaults=True, exclude={"four_bit"}
             ),
@@ -110,9 +112,17 @@ class Training:
             seed=recipe.seed,
         )
 
-    def use_adapted(self) -> None:
-        if self.world.encoder.name != str(adapted := self.out / "adapt"):
-            self.world.encoder = open_encoder(adapted, self.recipe.retriever.device)
+    def use_retriever(self, folder: Folder) -> None:
+        """From here on, the latest one that has been trained in this folder."""
+        latest = folder.latest(RETRIEVER_STAGES)
+        if latest and self.world.encoder.name != str(self.out / latest):
+            self.world.encoder = open_encoder(self.out / latest, self.recipe.retriever.device)
+
+    def _irra(self) -> None:
+        finetune("irra", self.world, self.recipe, self.out)
+
+    def _rde(self) -> None:
+        finetune("rde", self.world, self.recipe, self.out)
 
     def _adapt(self) -> None:
         adapt_retriever(self.world, self.recipe, self.out / "adapt")
@@ -123,14 +133,23 @@ class Training:
         else:
             write_lessons(self.world, self.recipe, self.out / LESSONS)
 
-    def _sft(self) -> None:
+    def _examples(self) -> list[Example]:
         examples = [e for lesson in read_lines(self.out / LESSONS, Lesson) for e in lesson.examples]
         if not examples:
             raise RavelError("look-forward found no record with two answers that say something new")
-        policy = Policy(self.options(), self.recipe)
+        return examples
+
+    def _sft(self) -> None:
+        examples, policy = self._examples(), Policy(self.options(), self.recipe)
         gallery = [str(record.image) for record in self.world.split.records]
         history = train_sft(policy, examples, gallery, self.recipe, self.out)
         policy.save(self.out / "sft", model_card(self.recipe, policy.engine.name, "sft", history))
+
+    def _selector(self) -> None:
+        policy = Policy(self.options("sft"), self.recipe)
+        selector = train_selector(policy, self.world, self._examples(), self.recipe, self.out)
+        card = model_card(self.recipe, policy.engine.name, "selector", [])
+        policy.save(self.out / "selector", card, selector)
 
     def _pool(self) -> None:
         world, recipe = self.world, self.recipe
@@ -149,7 +168,7 @@ class Training:
         policy.save(self.out / "grpo", model_card(self.recipe, policy.engine.name, "grpo", history))
 
     def _evaluate(self, folder: Folder) -> dict[str, Any]:
-        if (stage := next(filter(folder.finished, ("grpo", "sft")), None)) is None:
+        if not (stage := folder.latest([s for s in QUESTIONER_STAGES if s in self.recipe.stages])):
             raise RavelError("the stage evaluate comes after sft or grpo: run that first")
         note("Stage evaluate.")
         settings = self.evaluation(self.options(stage))

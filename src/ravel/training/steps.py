@@ -1,11 +1,11 @@
-"""What SFT and GRPO have in common: AdamW, checkpoints, and a log of each step."""
+"""What the stages that learn have in common: checkpoints, and a log of each step."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch.utils.tensorboard.writer import SummaryWriter
@@ -24,7 +24,15 @@ _Item = TypeVar("_Item")
 Record = dict[str, Any]  # a step's numbers, and under `questions` some of what it sampled
 
 
+class Resumable(Protocol):
+    def state(self) -> dict[str, Any]: ...
+
+    def load(self, saved: dict[str, Any]) -> None: ...
+
+
 class Optimiser:
+    """AdamW on a questioner's adapter."""
+
     def __init__(self, lora: Lora, settings: Sft | Grpo) -> None:
         self.lora, self._settings = lora, settings
         self._weights = [*lora.weights.values()]
@@ -33,6 +41,13 @@ class Optimiser:
         )
         for weight in self._weights:  # AdamW skips a missing gradient, but not one of zero
             weight.grad = torch.zeros_like(weight)
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.lora.snapshot(), "adam": self.adam.state_dict()}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        self.lora.restore(saved["weights"])
+        self.adam.load_state_dict(saved["adam"])
 
     def update(self, rate: float = 1) -> float:
         """Step at this share of the learning rate. Returns the gradient's norm before clipping."""
@@ -46,7 +61,7 @@ class Optimiser:
 
 
 def run_steps(
-    stage: str, out: Path, optimiser: Optimiser, total: int, step: Callable[[int], Record]
+    stage: str, out: Path, learner: Resumable, total: int, step: Callable[[int], Record]
 ) -> list[Record]:
     """Call `step` with each number that the stage's checkpoint has not reached.
 
@@ -55,8 +70,7 @@ def run_steps(
     path, history = checkpoint_path(out, stage), []
     if path.exists():
         saved = read_checkpoint(path)
-        optimiser.lora.restore(saved["weights"])
-        optimiser.adam.load_state_dict(saved["adam"])
+        learner.load(saved)
         history = saved["history"]
         note(f"Resuming {stage.upper()} after {len(history):,} steps.")
     done = shown = len(history)
@@ -77,7 +91,7 @@ def run_steps(
                 note(f"{stage.upper()} step {number + 1:,}: {_line(history[shown:])}")
                 shown, show_at = len(history), now + LOG_SECONDS
             if now >= save_at or last:
-                _save(path, optimiser, history)
+                _save(path, learner, history)
                 save_at = now + max(
                     CHECKPOINT_SECONDS, WORK_FOR_EACH_SAVE * (time.monotonic() - now)
                 )
@@ -99,10 +113,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _save(path: Path, optimiser: Optimiser, history: list[Record]) -> None:
-    state = {"weights": optimiser.lora.snapshot(), "adam": optimiser.adam.state_dict()}
+def _save(path: Path, learner: Resumable, history: list[Record]) -> None:
     with replacing(path) as file:
-        torch.save({"format": FORMAT, "history": history, **state}, file)
+        torch.save({"format": FORMAT, "history": history, **learner.state()}, file)
 
 
 def _log(board: SummaryWriter, stage: str, number: int, record: Record) -> None:
@@ -114,7 +127,8 @@ def _log(board: SummaryWriter, stage: str, number: int, record: Record) -> None:
 
 
 def _line(records: list[Record]) -> str:
-    names = [name for name in ("loss", "reward", "kl", "valid", "unique") if name in records[0]]
+    shown = ("loss", "reward", "kl", "valid", "unique", "top_4")
+    names = [name for name in shown if name in records[0]]
     means = ", ".join(f"{name} {fmean(r[name] for r in records):.3f}" for name in names)
     return means + "".join(f", asked {q!r}" for q in records[-1].get("questions", ())[:1])
 

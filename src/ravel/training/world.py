@@ -11,7 +11,7 @@ from ravel.dialogue import Loop, State, Witness
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import standing
 from ravel.gallery.cached import cached_items
-from ravel.models.adapted import open_encoder
+from ravel.models.retrievers import open_encoder
 from ravel.models.texts import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.reading.bank import load_banks
@@ -38,8 +38,12 @@ class World:
     def loop(self) -> Loop:
         """With no questioner: each stage puts in its own."""
         items = cached_items([str(record.image) for record in self.split.records], self.encoder)
-        resources = Resources(items, TextVectors(self.encoder, keep_all=True), load_banks())
+        resources = Resources(items, self.texts, load_banks())
         return Loop(items, self.ranker_role.build(resources), Silent())
+
+    @cached_property
+    def texts(self) -> TextVectors:
+        return TextVectors(self.encoder, keep_all=True)
 
     @cached_property
     def witness(self) -> Witness:

@@ -3,13 +3,14 @@
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from ravel.dialogue import Memory, cleaning
 from ravel.witnesses.manners import misremembered, reworded, terse
-from ravel.witnesses.vocabulary import DENIAL, Gist, gist
+from ravel.witnesses.vocabulary import DENIAL, Gist, gist, subjects
 
 MAX_SENTENCES = 2
 DO_NOT_KNOW = "I don't know."
@@ -66,7 +67,7 @@ def split_sentences(text: str) -> list[str]:
 
 def relevant(sentences: Sequence[str], question: str) -> list[str]:
     """The best sentences for a question. What was there comes before what was not."""
-    asked = gist(question)
+    asked = replace(gist(question), topics=subjects(question))
     # `wearing` widens `what is he wearing?`, but not `wearing on top?` or `is he wearing a tie?`.
     wider = asked.wider if asked.topics <= {"bag"} else frozenset()
     if asked.others and not asked.topics and _CLOSED.match(question):

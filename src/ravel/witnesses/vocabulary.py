@@ -35,6 +35,7 @@ def _index(tables: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
 _TOPICS, _ASPECTS = _index(DATA["topics"]), _index(DATA["aspects"])
 _UMBRELLAS = {_stem(word): topics for word, topics in DATA["umbrellas"].items()}
 _STOP = set(_stems(DATA["stop"]))
+_BETWEEN_PHRASES = re.compile(rf"[,;:?.]|(?<![\w-])({'|'.join(DATA['stop'].split())})(?![\w-])")
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,14 @@ class Gist:
     aspects: frozenset[str]  # named, or shown by a value
     values: frozenset[tuple[str, int]]  # kinds of topics and of aspects
     others: frozenset[str]  # words that the vocabulary does not list
+    first: str | None  # of the topics
 
 
 @lru_cache(maxsize=65536)
 def gist(text: str) -> Gist:
     stems, i = _stems(text), 0
     topics, wider, aspects, values, others = set[str](), set(), set[str](), set(), set()
+    first = None
     while i < len(stems):
         pair = " ".join(stems[i : i + 2])
         term = pair if pair in _TOPICS or pair in _ASPECTS else stems[i]
@@ -57,8 +60,22 @@ def gist(text: str) -> Gist:
         wider.update(_UMBRELLAS.get(term, ()))
         if entry := _TOPICS.get(term) or _ASPECTS.get(term):
             (topics if term in _TOPICS else aspects).add(entry[0])
+            first = first or next(iter(topics), None)
             if entry[1] is not None:
                 values.add((entry[0], entry[1]))
         elif term not in _STOP and term not in _UMBRELLAS:
             others.add(term)
-    return Gist(*map(frozenset, (topics, wider, aspects, values, others)))
+    return Gist(
+        frozenset(topics),
+        frozenset(wider),
+        frozenset(aspects),
+        frozenset(values),
+        frozenset(others),
+        first,
+    )
+
+
+def subjects(question: str) -> frozenset[str]:
+    """A phrase asks about one topic, its first. Else `short-sleeved pants` would earn two facts."""
+    phrases = _BETWEEN_PHRASES.split(question.lower())
+    return frozenset(filter(None, (gist(phrase).first for phrase in phrases if phrase)))

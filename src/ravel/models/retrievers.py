@@ -1,0 +1,56 @@
+"""From a name or a path to an encoder of the right kind."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+
+from ravel.errors import blaming
+from ravel.models.adapted import HEADS, AdaptedEncoder, FittedSlot
+from ravel.models.encoder import DualEncoder, Encoder
+from ravel.models.trained import RETRIEVER, SETTINGS, read_versioned, resolve
+from ravel.models.weights import digest_of
+
+if TYPE_CHECKING:
+    from ravel.models.reid_files import ReidTowers
+
+_PUBLISHED = ("best.pth", "checkpoint.pth")
+
+
+class ReidEncoder(DualEncoder):
+    """An IRRA or RDE retriever, whose weights are in `file`."""
+
+    def __init__(self, name: str, file: Path, device: str | None) -> None:
+        super().__init__(name, device)
+        self._file = file
+
+    @cached_property
+    def fingerprint(self) -> str:
+        shaping = (self._file.with_name(name) for name in (SETTINGS, "configs.yaml"))
+        return digest_of([self._file, *filter(Path.is_file, shaping)])
+
+    @cached_property
+    def _towers(self) -> "ReidTowers":  # type: ignore[override]
+        from ravel.models.reid_files import ReidTowers  # torch takes seconds to import
+
+        return ReidTowers.load(self._file, self._device)
+
+
+def open_encoder(name: str | Path, device: str | None = None) -> Encoder:
+    """A CLIP or SigLIP model, a trained or adapted one, a checkpoint, or a training's folder."""
+    path = Path(found := resolve(name, "retriever"))
+    if (path / HEADS).is_file():
+        settings = read_versioned(path / SETTINGS)
+        base = str(settings.get("base"))
+        beside = base.startswith("../")  # so that a training's folder can move
+        opened = open_encoder(path / base if beside else base, device)
+        with blaming(path / SETTINGS):
+            slots = TypeAdapter(list[FittedSlot]).validate_python(settings.get("slots", []))
+        return AdaptedEncoder(path, opened, str(settings.get("base_fingerprint")), slots)
+    files = (path, *(path / file for file in (RETRIEVER, *_PUBLISHED)))
+    if not (path / "model.safetensors").exists() and (
+        file := next(filter(Path.is_file, files), None)
+    ):
+        return ReidEncoder(found, file, device)
+    return DualEncoder(found, device)

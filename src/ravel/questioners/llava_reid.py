@@ -1,0 +1,51 @@
+"""LLaVA-ReID (Lu et al., 2025): a selector picks the candidates that the questioner is shown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import model_validator
+
+from ravel.dialogue import Candidates, Items, Observation, retrieval_text
+from ravel.errors import RavelError
+from ravel.models.selector import POOL, load_selector, pool_size, shown
+from ravel.models.texts import TextVectors
+from ravel.models.trained import selector_of
+from ravel.questioners.model import ModelQuestioner, QuestionerOptions
+
+
+class SelectorOptions(QuestionerOptions):
+    selector: Path
+
+    @model_validator(mode="before")
+    @classmethod
+    def _beside_the_model(cls, given: dict[str, Any]) -> dict[str, Any]:
+        own = selector_of(given["model"]) if "model" in given else None
+        return {"selector": own} | given if own else given
+
+
+class LlavaReid(ModelQuestioner):
+    looks_at = POOL
+
+    def __init__(self, items: Items, texts: TextVectors, options: SelectorOptions) -> None:
+        self._selector, self._texts = load_selector(options.selector), texts
+        own = self._selector.retriever in (None, texts.encoder.fingerprint)
+        if not own or self._selector.size != items.vectors.shape[1]:
+            raise RavelError(
+                f"{options.selector} reads the vectors of the retriever that it was trained with, "
+                f"which is not {texts.encoder.name}"
+            )
+        super().__init__(options)
+
+    def ask(self, observations: Sequence[Observation]) -> list[str]:
+        return super().ask([replace(seen, candidates=self._chosen(seen)) for seen in observations])
+
+    @torch.no_grad()
+    def _chosen(self, seen: Observation) -> Candidates:
+        pool, text = seen.candidates, self._texts([retrieval_text(seen.dialogue)])
+        others = pool.vectors[None, 1 : pool_size(len(seen.dialogue.turns))]
+        places = shown(self._selector(torch.tensor(text), torch.tensor(others))[0])
+        paths = tuple(pool.paths[place] for place in places)
+        return Candidates(paths, pool.vectors[places], pool.scores[places])
