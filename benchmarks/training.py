@@ -26,7 +26,7 @@ def setting(dataset, training):
     from ravel.training.recipe import load_recipe
     from ravel.training.world import World
 
-    grpo = {"group": GROUP, "batch_size": 1, "beta": BETA, "learning_rate": RATE}
+    grpo = {"group": GROUP, "batch_size": 1, "beta": BETA, "learning_rate": RATE, "fresh": 0}
     lora = {"rank": RANK, "alpha": 2 * RANK, "last_layers": 0}
     recipe = load_recipe("cpu").but({"dataset": dataset, "grpo": grpo, "lora": lora})
     world = World(recipe)

@@ -54,6 +54,16 @@ def test_batched_equals_single_each_with_its_own_pictures(tiny, pictures, kind):
     assert len(set(together)) > 4
 
 
+def test_guessed_continuations_save_passes_and_change_no_reply(tiny):
+    engine, passes, replies = Engine(str(tiny("qwen2"))), [], []
+    engine.decoder.register_forward_hook(lambda *_: passes.append(len(replies)))
+    for _ in range(4):
+        engine.forget()
+        replies.append(engine.complete([request("Hello", seed=3)], Sampling(12)))
+    assert replies == replies[:1] * 4
+    assert passes.count(3) <= passes.count(0) / 3
+
+
 @pytest.mark.parametrize("kind", ["qwen2", "gemma3_text"])
 def test_greedy_decoding_equals_generate(tiny, kind):
     engine, asked = Engine(str(tiny(kind)), device="cpu"), request("Hello there")

@@ -86,3 +86,14 @@ def test_clipping_holds_reused_rollouts_back(learning):
         learner.step(states[:2], 0)
     assert norms[0.01][0] == pytest.approx(norms[100][0])
     assert norms[0.01][2] < 0.8 * norms[100][2]
+
+
+def test_a_fresh_state_has_the_history_that_the_policy_would_make(learning, monkeypatch):
+    learner, policy, world, states = learning(grpo__fresh=1)
+    seen, real = [], grpo.score_groups
+    monkeypatch.setattr(grpo, "score_groups", lambda *a: seen.extend(a[1]) or real(*a))
+    monkeypatch.setattr(policy.engine, "complete", lambda asked, _: ["Its own?"] * len(asked))
+    learner.step(states[:4], 0)
+    assert [state.dialogue.questions for state in seen] == [[], ["Its own?"]] * 2
+    told = world.witness.answer([memory_of(world, states[1], 42)], ["Its own?"])
+    assert [seen[1].dialogue.turns[0].answer] == told

@@ -48,8 +48,8 @@ def test_replies_become_a_data_set_that_says_who_labelled_it(model, tmp_path):
     assert len(data.split("train").records) + len(data.split("test").records) == 20
     query = data.split("train").queries[0]
     assert query.description == "A jacket."
-    assert query.memory == "A jacket. It is a blue jacket. I saw no hood. Yes, there is a long zip."
-    assert query.pairs[0] == ("What was its main colour?", "It is a blue jacket.")
+    assert query.memory == "A jacket. I saw a blue jacket. I saw no hood. Yes, there is a long zip."
+    assert query.pairs[0] == ("What was its main colour?", "I saw a blue jacket.")
     rows = json.loads((out / ANNOTATIONS).read_text())
     assert {row["model_labelled_by"] for row in rows} == {"SmolVLM-256M-Instruct"}
 

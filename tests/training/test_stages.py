@@ -16,6 +16,7 @@ from ravel import Gallery, RavelError
 from ravel.dialogue import why_invalid
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.evaluation.runs import read_run
+from ravel.models import runtime
 from ravel.models.retrievers import open_encoder
 from ravel.roles import Role
 from ravel.training import rehearsal, steps
@@ -181,3 +182,10 @@ def test_smoke_with_the_real_models(ravel, drawn, tmp_path):
     history = steps.read_checkpoint(tmp_path / "out/sft.checkpoint")["history"]
     assert history[-1]["loss"] < history[0]["loss"]
     assert json.loads((tmp_path / "out/runs/grpo-val-4/metrics.json").read_text())["questions"]
+
+
+def test_a_16_bit_model_trains_a_float32_adapter(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.bfloat16)
+    train(recipe(stages=LEARNING, grpo__learning_rate=1e-6), tmp_path)
+    assert {w.dtype for w in weights(tmp_path / "grpo").values()} == {torch.float32}
+    assert not same(tmp_path / "sft", tmp_path / "grpo")

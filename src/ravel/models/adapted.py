@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ravel.models.probes import Probes
 
 HEADS, PROBES = "heads.safetensors", "probes.safetensors"
+LEAST_LOG = -4.0  # a probe can be wrong: this bounds what it costs a picture
 _LOG_SCALE = 2**-12  # so small that the vector stays a unit one
 
 
@@ -53,14 +54,19 @@ class Fitted:
         return chances
 
 
-def head(weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None) -> Any:
+def head(
+    weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None, logs: Any = None
+) -> Any:
     """Vectors plus a two-layer correction, made unit again. It takes numpy's or torch's.
 
-    In training, the correction is computed from a `noisy` copy.
+    In training, the correction is computed from a `noisy` copy. The probes' `logs` add to it.
     """
     inner, bias, outer = (weights[f"{tower}.{name}"] for name in ("inner", "bias", "outer"))
     hidden = (vectors if noisy is None else noisy) @ inner + bias
-    return _unit(vectors + (hidden * (hidden > 0)) @ outer)
+    corrected = vectors + (hidden * (hidden > 0)) @ outer
+    if logs is not None:
+        corrected = corrected + (logs.clip(LEAST_LOG) - weights["probes.usual"]) @ weights["probes"]
+    return _unit(corrected)
 
 
 class AdaptedEncoder:
@@ -100,15 +106,18 @@ class AdaptedEncoder:
         if not self.slots:
             return self.adapt_images(self.base.encode_images(images))
         assert isinstance(self.base, DualEncoder)
-        vectors, logs = self._probes.read(self.base, images)
-        return np.hstack([self.adapt_images(vectors), _LOG_SCALE * logs])
+        return self.adapt_images(*self._probes.read(self.base, images))
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self.adapt_texts(texts, self.base.encode_texts)
 
-    def adapt_images(self, vectors: Floats) -> Floats:
+    def adapt_images(self, vectors: Floats, logs: Floats | None = None) -> Floats:
         """From the base's vectors. One at a time: a product rounds differently in a batch."""
-        return np.stack([head(self._weights, "image", vector) for vector in vectors])
+        if logs is None:
+            return np.stack([head(self._weights, "image", vector) for vector in vectors])
+        pairs = zip(vectors, logs, strict=True)
+        adapted = [head(self._weights, "image", vector, logs=row) for vector, row in pairs]
+        return np.hstack([adapted, _LOG_SCALE * logs])
 
     def adapt_texts(self, texts: Sequence[str], base: Callable[[list[str]], Floats]) -> Floats:
         parts = [sentences(text) or [text] for text in texts]

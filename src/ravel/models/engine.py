@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from ravel.errors import RavelError
 from ravel.models.adapters import ADAPTERS, Mark
 from ravel.models.chat import METER, Message, Request, Sampling, cut
+from ravel.models.drafts import Drafts
 from ravel.models.runtime import load_model, loading, quicken_small_products
 from ravel.models.sampling import sample
 from ravel.models.template import Template
@@ -58,6 +59,7 @@ class Engine:
             self.template = Template(folder, self.model.generation_config.eos_token_id, adapter)
         self._vision = adapter and Vision(self.model, adapter, image_size, image_tokens)
         self._axes = adapter.axes if adapter else 1
+        self._drafts = Drafts(self.template.ends)
         self._latest, self._lock = self.tree(), threading.Lock()
 
     def tree(self) -> PrefixTree:
@@ -111,12 +113,17 @@ class Engine:
         replies: list[list[int]] = [[] for _ in prompts]
         going = {row: tree.add(prompt)[-1] for row, prompt in enumerate(prompts)}
         while going:
-            logits, places = self._logits(tree, [*going.values()])
+            ready = {row: node for row, node in going.items() if tree.is_computed(node)}
+            if not (ready and any(replies)):
+                self._drafts.extend(tree, {node: replies[row] for row, node in going.items()})
+                ready = dict(going)
+            logits, places = self._logits(tree, [*ready.values()])
             if not (may_be_empty or any(replies)):
                 logits[:, list(ends)] = -torch.inf
-            tokens = sample(logits[places], sampling, [rngs[row].random() for row in going])
-            for (row, node), token in zip([*going.items()], tokens.tolist(), strict=True):
+            tokens = sample(logits[places], sampling, [rngs[row].random() for row in ready])
+            for (row, node), token in zip(ready.items(), tokens.tolist(), strict=True):
                 replies[row].append(token)
+                self._drafts.learn(replies[row])
                 stops = sampling.until and sampling.until in self.template.text([token])
                 if stops or token in ends or len(replies[row]) == sampling.max_tokens:
                     del going[row]

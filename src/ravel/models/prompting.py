@@ -19,12 +19,15 @@ Filling = str | Path | tuple[str | Path, ...]
 
 
 class Prompt:
-    """`source` is a built-in prompt's name or a user's file, which must use each of `fields`."""
+    """`source` is a built-in prompt's name or a user's file, which must use each of `fields`,
+    and may use those that are `optional`."""
 
-    def __init__(self, source: str | Path, fields: Collection[str]) -> None:
+    def __init__(
+        self, source: str | Path, fields: Collection[str], optional: Collection[str] = ()
+    ) -> None:
         path = BUILT_IN / f"{source}.txt" if isinstance(source, str) else source
         text = read_text(path)
-        if odd := set(_FIELD.findall(text)) ^ set(fields):
+        if odd := (set(_FIELD.findall(text)) - set(optional)) ^ set(fields):
             wanted = ", ".join(f"{{{field}}}" for field in fields)
             raise RavelError(
                 f"{path}: {{{min(odd)}}} is unknown or missing; the fields are {wanted}"

@@ -64,6 +64,9 @@ class PrefixTree:
             path.append(node)
         return path
 
+    def is_computed(self, node: int) -> bool:
+        return node < self._computed
+
     def hidden(self, nodes: Sequence[int]) -> Tensor:
         """The last hidden states of these nodes. -> [len(nodes), D]."""
         on_cpu = self._decoder.device.type == "cpu"

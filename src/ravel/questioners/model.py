@@ -20,12 +20,13 @@ class QuestionPrompt:
     """An observation as the model reads it, in training and in use."""
 
     def __init__(self, path: Path) -> None:
-        self._prompt = Prompt(path, [*_PLACES, "dialogue"])
+        self._prompt = Prompt(path, [*_PLACES, "dialogue"], optional=["round"])
 
     def request(self, dialogue: Dialogue, candidates: Sequence[str], seed: int = 0) -> Request:
         shown: dict[str, str | Path] = dict.fromkeys(_PLACES, "")  # a gallery may have fewer
         shown |= zip(_PLACES, map(Path, candidates), strict=False)
-        return self._prompt.request(seed, dialogue=transcript(dialogue), **shown)
+        told = {"dialogue": transcript(dialogue), "round": str(len(dialogue.turns) + 1)}
+        return self._prompt.request(seed, **told, **shown)
 
 
 def prompt_file(name: str | Path) -> Path:

@@ -24,21 +24,22 @@ from ravel.errors import RavelError
 from ravel.evaluation.metrics import standing
 from ravel.evaluation.runner import sample_queries
 from ravel.files import replacing_folder, write_json
-from ravel.gallery.cached import cached_items
-from ravel.models.adapted import HEADS, PROBES, AdaptedEncoder, head
+from ravel.gallery.cached import cached_items, digests_of, remember
+from ravel.models.adapted import HEADS, LEAST_LOG, PROBES, AdaptedEncoder, head
 from ravel.models.encoder import DualEncoder, Encoder
 from ravel.models.retrievers import ReidEncoder
 from ravel.models.texts import TextVectors
 from ravel.models.trained import FORMAT, SETTINGS
 from ravel.progress import note, progress
 from ravel.ranking.evidence import LOGIT_SCALE
-from ravel.training.probing import fit_probes, look_at
+from ravel.training.probing import Probed, fit_probes, look_at
 from ravel.training.recipe import Recipe
 from ravel.training.sft import cosine_schedule
 from ravel.training.world import World
 
 WIDTH, BATCH, WEIGHT_DECAY, WARMUP = 256, 256, 0.05, 0.1
-GAINS = {"image": 0.003, "text": 0.01}  # of the corrections: cosines that matter differ by 0.01
+# Of the corrections: cosines that matter differ by 0.01.
+GAINS = {"image": 0.003, "text": 0.01, "probes": 0.03}
 DROPOUT = {"image": 0.5, "text": 0.1}
 ANCHOR = 5  # holds sentences near the encoder's own vectors, so that other wording still works
 CHECKS, CHECKED_QUERIES = 8, 1000
@@ -54,18 +55,22 @@ class _Told:
     images: Tensor
     identities: list[str]
     targets: Tensor  # each query's own picture
+    logs: Tensor | None  # of the probes, for each picture
 
 
 class _Heads(torch.nn.Module):
     """Learns on standardised vectors. `weights` folds that in, for `head`."""
 
-    def __init__(self, data: dict[str, Tensor]) -> None:
+    def __init__(self, data: dict[str, Tensor], logs: Tensor | None) -> None:
         super().__init__()
         self._centres = {tower: vectors.mean(dim=0) for tower, vectors in data.items()}
         self._spreads = {t: (v - self._centres[t]).std().clamp_min(1e-6) for t, v in data.items()}
         size = data["image"].shape[1]
         self.inner = torch.nn.ModuleDict({tower: torch.nn.Linear(size, WIDTH) for tower in data})
         self.outer = torch.nn.ParameterDict({tower: torch.zeros(WIDTH, size) for tower in data})
+        self._usual = None if logs is None else logs.clip(LEAST_LOG).mean(dim=0)
+        if logs is not None:
+            self.outer["probes"] = torch.nn.Parameter(torch.zeros(logs.shape[1], size))
 
     def weights(self) -> dict[str, Tensor]:
         weights = {}
@@ -75,12 +80,15 @@ class _Heads(torch.nn.Module):
             )
             weights[f"{tower}.bias"] = layer.get_parameter("bias") - self._centres[tower] @ inner
             weights[f"{tower}.outer"] = GAINS[tower] * self.outer[tower]
+        if self._usual is not None:
+            weights["probes"] = GAINS["probes"] * self.outer["probes"]
+            weights["probes.usual"] = self._usual
         return weights
 
-    def forward(self, tower: str, vectors: Tensor) -> Tensor:
+    def forward(self, tower: str, vectors: Tensor, logs: Tensor | None = None) -> Tensor:
         centre = self._centres[tower]
         noisy = centre + torch.nn.functional.dropout(vectors - centre, DROPOUT[tower])
-        adapted: Tensor = head(self.weights(), tower, vectors, noisy)
+        adapted: Tensor = head(self.weights(), tower, vectors, noisy, logs)
         return adapted
 
 
@@ -97,9 +105,12 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
         assert isinstance(encoder, DualEncoder)
         looked = look_at([*{str(q.image): None for q in (*queries, *checks)}], encoder, scratch)
         probed = fit_probes(queries, checks, looked, encoder, recipe.seed)
-    train, held = _read(queries, encoder), _read(checks, encoder) if checks else None
+    train, held = (
+        _read(queries, encoder, probed),
+        _read(checks, encoder, probed) if checks else None,
+    )
     torch.manual_seed(derive_seed(recipe.seed, "adapt"))
-    heads = _Heads({"image": train.images, "text": train.texts})
+    heads = _Heads({"image": train.images, "text": train.texts}, train.logs)
     optimiser = torch.optim.AdamW(heads.parameters(), weight_decay=WEIGHT_DECAY)
     best = _snapshot(heads)
     start = score = _mean_ap(best, held) if held else 0
@@ -123,10 +134,15 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
         name = f"../{Path(encoder.name).name}" if beside else encoder.name
         base = {"base": name, "base_fingerprint": encoder.fingerprint}
         if probed:
-            save_file(probed[0].state_dict(), draft / PROBES)
+            save_file(probed.model.state_dict(), draft / PROBES)
         write_json(
-            draft / SETTINGS, {"format": FORMAT, **base, "slots": probed[1] if probed else []}
+            draft / SETTINGS, {"format": FORMAT, **base, "slots": probed.slots if probed else []}
         )
+    if probed:  # later stages then need no second pass through these pictures
+        adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
+        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(looked.paths)
+        vectors = adapted.adapt_images(looked.vectors.numpy(), logs)
+        remember([digests[path] for path in looked.paths], vectors, adapted)
     shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -138,7 +154,9 @@ def _loss(heads: _Heads, told: _Told) -> Tensor:
     used, places = said.clamp_min(0).unique(return_inverse=True)
     texts = heads("text", told.texts[used])
     queries = torch.zeros(len(rows), len(used)).scatter_add(1, places, kept.float()) @ texts
-    logits = LOGIT_SCALE * queries @ heads("image", told.images[told.targets[rows]]).T
+    shown = told.targets[rows]
+    images = heads("image", told.images[shown], None if told.logs is None else told.logs[shown])
+    logits = LOGIT_SCALE * queries @ images.T
     identities = np.array([told.queries[row].identity for row in rows.tolist()])
     same = torch.from_numpy(identities[:, None] == identities).float()
     drift = 1 - (texts * told.texts[used]).sum(dim=1).mean()
@@ -148,7 +166,8 @@ def _loss(heads: _Heads, told: _Told) -> Tensor:
 
 
 def _mean_ap(weights: dict[str, Tensor], told: _Told) -> float:
-    texts, images = head(weights, "text", told.texts), head(weights, "image", told.images)
+    texts = head(weights, "text", told.texts)
+    images = head(weights, "image", told.images, logs=told.logs)
     scores = (texts[told.said] * (told.said >= 0)[..., None]).sum(dim=1) @ images.T
     identities = np.array(told.identities)
     pairs = zip(scores.numpy(), told.queries, strict=True)
@@ -159,7 +178,7 @@ def _snapshot(heads: _Heads) -> dict[str, Tensor]:
     return {name: weight.detach().contiguous() for name, weight in heads.weights().items()}
 
 
-def _read(queries: Sequence[Query], encoder: Encoder) -> _Told:
+def _read(queries: Sequence[Query], encoder: Encoder, probed: Probed | None) -> _Told:
     """Only these queries' own pictures are encoded."""
     numbers: dict[str, int] = {}
     said = [
@@ -175,6 +194,7 @@ def _read(queries: Sequence[Query], encoder: Encoder) -> _Told:
         torch.from_numpy(cached_items([*map(str, places)], encoder).vectors),
         [*identities.values()],
         torch.tensor([places[query.image] for query in queries]),
+        torch.stack([probed.logs[str(image)] for image in places]) if probed else None,
     )
 
 

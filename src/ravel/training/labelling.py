@@ -32,7 +32,7 @@ from ravel.models.prompting import Prompt
 from ravel.models.source import ModelOptions
 from ravel.pictures import UnreadablePicture, looks_like_picture, read_picture
 from ravel.progress import note, progress
-from ravel.reading.bank import Bank, load_banks
+from ravel.reading.bank import KIND, Bank, Slot, load_banks
 from ravel.reading.facts import Fact, settles
 from ravel.reading.reader import Reading, bank_named_in, read_dialogue
 from ravel.training.steps import batched
@@ -73,13 +73,7 @@ class Labeller:
 
     def label(self, pictures: Mapping[str, Path]) -> list[Label]:
         """`pictures` are by digest. Each question follows from what has been said so far."""
-        anyone = self._ask(pictures, dict.fromkeys(pictures, _ANYONE))
-        opening = {
-            d: _WHO if reply.lower().startswith("yes") else _WHAT for d, reply in anyone.items()
-        }
-        told = {
-            d: Dialogue(self._opening(reply)) for d, reply in self._ask(pictures, opening).items()
-        }
+        told = {digest: Dialogue(text) for digest, text in self._describe(pictures).items()}
         labels = {d: Label(digest=d, description=told[d].description, pairs=[]) for d in told}
         for _ in range(self._questions):
             asked = {d: q for d in told if labels[d].description and (q := self._next(told[d]))}
@@ -108,12 +102,27 @@ class Labeller:
         bank = bank_named_in(dialogue.description, self._banks) or self._banks[0]
         return read_dialogue(dialogue, bank)
 
-    def _opening(self, reply: str) -> str:
-        """What the picture is of, and no more: the rest is for the questions."""
+    def _describe(self, pictures: Mapping[str, Path]) -> dict[str, str]:
+        """What each picture is of, and no more: the rest is for the questions.
+
+        A small model sees a person in any garment, so that is asked only where it names no kind.
+        """
+        what = self._ask(pictures, dict.fromkeys(pictures, _WHAT))
+        facts = {digest: self._subject(reply) for digest, reply in what.items()}
+        unclear = {digest: _ANYONE for digest, fact in facts.items() if not (fact and fact.thing)}
+        anyone = self._ask(pictures, unclear)
+        people = {digest: _WHO for digest in anyone if anyone[digest].lower().startswith("yes")}
+        facts |= {digest: self._subject(who) for digest, who in self._ask(pictures, people).items()}
+        return {d: f"{fact.phrase.capitalize()}." if fact else "" for d, fact in facts.items()}
+
+    def _subject(self, reply: str) -> Fact | None:
+        """Its `thing` is None unless the bank lists its noun."""
         reading = self._read(Dialogue(_FRAME.sub("", reply)))
-        present = [fact for fact in reading.facts if fact.present]
-        main = [fact for fact in present if fact.thing == reading.bank.subject] or present
-        return f"{main[0].phrase.capitalize()}." if main else ""
+        facts = [fact for fact in reading.facts if fact.present]
+        for fact in facts:
+            if settles(fact, reading.bank).get(Slot(reading.bank.subject, KIND)):
+                return replace(fact, modifiers=())
+        return replace(facts[0], thing=None) if facts else None
 
     def _next(self, dialogue: Dialogue) -> str | None:
         """The one that a witness is most likely to remember."""
@@ -163,7 +172,7 @@ def describe_folder(
 
 
 def _in_full(reply: str, before: Reading, after: Reading) -> str:
-    """A witness quotes whole sentences, so `Blue.` becomes `It is a blue jacket.`
+    """A witness quotes whole sentences, so `Blue.` becomes `I saw a blue jacket.`
 
     A reply that settles nothing of the bank is dropped: from a small model, it is mostly babble.
     """
@@ -172,13 +181,12 @@ def _in_full(reply: str, before: Reading, after: Reading) -> str:
         return ""
     if len(reply.split()) >= SENTENCE_WORDS and reply.endswith((".", "!")):
         return reply
-    return " ".join(_sentence(fact, after.bank) for fact in new)
+    return " ".join(_sentence(fact) for fact in new)
 
 
-def _sentence(fact: Fact, bank: Bank) -> str:
-    if fact.thing == bank.subject or (fact.present and fact.link in ("in", "on")):
-        link = "" if fact.thing == bank.subject else f"{fact.link} "
-        return f"It is {'' if fact.present else 'not '}{link}{fact.phrase}."
+def _sentence(fact: Fact) -> str:
+    if fact.present and fact.link in ("in", "on"):
+        return f"It was {fact.link} {fact.phrase}."
     bare = " ".join((*fact.modifiers, fact.noun))
     return f"I saw {fact.phrase if fact.present else f'no {bare}'}."
 

@@ -51,6 +51,15 @@ class Looked:
     basis: dict[str, Tensor]
 
 
+@dataclass(frozen=True)
+class Probed:
+    """Fitted probes, and their log-probabilities for the pictures that were looked at."""
+
+    model: probes.Probes
+    slots: list[FittedSlot]
+    logs: dict[str, Tensor]
+
+
 def look_at(paths: list[str], encoder: DualEncoder, scratch: Path) -> Looked:
     """`scratch` keeps each chunk, under a name that depends on all that went into it."""
     digests, chunks = digests_of(paths), list[dict[str, Tensor]]()
@@ -74,7 +83,7 @@ def look_at(paths: list[str], encoder: DualEncoder, scratch: Path) -> Looked:
 
 def fit_probes(
     train: Sequence[Query], held: Sequence[Query], looked: Looked, encoder: DualEncoder, seed: int
-) -> tuple[probes.Probes, list[FittedSlot]] | None:
+) -> Probed | None:
     """A slot is `used` only where its probe beats the stock encoder on the `held` queries."""
     items = Items(looked.paths, looked.vectors.numpy())
     grounding = Grounding(items, TextVectors(encoder, keep_all=True), load_banks())
@@ -90,7 +99,9 @@ def fit_probes(
     _train(model, looked, rows[: len(train)], labels[: len(train)])
 
     checked, truths = rows[len(train) :], labels[len(train) :].split(model.sizes, 1)
-    found = model.eval()(looked.tokens[checked], looked.vectors[checked]).split(model.sizes, 1)
+    chunks = zip(looked.tokens.split(_CHUNK), looked.vectors.split(_CHUNK), strict=True)
+    read = torch.cat([model.eval()(*chunk) for chunk in chunks])
+    found = read[checked].split(model.sizes, 1)
     fitted = []
     for ((bank, slot), values), logs, truth in zip(slots.items(), found, truths, strict=True):
         used = not held or _beats_stock(
@@ -99,7 +110,7 @@ def fit_probes(
         fitted.append(FittedSlot(bank.name, *slot, tuple(values), used))
     names = ", ".join(f"{slot.thing} {slot.trait}" for slot in fitted if slot.used)
     note(f"Probes are used for {names}." if names else "No probe beats the stock encoder.")
-    return (model, fitted) if names else None
+    return Probed(model, fitted, dict(zip(looked.paths, read, strict=True))) if names else None
 
 
 def _train(model: probes.Probes, looked: Looked, rows: Tensor, labels: Tensor) -> None:
