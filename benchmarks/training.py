@@ -54,8 +54,9 @@ def ravel_grpo(dataset, training, model, count):
     options = QuestionerOptions(model=str(model), image_size=SIDE, max_tokens=NEW_TOKENS)
     policy = Policy(options, recipe)
     learner = Learner(policy, world, recipe)
-    learner.step([pool[count]], 0)  # at step 0 the reference would cost nothing
-    assert any(w.any() for name, w in policy.lora.weights.items() if "lora_B" in name)
+    # Until the weights have moved, the reference costs nothing.
+    policy.lora.restore({name: weight + RATE for name, weight in policy.lora.snapshot().items()})
+    learner.step([pool[count]], 0)
     seconds = {"unseen": 0, "cached": 0}
     for state in pool[:count]:
         vision.CACHE.clear()

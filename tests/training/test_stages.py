@@ -160,6 +160,8 @@ def test_a_fault_is_found_before_any_work(recipe, tmp_path, changes, cause):
 
 def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatch):
     assert "Time of grpo" in rehearsal.rehearse(recipe(), tmp_path / "out")
+    alone = recipe(stages="adapt", questioner__model="./absent")
+    assert "Time of adapt" in rehearsal.rehearse(alone, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     monkeypatch.setattr(rehearsal, "_free_memory", lambda device: 1000)
     with pytest.raises(RavelError, match="weights need"):

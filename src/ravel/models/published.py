@@ -51,7 +51,7 @@ _RENAMES = [
 def read_published(path: Path) -> tuple[Any, Shape, dict[str, Tensor]]:
     """The settings of a `ReidModel`, and its weights under its own names."""
     saved, arguments = read_tensors(path), _arguments(path.with_name("configs.yaml"))
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for key, tensor in saved.items():
         if _UNUSED.match(key):
             continue

@@ -103,7 +103,8 @@ class ReidModel(nn.Module):
     def normalised(self, pixels: Tensor) -> Tensor:
         colours = _CLIP_COLOURS if self.is_clip else _SIGLIP_COLOURS
         mean, spread = pixels.new_tensor(colours)[..., None, None]
-        return (pixels - mean) / spread
+        centred: Tensor = (pixels - mean) / spread
+        return centred
 
     def words(self, text: str) -> list[int]:
         """Cleaned as CLIP's own tokenizer does. Past the length, the newest words are lost."""
@@ -133,14 +134,14 @@ class ReidModel(nn.Module):
         if self.is_clip:
             tokens = self.towers.visual_projection(tower.post_layernorm(tokens))
             whole, allowed[:, 0] = tokens[:, 0], False
-        if not self.selections:
+        if not self.shape.select_ratio:
             return _encoded(whole, tokens)
         if self.is_clip:
             attention = _attention(last, entering[0], entering[0][:, 0], None)
         else:  # it has no class token, but a probe that pools the patches
             probe = tower.head.probe.expand(len(tokens), -1, -1)
             attention = tower.head.attention(probe, tokens, tokens)[1][:, 0]
-        count = int(self.shape.select_ratio * (tokens.shape[1] - self.is_clip))  # type: ignore[operator]
+        count = int(self.shape.select_ratio * (tokens.shape[1] - self.is_clip))
         return _encoded(whole, tokens, self.selections["image"](tokens, attention, allowed, count))
 
     def read(self, texts: Texts) -> Encoded:

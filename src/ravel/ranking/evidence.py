@@ -115,23 +115,24 @@ class EvidenceRanker:
             rows = [i for i, value in enumerate(values) if value in named[slot]]
             chances[slot] = (table[rows].sum(axis=0), len(rows) / len(table))
         if fact.present:
-            parts = [
-                (1 if s in fitted else FOR) * np.log(with_slips(*p)) for s, p in chances.items()
-            ]
-            return sum(parts, np.zeros(len(self._vectors), np.float32))
+            total = np.zeros(len(self._vectors), np.float32)
+            for slot, part in chances.items():
+                total += (1 if slot in fitted else FOR) * np.log(with_slips(*part))
+            return total
         if self._listed(fact, bank):
             holds = np.prod([chance for chance, _ in chances.values()], axis=0)
         else:
             weights = SHARPNESS * self._grounding.texts([_prompt(fact, bank), caption([], bank)])
             logits = weights @ self._vectors.T - (weights @ self._grounding.centre)[:, None]
             holds = presence(logits, UNLISTED_CHANCE)[0]
-        return (1 if self._probed(fact, bank) else AGAINST) * np.log(with_slips(1 - holds, 0.5))
+        weight = np.float32(1 if self._probed(fact, bank) else AGAINST)
+        return weight * np.log(with_slips(1 - holds, 0.5))
 
     def _weighted_captions(self, reading: Reading) -> dict[str, float]:
         """Hedged facts have captions of their own, which count for part."""
         bank, positive = reading.bank, [fact for fact in reading.facts if fact.present]
         subject = [fact for fact in positive if fact.sure and fact.thing == bank.subject]
-        weighted = {}
+        weighted: dict[str, float] = {}
         for sure, weight in ((False, HEDGE), (True, 1.0)):
             if facts := [f for f in positive if f.sure == sure and not self._probed(f, bank)]:
                 told = [*(fact for fact in subject if fact not in facts), *facts]

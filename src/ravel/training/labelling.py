@@ -156,7 +156,7 @@ def describe_folder(
             labeller = Labeller(settings, loaded)
         with progress("Describing", len(waiting)) as advance:
             for batch in batched(waiting, _BATCH):
-                copies = {d: path for d in batch if (path := _copy(originals[d], out, d))}
+                copies = {d: copy for d in batch if (copy := _copy(originals[d], out, d))}
                 append_lines(out / _LABELS, new := labeller.label(copies))
                 labels |= {label.digest: label for label in new}
                 advance(len(batch))

@@ -25,12 +25,12 @@ from ravel.training.finetune import Finetuning
 from ravel.training.folder import Folder
 from ravel.training.lookforward import teachable
 from ravel.training.policy import Policy
-from ravel.training.recipe import Recipe
+from ravel.training.recipe import RETRIEVER_STAGES, Recipe
 from ravel.training.stages import Training
 
 _GB = 1e9
 _TURN = Turn("What is the person wearing on the lower body?", "They are wearing long dark pants.")
-_QUESTION_TOKENS, _TIMED_PAIRS = 16, 16
+_QUESTION_TOKENS, _TIMED, _TIMED_PAIRS = 16, 8, 16
 _ADAPT_STEP = 0.03  # seconds on one core
 _NF4_BYTES = 0.52  # a weight, with its share of the scales
 _ADAPTER_COPIES = 5  # the weights, their gradients, AdamW's two moments and the reference
@@ -41,29 +41,19 @@ def rehearse(recipe: Recipe, out: str | Path) -> str:
     """Nothing is written to `out`."""
     training = Training(recipe, Path(out).expanduser().resolve())
     folder = Folder(training.out, recipe, training.world)
-    world, device = training.world, find_device(recipe.questioner.device)
-    free = _free_memory(device)
-    weights = _weight_bytes(training, device)
-    _check_fit("The questioner's weights need", weights, free, device)
-    policy = Policy(training.options(), recipe)
-    pictures = [str(record.image) for record in world.split.records]
-    longest = Dialogue(world.split.queries[0].description, (_TURN,) * (recipe.rounds - 1))
-    tokens = len(policy.prompt(longest, pictures[:TOP_K]))
-    if tokens > recipe.sft.max_length and "sft" in recipe.stages:
-        raise RavelError(f"a prompt has about {tokens:,} tokens: raise sft.max_length")
-    needed = weights + _training_bytes(policy, recipe, tokens)
-    _check_fit("Training the questioner needs", needed, free, device)
-
-    times = _estimate(training, policy, pictures)
-    rows = [
-        ["Train gallery", f"{len(pictures):,} pictures, {len(world.split.queries):,} queries"],
-        ["Trained weights", f"{sum(w.numel() for w in policy.lora.weights.values()):,}"],
-        ["Prompt in the last round", f"about {tokens:,} tokens"],
-        [
-            f"The questioner's memory on {device}",
-            f"about {needed / _GB:.1f} of {free / _GB:.1f} GB",
-        ],
-    ]
+    split = training.world.split
+    pictures = [str(record.image) for record in split.records]
+    rows = [["Train gallery", f"{len(pictures):,} pictures, {len(split.queries):,} queries"]]
+    policy = None
+    if not set(recipe.stages) <= set(RETRIEVER_STAGES):
+        policy, sizes = _load_questioner(training, pictures)
+        rows += sizes
+    images = [read_picture(Path(path)) for path in pictures[:_TIMED]]
+    encoder, texts = training.world.encoder, [split.queries[0].memory] * _TIMED
+    picture = _timed(lambda: encoder.encode_images(images)) / len(images)
+    text = _timed(lambda: encoder.encode_texts(texts)) / len(texts)
+    times = _retriever_seconds(training, pictures, picture, text)
+    times |= _questioner_seconds(training, policy, pictures, text) if policy else {}
     left = {name: s for name, s in times.items() if not folder.finished(name)}
     rows += [[f"Time of {name}", duration(seconds)] for name, seconds in left.items()]
     rows.append(["Time in all", duration(sum(left.values()))])
@@ -71,13 +61,54 @@ def rehearse(recipe: Recipe, out: str | Path) -> str:
     return as_markdown(Table(title, ["Check", "Result"], rows))
 
 
-def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[str, float]:
-    """Seconds for each stage, from the times of its smallest parts."""
+def _load_questioner(training: Training, pictures: list[str]) -> tuple[Policy, list[list[str]]]:
+    """If it fits. With it, the rows that tell of its size."""
+    recipe, device = training.recipe, find_device(training.recipe.questioner.device)
+    free = _free_memory(device)
+    weights = _weight_bytes(training, device)
+    _check_fit("The questioner's weights need", weights, free, device)
+    policy = Policy(training.options(), recipe)
+    longest = Dialogue(training.world.split.queries[0].description, (_TURN,) * (recipe.rounds - 1))
+    tokens = len(policy.prompt(longest, pictures[:TOP_K]))
+    if tokens > recipe.sft.max_length and "sft" in recipe.stages:
+        raise RavelError(f"a prompt has about {tokens:,} tokens: raise sft.max_length")
+    needed = weights + _training_bytes(policy, recipe, tokens)
+    _check_fit("Training the questioner needs", needed, free, device)
+    memory = f"about {needed / _GB:.1f} of {free / _GB:.1f} GB"
+    return policy, [
+        ["Trained weights", f"{sum(w.numel() for w in policy.lora.weights.values()):,}"],
+        ["Prompt in the last round", f"about {tokens:,} tokens"],
+        [f"The questioner's memory on {device}", memory],
+    ]
+
+
+def _retriever_seconds(
+    training: Training, pictures: list[str], picture: float, text: float
+) -> dict[str, float]:
+    """From the seconds that one picture and one text take."""
+    recipe, world, times = training.recipe, training.world, dict[str, float]()
+    changes = False  # whether the vectors that are cached now will serve
+    for method in ("irra", "rde"):
+        if method in recipe.stages:
+            times[method] = _finetuning_seconds(Finetuning(method, world, recipe), recipe)
+            changes = True
+    if "adapt" in recipe.stages:
+        told = {s for query in world.split.queries[: recipe.adapt.queries] for s in told_of(query)}
+        times["adapt"] = len(told) * text + _ADAPT_STEP * recipe.adapt.steps
+        changes |= recipe.adapt.probes
+    splits = {"val"} if recipe.hold_out and times else set()
+    splits |= {recipe.evaluate.split} if "evaluate" in recipe.stages else set()
+    paths = pictures + [str(r.image) for name in splits for r in world.dataset.split(name).records]
+    count = len(paths) if changes else count_uncached(paths, world.encoder)
+    return {"encoding the pictures": count * picture, **times}
+
+
+def _questioner_seconds(
+    training: Training, policy: Policy, pictures: list[str], text: float
+) -> dict[str, float]:
+    """For each stage, from the times of its smallest parts."""
     recipe, world, engine = training.recipe, training.world, policy.engine
     query, group, rounds = world.split.queries[0], recipe.grpo.group, recipe.rounds
-    images = [read_picture(Path(path)) for path in pictures[:group]]
-    picture = _timed(lambda: world.encoder.encode_images(images)) / len(images)
-    text = _timed(lambda: world.encoder.encode_texts([query.memory] * group)) / group
     asked = [_TURN.question + " " * number for number in range(group)]
     answer = _timed(lambda: world.witness.answer([query.remembered(0)] * group, asked)) / group
     middle = Dialogue(query.description, (_TURN,) * (rounds // 2))
@@ -104,29 +135,19 @@ def _estimate(training: Training, policy: Policy, pictures: list[str]) -> dict[s
         lessons, texts = sum(map(len, choices)), sum(map(sum, choices))
     if "adapt" in recipe.stages:  # it encodes each sentence once, and the others only add them up
         texts = 0
-    states, uncached = recipe.pool.states, count_uncached(pictures, world.encoder)
-    adapted = world.split.queries[: recipe.adapt.queries] if "adapt" in recipe.stages else []
+    states, history = recipe.pool.states, turn * (rounds - 1) / 2
+    state = sample + update * recipe.grpo.reuse + group * (answer + text)
     times = {
-        "adapt": len({s for q in adapted for s in told_of(q)}) * text
-        + _ADAPT_STEP * recipe.adapt.steps,
         "lookforward": texts * text,
         "sft": lessons * recipe.sft.epochs * example + min(lessons, len(pictures)) * look,
         "selector": 2 * min(lessons, recipe.selector.examples or lessons) * (example + look),
-        "pool": states * (text if recipe.pool.file else turn * (rounds - 1) / 2),
-        "grpo": states
-        * recipe.grpo.epochs
-        * (sample + update * recipe.grpo.reuse + group * (answer + text)),
+        "pool": states * (text if recipe.pool.file else history),
+        "grpo": states * recipe.grpo.epochs * (state + recipe.grpo.fresh * history),
     }
-    for method in ("irra", "rde"):
-        if method in recipe.stages:
-            times[method] = _finetuning_seconds(Finetuning(method, world, recipe), recipe)
-            uncached = len(pictures)
     if "evaluate" in recipe.stages:
-        split = world.dataset.split(recipe.evaluate.split)
-        uncached += count_uncached([str(record.image) for record in split.records], world.encoder)
-        times["evaluate"] = len(split.queries[: recipe.evaluate.limit or None]) * rounds * turn
-    stages: dict[str, float] = {stage: times[stage] for stage in recipe.stages}
-    return {"encoding the pictures": uncached * picture, **stages}
+        queries = world.dataset.split(recipe.evaluate.split).queries
+        times["evaluate"] = len(queries[: recipe.evaluate.limit or None]) * rounds * turn
+    return {stage: seconds for stage, seconds in times.items() if stage in recipe.stages}
 
 
 def _finetuning_seconds(training: Finetuning, recipe: Recipe) -> float:

@@ -39,7 +39,7 @@ def accumulate(
     examples: Sequence[Example],
     gallery: Sequence[str],
     settings: Sft,
-    scales: Sequence[Tensor] | None = None,
+    scales: Sequence[Tensor | None] | None = None,
 ) -> float:
     """Add the gradient of the mean loss over all these questions' tokens, and return that loss.
 
