@@ -111,7 +111,7 @@ def tiny_model(kind, folder, seed=0, words=()):
     torch.manual_seed(seed)
     if kind in ("clip", "siglip"):
         config = hf.AutoConfig.for_model(kind, text_config=text, vision_config=vision)
-        config.projection_dim = 32
+        config.projection_dim = 32 if words else 512
         model = hf.AutoModel.from_config(config)
         square = {"height": 32, "width": 32}
         if kind == "clip":

@@ -130,7 +130,7 @@ def test_changed_weights_are_refused(tmp_path, photos, gallery):
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(tmp_path, photos, gallery):
     manifest = tmp_path / "index" / "index.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
     with pytest.raises(RavelError, match="upgrade Ravel"):
         Gallery(tmp_path / "index")
     with pytest.raises(RavelError, match="not a Ravel index"):

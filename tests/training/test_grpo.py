@@ -12,7 +12,7 @@ from ravel.training.stages import Training
 @pytest.fixture
 def learning(recipe, tmp_path):
     def make(**changes):
-        training = Training(recipe(**changes), tmp_path)
+        training = Training(recipe(**{"grpo__fresh": 0} | changes), tmp_path)
         world, policy = training.world, Policy(training.options(), training.recipe)
         states = build_pool(world, SimRV, training.recipe, tmp_path / "rollouts")
         return grpo.Learner(policy, world, training.recipe), policy, world, states

@@ -39,7 +39,7 @@ def same(first, second):
 def test_kl_starts_at_0_weights_move_and_a_resumed_run_is_the_same(
     recipe, tmp_path, monkeypatch, kind
 ):
-    settings = recipe(kind, stages=LEARNING, lora__dropout=0.1)
+    settings = recipe(kind, stages=LEARNING, lora__dropout=0.1, seed=7, grpo__group=8)
     train(settings, whole := tmp_path / "whole")
     history = steps.read_checkpoint(whole / "grpo.checkpoint")["history"]
     assert history[0]["kl"] == 0 < history[-1]["kl"]
