@@ -10,7 +10,7 @@ run() {
     ravel evaluate "$data" --out "$out/runs/$name" "$@"
 }
 row() {
-    run "$@" --ranker append --limit 150
+    run "$@" --ranker append --limit 100
 }
 
 ravel train adapt --dataset "$data" --out "$out/adapted"
@@ -24,9 +24,13 @@ selector=$out/llava-reid/selector
 row selector --retriever "$out/llava-reid" --questioner "$selector"
 row top-4 --retriever "$out/llava-reid" --questioner model -Q model="$selector"
 row ravel --retriever "$training" --questioner "$training"
-run unseen --retriever "$out/adapted" --questioner "$training" --limit 150
+ravel train adapt --dataset "$data" --out "$out/heads" --set adapt.probes=false
+row unseen --retriever "$out/heads" --questioner "$training"
 
 # Table 2: the witness looks at the target's picture, and scores are averaged with a base model's.
-run transfer --retriever "$training" --questioner "$training" --ranker append --limit 30 \
-    --base google/siglip2-base-patch16-224 --witness vision \
-    -W model=HuggingFaceTB/SmolVLM-256M-Instruct -W max_tokens=24
+seeing() {
+    run "$@" --retriever "$training" --questioner "$training" --limit 20 \
+        --witness vision -W model=HuggingFaceTB/SmolVLM-256M-Instruct -W max_tokens=24
+}
+seeing transfer --ranker append --base google/siglip2-base-patch16-224
+seeing vision
