@@ -72,7 +72,7 @@ def ravel_grpo(dataset, training, model, count):
 
 def chat(request):
     """A request as transformers' processors take it, and its pictures."""
-    from ravel.pictures import read_picture
+    from ravel.media.pictures import read_picture
 
     def content(part):
         return {"type": "image"} if isinstance(part, Path) else {"type": "text", "text": part}

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from ravel.errors import RavelError
 
 if TYPE_CHECKING:
-    from ravel.live import Gallery, Result, Search
+    from ravel.live import Gallery, Item, Result, Search
 
-__all__ = ["Gallery", "RavelError", "Result", "Search"]
+__all__ = ["Gallery", "Item", "RavelError", "Result", "Search"]
 
 
 def __getattr__(name: str) -> Any:

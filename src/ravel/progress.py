@@ -4,11 +4,15 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 LOG_SECONDS = 15  # between progress lines, where standard error is not a terminal
+
+# Hears the label, the steps done and the total of work in its thread, and may raise to stop it.
+WATCHER: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -16,6 +20,11 @@ _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft
 def printable(text: object) -> str:
     """`text` without the control characters by which a file name could drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(text))
+
+
+def as_cell(text: object) -> str:
+    """`text` as a spreadsheet will show it, and not run it as a formula."""
+    return re.sub(r"(^|[;,])(?=\s*[=+\-@])", r"\1'", printable(text))
 
 
 def note(text: str) -> None:
@@ -43,10 +52,13 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             nonlocal done, logged
             done += steps
             bar.advance(task, steps)
+            if total and (watcher := WATCHER.get()):
+                watcher(label, done, total)
             now = time.monotonic()
             if not live and 0 < done < total and now - logged > LOG_SECONDS:
                 left = (now - start) / done * (total - done)
                 note(f"{label}: {done:,} of {total:,}, {duration(left)} left")
                 logged = now
 
+        advance(0)
         yield advance

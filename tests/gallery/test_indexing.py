@@ -14,7 +14,8 @@ from ravel import Gallery, RavelError
 from ravel.gallery import indexing, scan
 from ravel.gallery.encoding import BATCH
 from ravel.gallery.store import Store
-from ravel.pictures import read_picture
+from ravel.live.catalog import Catalog
+from ravel.media.pictures import read_picture
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def gallery(tmp_path, photos):
 
 def stored_names(tmp_path):
     """After checking that each vector is of the file that it is stored under."""
-    items = Store(tmp_path / "index").items()
+    items = Catalog(Store(tmp_path / "index")).items
     expected = WordEncoder().encode_images([read_picture(path) for path in items.paths])
     np.testing.assert_array_equal(items.vectors, expected)
     return sorted(Path(path).name for path in items.paths)
@@ -130,7 +131,7 @@ def test_changed_weights_are_refused(tmp_path, photos, gallery):
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(tmp_path, photos, gallery):
     manifest = tmp_path / "index" / "index.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
     with pytest.raises(RavelError, match="upgrade Ravel"):
         Gallery(tmp_path / "index")
     with pytest.raises(RavelError, match="not a Ravel index"):

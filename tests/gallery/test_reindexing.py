@@ -6,6 +6,7 @@ from doubles import WordEncoder, paint
 
 from ravel import Gallery, RavelError
 from ravel.gallery.store import Store
+from ravel.live.catalog import Catalog
 
 
 class Opposite(WordEncoder):
@@ -41,10 +42,10 @@ def test_the_old_encoder_serves_until_the_new_one_is_done(index, tmp_path):
     assert len(old.search("a hat").results(99)) == 41
     paint(tmp_path / "photos/0.png", 77)
     old.add(tmp_path / "photos")
-    before = Store(index).items()
+    before = Catalog(Store(index)).items
 
     (gallery := Gallery(index, WordEncoder())).reindex(encoder := Opposite("opposite"))
-    after = Store(index).items()
+    after = Catalog(Store(index)).items
     assert encoder.images <= 10 and after.paths == before.paths
     np.testing.assert_array_equal(after.vectors, -before.vectors)
     assert len([*index.glob("*.lance")]) == 1

@@ -9,9 +9,9 @@ from PIL import Image
 from ravel import Gallery, RavelError
 from ravel.datasets.records import annotation, write_annotations
 from ravel.gallery.cached import cached_items
+from ravel.media.pictures import read_picture
 from ravel.models import probes, retrievers
 from ravel.models.texts import TextVectors
-from ravel.pictures import read_picture
 from ravel.training import probing
 from ravel.training.adapt import adapt_retriever
 from ravel.training.stages import train

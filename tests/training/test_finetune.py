@@ -13,9 +13,9 @@ from transformers import AutoModel, AutoTokenizer
 from ravel.datasets.records import ANNOTATIONS
 from ravel.datasets.synthetic import write_synthetic
 from ravel.evaluation.runner import Settings, evaluate
+from ravel.media.pictures import read_picture
 from ravel.models.reid import ReidModel, Shape
 from ravel.models.retrievers import open_encoder
-from ravel.pictures import read_picture
 from ravel.training import augment, irra, rde, steps
 from ravel.training.finetune import rate_of_epoch
 from ravel.training.recipe import Finetune

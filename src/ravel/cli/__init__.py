@@ -20,6 +20,7 @@ for command in (
     searching.demo,
     searching.index,
     searching.search,
+    searching.serve,
     searching.reindex,
     searching.forget,
     research.evaluate,

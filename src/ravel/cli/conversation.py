@@ -2,9 +2,9 @@
 
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from rich.console import Console
@@ -14,11 +14,17 @@ from rich.text import Text
 from ravel.datasets.records import Query
 from ravel.dialogue import Memory
 from ravel.errors import RavelError
-from ravel.live import Gallery, Search
+from ravel.live import Gallery, Result, Search
+from ravel.live.exports import clock
+from ravel.live.media import copy_originals
 from ravel.progress import note, printable
 from ravel.witnesses.extractive import ExtractiveWitness
 
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
+_MORE_HELP = (
+    "`like 2` asks for more like that candidate, and `not 2` rules it out. `drop a red top` takes "
+    "a fact back. `copy 1 3 to FOLDER` copies originals."
+)
 _DEMO_ROUNDS = 5
 
 _console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -30,16 +36,18 @@ def ask_description(as_json: bool) -> str:
     return _read_line(prompt=not as_json) or ""
 
 
-def with_program(search: Search, top: int) -> None:
+def with_program(search: Search, top: int, *, fold: bool) -> None:
     """One line out for each round, one line in for each answer, until the input ends."""
     while True:
         _say_left_out(search)
         line = {
             "round": search.round,
-            "results": [asdict(result) for result in search.results(top)],
+            "results": [result.as_json() for result in search.results(top, fold=fold)],
             "question": search.question,
             "understood": search.understood,
             "left_out": search.left_out,
+            "suggestions": search.suggestions,
+            "hints": search.hints,
         }
         print(json.dumps(line), flush=True)
         if (answer := _read_line(prompt=False)) is None:
@@ -47,11 +55,14 @@ def with_program(search: Search, top: int) -> None:
         search.answer(answer)
 
 
-def with_person(search: Search, top: int, target: str | None = None) -> None:
-    _console.print(_HELP, style="dim")
+def with_person(search: Search, top: int, target: str | None = None, *, fold: bool = True) -> None:
+    _console.print(f"{_HELP} `help` lists more.", style="dim")
+    for hint in search.hints:
+        note(hint)
     shown = top
     while True:
-        _show(search, shown, target)
+        results = search.results(shown, fold=fold)
+        _show(search, results, target)
         _console.print(
             printable(search.question or "Nothing more to ask. Add a detail, or Enter to finish."),
             style="bold cyan",
@@ -61,25 +72,46 @@ def with_person(search: Search, top: int, target: str | None = None) -> None:
         if command in ("quit", "exit", "q") or not (command or search.question):
             return
         shown = shown + 2 * top if command == "more" else top
-        if command == "undo":
-            search.undo()
-        elif command in ("help", "?"):
-            _console.print(_HELP, style="dim")
-        elif command != "more":
-            try:
-                search.answer("" if command == "skip" else line or "")
-            except RavelError as error:  # too long: the search is still worth keeping
-                note(f"ravel: {error}")
+        try:
+            _obey(search, command, line or "", results)
+        except RavelError as error:  # the search is still worth keeping
+            note(f"ravel: {error}")
 
 
-def demonstrate(gallery: Gallery, queries: Sequence[Query], *, play: bool) -> None:
-    """Search for the figure that starts lowest. The extractive witness answers, or the user."""
+def _obey(search: Search, command: str, line: str, results: Sequence[Result]) -> None:
+    def chosen(numbers: str) -> list[Result]:
+        places = [int(number) for number in re.findall(r"\d{1,9}", numbers)]
+        if not all(1 <= place <= len(results) for place in places):
+            raise RavelError(f"the candidates on show are 1 to {len(results)}")
+        return [results[place - 1] for place in places]
 
-    def rank(search: Search, query: Query) -> int:
-        paths = [result.path for result in search.results(len(gallery))]
-        return paths.index(str(query.image.resolve())) + 1
+    if command == "undo":
+        search.undo()
+    elif command in ("help", "?"):
+        _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
+    elif marked := re.fullmatch(r"(like|not) (\d[\d ,]*)", command):
+        for result in chosen(marked[2]):
+            (search.like if marked[1] == "like" else search.reject)(result)
+    elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):
+        for path in copy_originals(chosen(copied[1]), Path(copied[2].strip("'\"")).expanduser()):
+            note(f"Copied to {path}.")
+    elif command.startswith("drop ") and command[5:] in search.understood:
+        search.edit(command[5:])
+    elif command != "more":
+        search.answer("" if command == "skip" else line)
 
-    target = max(queries, key=lambda query: rank(gallery.search(query.description), query))
+
+def hardest(gallery: Gallery, queries: Sequence[Query]) -> Query:
+    return max(queries, key=lambda query: _rank(gallery.search(query.description), query))
+
+
+def _rank(search: Search, query: Query) -> int:
+    paths = [result.path for result in search.results(search.candidates)]
+    return paths.index(str(query.image.resolve())) + 1
+
+
+def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
+    """The extractive witness answers, or the user."""
     path = str(target.image.resolve())
     search = gallery.search(target.description)
     _console.print(Text.assemble(f"Among {len(gallery)} drawn figures, we look for ", _link(path)))
@@ -88,8 +120,8 @@ def demonstrate(gallery: Gallery, queries: Sequence[Query], *, play: bool) -> No
         return with_person(search, 5, path)
     witness, ranks = ExtractiveWitness(), []
     while True:
-        ranks.append(rank(search, target))
-        _show(search, 3, path)
+        ranks.append(_rank(search, target))
+        _show(search, search.results(3), path)
         if search.question is None or search.round == _DEMO_ROUNDS:
             break
         (answer,) = witness.answer([Memory(target.memory)], [search.question])
@@ -99,18 +131,30 @@ def demonstrate(gallery: Gallery, queries: Sequence[Query], *, play: bool) -> No
     _console.print(
         f"The figure's rank, round by round: {' → '.join(map(str, ranks))}", style="bold"
     )
-    _console.print("Now try `ravel demo --play`, or your own pictures: `ravel search --in FOLDER`.")
+    _console.print("Now try `ravel demo --page`, or your own pictures: `ravel search --in FOLDER`.")
 
 
-def _show(search: Search, count: int, target: str | None) -> None:
+def _show(search: Search, results: Sequence[Result], target: str | None) -> None:
     _console.print()
     _say_left_out(search)
     _console.print(Text.assemble(("Understood: ", "dim"), printable(" · ".join(search.understood))))
     _console.print("Candidates to check, best first:", style="dim")
-    for place, result in enumerate(search.results(count), 1):
+    for place, result in enumerate(results, 1):
         mark = "  ← the one we look for" if result.path == target else ""
-        _console.print(Text.assemble(f"{place:>3}. ", _link(result.path), (mark, "bold green")))
+        link, where = _link(result.path), (_where(result), "dim")
+        _console.print(Text.assemble(f"{place:>3}. ", link, where, (mark, "bold green")))
+    if not results:
+        _console.print("None: the filters and your marks leave out everything.")
     _console.print()
+
+
+def _where(result: Result) -> str:
+    told = [] if result.time is None else [f"at {clock(result.time)}"]
+    if result.box:
+        across = (result.box[0] + result.box[2]) / 2
+        told.append(("on the left", "in the middle", "on the right")[min(int(3 * across), 2)])
+    told += [f"and {len(result.similar)} similar"] if result.similar else []
+    return f"  {', '.join(told)}" if told else ""
 
 
 def _link(path: str) -> Text:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,15 @@ WitnessOptions = Annotated[
     list[str] | None,
     Option("--witness-option", "-W", metavar=_PAIR, help="An option of the witness."),
 ]
+
+
+def seconds(text: str | None) -> float | None:
+    """`90`, `1:30` or `0:01:30.5`."""
+    if text is None:
+        return None
+    if not re.fullmatch(r"(\d+:){0,2}\d+(\.\d+)?", text.strip()):
+        raise RavelError(f"write the time {text!r} in seconds, as 1:30 or as 1:02:30")
+    return sum(float(part) * 60.0**i for i, part in enumerate(reversed(text.split(":"))))
 
 
 def pairs(options: list[str] | None) -> dict[str, str]:

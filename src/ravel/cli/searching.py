@@ -1,5 +1,7 @@
 """The commands for someone with a folder of pictures."""
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -11,12 +13,31 @@ if TYPE_CHECKING:
 
 _DEMO_FIGURES = 48
 
-_Paths = Annotated[list[str], Argument(metavar="PATH...", help="Folders or pictures.")]
+_Paths = Annotated[list[str], Argument(metavar="PATH...", help="Folders, pictures or videos.")]
 _Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 
 
 def index(
-    paths: _Paths, index: options.Index = None, encoder: options.Encoder = None, json: _Json = False
+    paths: _Paths,
+    index: options.Index = None,
+    encoder: options.Encoder = None,
+    people: Annotated[
+        bool | None,
+        Option(help="Find each person in photos and video. The folder remembers this."),
+    ] = None,
+    detector: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="An object detector. [default: DETR]")
+    ] = None,
+    fps: Annotated[
+        float | None, Option(help="Frames to look at in a second of video. [default: 2]")
+    ] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="Into each video, as 1:30.")] = None,
+    end: Annotated[str | None, Option(metavar="TIME", help="Where to stop in each video.")] = None,
+    taken: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Set these files' capture time, as '2026-01-31 14:30'."),
+    ] = None,
+    json: _Json = False,
 ) -> None:
     """Add folders to the index, or bring it up to date with them."""
     from dataclasses import asdict
@@ -24,12 +45,14 @@ def index(
 
     from ravel import Gallery, RavelError
 
+    since, until = options.seconds(start), options.seconds(end)
     gallery = Gallery(index, encoder)
-    report = gallery.add(paths)
-    items = len(gallery)
-    if not items:
-        raise RavelError(f"no readable picture in {', '.join(paths)}")
-    print(dumps({"items": items, **asdict(report)}) if json else _summary(report, items))
+    report = gallery.add(
+        paths, people=people, detector=detector, fps=fps, start=since, end=until, taken=taken
+    )
+    if not report.items:
+        raise RavelError(f"no readable picture or video in {', '.join(paths)}")
+    print(dumps(asdict(report)) if json else _summary(report))
 
 
 def search(
@@ -40,6 +63,12 @@ def search(
         list[str] | None,
         Option("--in", metavar="PATH", help="Search only here, and index it as needed."),
     ] = None,
+    like: Annotated[Path | None, Option(metavar="PICTURE", help="Start from an example.")] = None,
+    source: Annotated[
+        str | None, Option(metavar="KIND|FILE", help="Only photos, videos, or one file.")
+    ] = None,
+    after: Annotated[str | None, Option(metavar="WHEN", help="Taken then or later.")] = None,
+    before: Annotated[str | None, Option(metavar="WHEN", help="Taken then or earlier.")] = None,
     index: options.Index = None,
     encoder: options.Encoder = None,
     questioner: options.Questioner = "planner",
@@ -49,36 +78,89 @@ def search(
     top: Annotated[
         int | None, Option(min=1, help="Candidates to show. [default: 5, or 10 with --json]")
     ] = None,
+    fold: Annotated[
+        bool | None, Option(help="Show copies and bursts as one. [default: unless --json]")
+    ] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="At the end, write an .html or .csv report.")
+    ] = None,
     json: _Json = False,
 ) -> None:
     """Describe what you remember, then answer questions."""
     from ravel import Gallery
     from ravel.cli import conversation
     from ravel.gallery.store import IndexBusy
+    from ravel.live.exports import check_destination
+    from ravel.live.filters import Filters
     from ravel.progress import note
     from ravel.roles import Role
 
     chosen = options.pairs(questioner_options)
     Role("questioner", questioner, chosen), Role("ranker", ranker)  # refuse before indexing
+    filters = Filters.of(source=source, after=after, before=before)
+    if export:
+        check_destination(export)
     gallery = Gallery(index, encoder, banks=banks or ())
     if within:
         try:
             report = gallery.add(within)
             if report.added or report.updated or report.moved or report.removed:
-                note(_summary(report, len(gallery)))
+                note(_summary(report))
         except IndexBusy:
             note("Another process is indexing: searching what it has committed so far.")
     started = gallery.search(
-        " ".join(description) if description else conversation.ask_description(json),
+        " ".join(description or ()) if description or like else conversation.ask_description(json),
+        like=like,
         within=within or (),
+        filters=filters,
         questioner=questioner,
         ranker=ranker,
         questioner_options=chosen,
     )
     if json:
-        conversation.with_program(started, top or 10)
+        conversation.with_program(started, top or 10, fold=bool(fold))
     else:
-        conversation.with_person(started, top or 5)
+        conversation.with_person(started, top or 5, fold=fold is not False)
+    if export:
+        started.export(export, top or 24)
+        note(f"Wrote {export}.")
+
+
+def serve(
+    index: options.Index = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8420,
+    host: Annotated[
+        str, Option(help="Any address but this machine's needs a token.")
+    ] = "127.0.0.1",
+    roots: Annotated[
+        list[str] | None,
+        Option("--root", metavar="DIR", help="The page may add folders under this one."),
+    ] = None,
+    allowed_hosts: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="Another name that the server goes by."),
+    ] = None,
+    browse: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+    encoder: options.Encoder = None,
+    questioner: options.Questioner = "planner",
+    questioner_options: options.QuestionerOptions = None,
+    ranker: options.Ranker = "evidence",
+    banks: options.Banks = None,
+) -> None:
+    """Search in a web page, or over HTTP."""
+    from ravel import Gallery
+    from ravel.web import server
+
+    chosen = options.pairs(questioner_options)
+    server.serve(
+        Gallery(index, encoder, banks=banks or ()),
+        host=host,
+        port=port,
+        roots=roots or (),
+        allowed_hosts=allowed_hosts or (),
+        roles={"questioner": questioner, "ranker": ranker, "questioner_options": chosen},
+        browse=browse,
+    )
 
 
 def reindex(
@@ -93,38 +175,62 @@ def reindex(
 
     gallery = Gallery(index)
     gallery.reindex(encoder)
-    print(f"{len(gallery):,} pictures in the index, encoded by {encoder}.")
+    print(f"{len(gallery):,} items in the index, encoded by {encoder}.")
 
 
-def forget(paths: _Paths, index: options.Index = None) -> None:
-    """Erase folders or pictures from the index. The files themselves stay."""
-    from ravel import Gallery
+def forget(
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[PATH]...", help="Folders or files.")
+    ] = None,
+    older_than: Annotated[
+        str | None,
+        Option(metavar="AGE|DATE", help="Only what was taken before, as 30d or 2026-01-31."),
+    ] = None,
+    index: options.Index = None,
+) -> None:
+    """Erase folders, files or old items from the index. The files themselves stay."""
+    from ravel import Gallery, RavelError
 
-    print(f"Forgot {Gallery(index).forget(paths):,} items.")
+    if not paths and older_than is None:
+        raise RavelError("name a folder or a file to forget, or give --older-than")
+    print(f"Forgot {Gallery(index).forget(*paths or (), older_than=older_than):,} items.")
 
 
 def demo(
-    play: Annotated[bool, Option("--play", help="Answer the questions yourself.")] = False,
+    play: Annotated[bool, Option("--play", help="Answer the questions in the terminal.")] = False,
+    page: Annotated[
+        bool | None, Option(help="Search in the web page. [default: where there is a browser]")
+    ] = None,
     encoder: options.Encoder = None,
 ) -> None:
-    """Watch a search of drawn figures, or take the witness's part."""
+    """Look for one of some drawn figures, or watch a simulated witness do it."""
     from ravel import Gallery
     from ravel.cli import conversation
     from ravel.datasets.readers import load_dataset
     from ravel.datasets.synthetic import write_synthetic
     from ravel.dialogue import derive_seed
     from ravel.files import cache_folder
+    from ravel.gallery.rows import file_id
+    from ravel.web import server
 
     folder = cache_folder() / "demo"
     write_synthetic(folder / "figures", _DEMO_FIGURES, views=1)
     gallery = Gallery(folder / f"index-{derive_seed(encoder)}", encoder)
     gallery.add(folder / "figures" / "imgs")
     queries = load_dataset(folder / "figures").split("test").queries
-    conversation.demonstrate(gallery, queries[:8], play=play)
+    target = conversation.hardest(gallery, queries[:8])
+    if page or (page is None and not play and sys.stdout.isatty() and server.has_browser()):
+        practice = file_id(str(target.image.resolve()))
+        server.serve(gallery, port=0, practice=practice, browse=server.has_browser())
+    else:
+        conversation.demonstrate(gallery, target, play=play)
 
 
-def _summary(report: "IndexReport", items: int) -> str:
+def _summary(report: "IndexReport") -> str:
     counts = {name: getattr(report, name) for name in ("added", "updated", "moved", "removed")}
     counts |= {"unchanged": report.unchanged, "skipped": len(report.skipped)}
     changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    return f"{items:,} pictures in the index ({changes or 'no change'})."
+    held = f"{report.items:,} pictures"
+    if report.items != report.files:
+        held = f"{report.items:,} items from {report.files:,} file{'s' * (report.files > 1)}"
+    return f"{held} in the index ({changes or 'no change'})."

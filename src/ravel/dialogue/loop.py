@@ -42,8 +42,11 @@ class State:
     left_out: tuple[str, ...] = ()
 
     def best(self, count: int) -> NDArray[np.intp]:
-        """Indexes of the `count` best items, best first; equal scores keep gallery order."""
-        count = min(count, len(self.scores))
+        """Indexes of the `count` best items, best first; equal scores keep gallery order.
+
+        An item whose score is minus infinity has been ruled out.
+        """
+        count = min(count, int(np.count_nonzero(self.scores > -np.inf)))
         if count <= 0:
             return np.empty(0, np.intp)
         near = np.flatnonzero(self.scores >= np.partition(self.scores, -count)[-count])
@@ -79,6 +82,7 @@ class Loop:
             Dialogue(
                 screen(dialogue.description)[0],
                 tuple(replace(turn, answer=screen(turn.answer)[0]) for turn in dialogue.turns),
+                dialogue.retracted,
             )
             for dialogue in dialogues
         ]

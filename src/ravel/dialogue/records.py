@@ -22,8 +22,11 @@ class Turn:
 
 @dataclass(frozen=True)
 class Dialogue:
+    """`retracted` holds each fact that a person took back, after so many turns."""
+
     description: str
     turns: tuple[Turn, ...] = ()
+    retracted: tuple[tuple[int, str], ...] = ()
 
     @property
     def questions(self) -> list[str]:

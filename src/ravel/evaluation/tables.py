@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from ravel.evaluation.comparison import LABELS, Comparison
-from ravel.progress import printable
+from ravel.progress import as_cell, printable
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
@@ -77,7 +77,7 @@ def spreadsheet(comparison: Comparison) -> str:
         groups = [*zip(*map(astuple, row.estimates), strict=True)]
         groups += zip(*map(astuple, row.differences), strict=True)
         numbers = [f"{number:.4f}" for group in groups for number in group]
-        name = re.sub(r"^(?=\s*[=+\-@])", "'", printable(row.name))  # or it runs as a formula
+        name = as_cell(row.name)
         writer.writerow([name, len(row.run.played), *numbers, *[""] * (len(labels) - len(numbers))])
     return text.getvalue()
 

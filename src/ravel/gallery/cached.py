@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from ravel.dialogue import Floats, Items
+from ravel.files import cache_folder
 from ravel.gallery.encoding import digest_files, encode_files
+from ravel.media.pictures import UnreadablePicture
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
-from ravel.pictures import UnreadablePicture
 
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
@@ -39,6 +40,12 @@ def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
 
 def remember(digests: Iterable[str], vectors: Iterable[Floats], encoder: Encoder) -> None:
     _cache(encoder).put({key: v.tobytes() for key, v in zip(digests, vectors, strict=True)})
+
+
+def erase_cached(digests: Collection[str]) -> None:
+    """Under every encoder."""
+    for path in cache_folder().glob("images-*.sqlite"):
+        Cache(path.name.partition(".")[0]).erase(digests)
 
 
 def digests_of(paths: Sequence[str]) -> dict[str, str]:

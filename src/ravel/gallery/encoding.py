@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from PIL.Image import Image
 
 from ravel.dialogue import Floats
+from ravel.media.pictures import UnreadablePicture, check_size, read_picture
+from ravel.media.video import is_video
 from ravel.models.encoder import Encoder
-from ravel.pictures import UnreadablePicture, check_size, read_picture
 from ravel.progress import duration, note, progress
 
 BATCH = 32  # files to a commit: the most that a kill can cost
@@ -25,7 +27,7 @@ class Batch:
 
     digests: dict[str, str] = field(default_factory=dict)
     vectors: dict[str, Floats] = field(default_factory=dict)
-    encoded: set[str] = field(default_factory=set)
+    encoded: dict[str, Image] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
 
@@ -35,7 +37,8 @@ def digest_files(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
     with progress("Checking files", len(paths)) as advance:
         for path in paths:
             try:
-                check_size(path, Path(path).stat().st_size)
+                if not is_video(path):
+                    check_size(path, Path(path).stat().st_size)
                 with Path(path).open("rb") as file:
                     digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:32]
             except UnreadablePicture as error:
@@ -87,7 +90,7 @@ def encode_files(
                 batch.vectors |= {digests[p]: v for p, v in zip(part, vectors, strict=True)}
                 advance(len(part))
             batch.digests = {path: digests[path] for path in paths}
-            batch.encoded = set(paths)
+            batch.encoded = images
             yield batch
 
     copies = [path for path, digest in digests.items() if first.get(digest) != path]
@@ -96,6 +99,15 @@ def encode_files(
         good = {path: digests[path] for path in step if digests[path] not in failed}
         skipped = {path: failed[digests[path]] for path in step if path not in good}
         yield Batch(good, dict(fetch(set(good.values()))), skipped=skipped)
+
+
+def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Floats]:
+    """For each part, the mean direction of its pictures."""
+    flat = [image for group in images for image in group]
+    if not flat:
+        return []
+    groups = np.split(encoder.encode_images(flat), np.cumsum([*map(len, images)])[:-1])
+    return [total / np.linalg.norm(total) for total in (group.sum(axis=0) for group in groups)]
 
 
 def _read(path: str) -> Image | str:

@@ -2,26 +2,34 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
-import numpy as np
-
-from ravel.errors import RavelError
 from ravel.gallery.encoding import digest_files, encode_files
+from ravel.gallery.rows import Entry, Row
 from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, scan
-from ravel.gallery.store import Entry, Store
+from ravel.gallery.store import Store
+from ravel.gallery.surveying import Surveyor
+from ravel.gallery.thumbnails import Thumbnails
+from ravel.gallery.wishes import FolderSettings, Wishes
+from ravel.media.pictures import SUFFIXES, looks_like_picture
+from ravel.media.video import is_video
+from ravel.media.views import WHOLE
 from ravel.models.encoder import Encoder
-from ravel.pictures import SUFFIXES, looks_like_picture
 from ravel.progress import note
 
-_COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
+_RELABELLED = 4096  # files to a commit, where no vector changes
 
 
 @dataclass
 class IndexReport:
-    """What one run did. `kept` counts items left in place because their drive seems absent."""
+    """What the index holds now, and to how many files one run did what.
 
+    `kept` counts those left in place because their drive seems absent.
+    """
+
+    items: int = 0
+    files: int = 0
     added: int = 0
     updated: int = 0
     moved: int = 0
@@ -38,96 +46,118 @@ class IndexReport:
 
 
 def update_index(
-    store: Store, encoder: Encoder, roots: Sequence[str], check_encoder: Callable[[], None]
+    store: Store,
+    encoder: Encoder,
+    roots: Sequence[str],
+    check_encoder: Callable[[], None],
+    wishes: Wishes,
 ) -> IndexReport:
-    """Removals come last, so that after a kill a moved file still finds its vector."""
-    report, found, stored = IndexReport(), scan(roots), store.entries()
-    changed = []
+    """Removals come last, so that after a kill a moved file still finds its vectors."""
+    report, found, stored = IndexReport(), scan(roots, wishes.confined), store.entries()
+    folders = FolderSettings(store.folder)
+    folders.set(roots, wishes.lasting)
+
+    @cache
+    def before_encoding() -> None:
+        check_encoder()
+        if store.manifest() is None:
+            store.record_encoder(encoder.name, encoder.fingerprint)
+        folders.save()
+
+    digests = _digests(found, stored, report)
+    twins = {entry.digest: entry for entry in stored.values()}
+    wanted = {
+        path: wishes.entry(
+            found.files[path], digest, stored.get(path) or twins.get(digest), folders.of(path)
+        )
+        for path, digest in digests.items()
+    }
+    changed = {path: entry for path, entry in wanted.items() if entry != stored.get(path)}
+    report.unchanged = len(wanted) - len(changed)
+
+    surveyor = Surveyor(store, encoder, before_encoding)
+    unplanned = _store_whole(surveyor, changed, stored, report)
+    report.skip(surveyor.run(unplanned, stored))
+    report.encoded += surveyor.encoded
+
+    arrived = [e.digest for p, e in changed.items() if p not in stored and p not in report.skipped]
+    gone = _gone(stored, found, roots, set(arrived), report)
+    report.moved = len({stored[path].digest for path in gone} & set(arrived))
+    report.added = len(arrived) - report.moved
+    report.updated = sum(path in stored and path not in report.skipped for path in changed)
+    gone += [
+        path
+        for path in report.skipped
+        if path in stored and path in found.files and digests.get(path) != stored[path].digest
+    ]
+    report.removed = len(gone) - report.moved
+    store.remove(gone)
+    if store.manifest():
+        folders.save()
+    if gone or report.added or report.updated:
+        store.compact()
+    held = store.read(["path", "digest"])
+    report.items, report.files = len(held), len(held["path"].unique())
+    if gone or report.updated:
+        Thumbnails(store.folder).keep_only(set(held["digest"].to_pylist()))
+    return report
+
+
+def _digests(found: Scan, stored: dict[str, Entry], report: IndexReport) -> dict[str, str]:
+    """Of every picture and video. A file of the same size and age as before is not read."""
+    same, unread = {}, []
     for path, file in sorted(found.files.items()):
         old = stored[path].file if path in stored else None
         if old and (old.size, old.mtime_ns) == (file.size, file.mtime_ns):
-            report.unchanged += 1
-        elif old or looks_like_picture(path):
-            changed.append(path)
+            same[path] = stored[path].digest
+            found.files[path] = old
+        elif old or is_video(path) or looks_like_picture(path):
+            unread.append(path)
     report.skip(
         {
             path: reason
             for path, reason in found.unreachable.items()
-            if not os.path.islink(path) or path.lower().endswith(tuple(SUFFIXES))  # noqa: PTH114
+            if not os.path.islink(path) or is_video(path) or path.lower().endswith(tuple(SUFFIXES))  # noqa: PTH114
         }
     )
-
-    digests, unreadable = digest_files(changed)
+    digests, unreadable = digest_files(unread)
     report.skip(unreadable)
-    known = {entry.digest for entry in stored.values()}
+    return same | digests
+
+
+def _store_whole(
+    surveyor: Surveyor, changed: dict[str, Entry], stored: dict[str, Entry], report: IndexReport
+) -> list[Entry]:
+    """Store the whole of each new picture. Returns the entries whose parts are still to find."""
+    store, thumbnails = surveyor.store, Thumbnails(surveyor.store.folder)
+    old = {p: stored[p] for p, e in changed.items() if p in stored and stored[p].digest == e.digest}
+    relabelled = [p for p, entry in old.items() if entry.done and entry.plan == changed[p].plan]
+    for start in range(0, len(relabelled), _RELABELLED):
+        rows = store.rows_of(relabelled[start : start + _RELABELLED])
+        store.put([replace(r, entry=changed[r.entry.file.path]) for r in rows], replacing=True)
+
+    digests = {p: e.digest for p, e in changed.items() if not (p in old or is_video(p))}
+    known = {entry.digest for path, entry in stored.items() if not is_video(path)}
     if not known.issuperset(digests.values()):
-        check_encoder()
+        surveyor.before_encoding()
     # Read now: an edit can overwrite the very row whose vector a moved file needs.
-    replaced = {stored[path].digest for path in changed if path in stored}
+    replaced = {stored[path].digest for path in digests if path in stored}
     held = store.vectors_of(replaced & set(digests.values()))
-    batches = encode_files(digests, encoder, known, lambda wanted: store.vectors_of(wanted) | held)
-    for number, batch in enumerate(batches, 1):
+    for batch in encode_files(
+        digests, surveyor.encoder, known, lambda d: store.vectors_of(d) | held
+    ):
         report.skip(batch.skipped)
-        if not batch.digests:
-            continue
-        if store.manifest() is None:
-            store.record_encoder(encoder.name, encoder.fingerprint)
-        entries = [Entry(found.files[path], digest) for path, digest in batch.digests.items()]
-        edited = sum(path in stored for path in batch.digests)
-        vectors = np.stack([batch.vectors[entry.digest] for entry in entries])
-        store.put(entries, vectors, replacing=edited > 0)
-        report.updated += edited
-        report.added += len(entries) - edited
+        for path, image in batch.encoded.items():
+            thumbnails.put(digests[path], WHOLE, image)
+        if rows := [
+            Row(replace(changed[path], done=not changed[path].plan.people), batch.vectors[digest])
+            for path, digest in batch.digests.items()
+        ]:
+            store.put(rows, replacing=any(path in stored for path in batch.digests))
         report.encoded += len(batch.encoded)
-        if number % _COMMITS_TO_COMPACT == 0:
-            store.compact()
 
-    arrived = [digests[p] for p in digests if p not in stored and p not in report.skipped]
-    gone = _gone(stored, found, roots, set(arrived), report)
-    report.moved = len({stored[path].digest for path in gone} & set(arrived))
-    report.added -= report.moved
-    gone += [path for path in changed if path in stored and path in report.skipped]
-    report.removed = len(gone) - report.moved
-    store.remove(gone)
-    if gone or report.added or report.updated:
-        store.compact()
-    return report
-
-
-def change_encoder(store: Store, encoder: Encoder) -> None:
-    """The old vectors serve until every item has a new one, so a kill or a fault loses nothing."""
-    made, stored = store.manifest(), store.entries()
-    if made and made.fingerprint == encoder.fingerprint:
-        store.record_encoder(encoder.name, encoder.fingerprint)
-        return store.drop_other_tables()
-    draft = store.draft(encoder.fingerprint)
-    draft.remove([path for path, entry in draft.entries().items() if stored.get(path) != entry])
-    done = draft.entries()
-    left = [path for path in stored if path not in done]
-    digests, unreadable = digest_files(left)
-    changed = {
-        path: "it has changed" for path, new in digests.items() if new != stored[path].digest
-    }
-    _require_all(unreadable | changed)
-    known = {entry.digest for entry in done.values()}
-    for number, batch in enumerate(encode_files(digests, encoder, known, draft.vectors_of), 1):
-        _require_all(batch.skipped)
-        vectors = np.stack([batch.vectors[digest] for digest in batch.digests.values()])
-        draft.put([stored[path] for path in batch.digests], vectors, replacing=False)
-        if number % _COMMITS_TO_COMPACT == 0:
-            draft.compact()
-    draft.compact()
-    draft.record_encoder(encoder.name, encoder.fingerprint)
-    store.drop_other_tables()
-
-
-def _require_all(faults: dict[str, str]) -> None:
-    for path, reason in faults.items():
-        more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
-        raise RavelError(
-            f"{path}: {reason}{more}. The index keeps its encoder: plug the drive in, or bring the "
-            "index up to date with `ravel index` or `ravel forget`, and try again"
-        )
+    settled = {*relabelled, *report.skipped, *(p for p in digests if not changed[p].plan.people)}
+    return [entry for path, entry in changed.items() if path not in settled]
 
 
 def _gone(
@@ -156,5 +186,5 @@ def _gone(
         else:
             gone.append(path)
     if report.kept:
-        note(f"Kept {report.kept:,} items whose drive seems absent. `ravel forget` removes them.")
+        note(f"Kept {report.kept:,} files whose drive seems absent. `ravel forget` removes them.")
     return gone

@@ -35,12 +35,19 @@ def absolute(path: str | Path) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on odd paths)
 
 
+def is_passed_over(name: str) -> bool:
+    return name.startswith(".") or name in _PASSED_OVER
+
+
 def is_within(path: str, roots: Iterable[str]) -> bool:
     return any(path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in roots)
 
 
-def scan(roots: Sequence[str]) -> Scan:
-    """Every regular file under `roots`, once. Links come last, so a file keeps its own path."""
+def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:
+    """Every regular file under `roots`, once. Links come last, so a file keeps its own path.
+
+    A link that leads out of the folders `confined` is not followed.
+    """
     for root in roots:
         if not Path(root).exists():
             raise RavelError(f"{root} does not exist; if it is on a drive, plug the drive in")
@@ -48,6 +55,8 @@ def scan(roots: Sequence[str]) -> Scan:
     links = deque(roots)
     while links:
         start = links.popleft()
+        if confined is not None and not is_within(absolute(start), confined):
+            continue
         pending = [(start, _mount_of(start), -1)]
         while pending:
             path, mount, device = pending.pop()
@@ -63,7 +72,7 @@ def scan(roots: Sequence[str]) -> Scan:
                 elif is_folder:
                     mount = mount if status.st_dev == device else _mount_of(path)
                     for entry in sorted(os.scandir(path), key=lambda e: e.name, reverse=True):
-                        if entry.name.startswith(".") or entry.name in _PASSED_OVER:
+                        if is_passed_over(entry.name):
                             continue
                         if entry.is_symlink():
                             links.append(entry.path)

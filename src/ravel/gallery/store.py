@@ -1,13 +1,10 @@
 """The index on disk: a LanceDB table of items, and a file that says what made it."""
 
-import hashlib
-import json
 import os
 import shutil
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -18,15 +15,19 @@ import filelock
 import lancedb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from ravel.dialogue import Floats, Items
+from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
-from ravel.files import read_text, write_whole
-from ravel.gallery.scan import File
+from ravel.files import read_text, write_json
+from ravel.gallery import rows as layout
+from ravel.gallery.rows import Entry, Row, file_id
 
-FORMAT = 2
+FORMAT = 3
 _FIRST_TABLE = "items"  # format 1 has no other
+_WHOLE = f"length(id) = {layout.ID_LENGTH}"
+_COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
 _READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
 
 
@@ -35,12 +36,7 @@ class Manifest(BaseModel):
     encoder: str
     fingerprint: str
     table: str = Field(default=_FIRST_TABLE, pattern=r"^items(-[0-9a-f]+)?$")
-
-
-@dataclass(frozen=True)
-class Entry:
-    file: File
-    digest: str
+    purges: int = 0  # tells a reader that what it holds in memory may have been forgotten
 
 
 class Store:
@@ -70,7 +66,7 @@ class Store:
 
     def draft(self, fingerprint: str) -> "Store":
         """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
-        return Store(self.folder, f"{_FIRST_TABLE}-{_id(fingerprint)}")
+        return Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
 
     def drop_other_tables(self) -> None:
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
@@ -78,8 +74,7 @@ class Store:
                 shutil.rmtree(path)
 
     def record_encoder(self, name: str, fingerprint: str) -> None:
-        manifest = Manifest(format=FORMAT, encoder=name, fingerprint=fingerprint, table=self._name)
-        write_whole(self._manifest_path, json.dumps(manifest.model_dump(), indent=2) + "\n")
+        self._amend(encoder=name, fingerprint=fingerprint, table=self._name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -99,51 +94,60 @@ class Store:
             return 0 if table is None else int(table.version)
 
     def entries(self) -> dict[str, Entry]:
-        rows = self._read(["path", "size", "mtime_ns", "mount", "digest"])
-        files = (
-            (File(os.fsdecode(path), size, mtime_ns, os.fsdecode(mount)), digest)
-            for path, size, mtime_ns, mount, digest in zip(*rows.to_pydict().values(), strict=True)
-        )
-        return {file.path: Entry(file, digest) for file, digest in files}
+        """Of a file whose items disagree, the unfinished entry."""
+        entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
+        return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
 
-    def items(self) -> Items:
-        """All items in path order, so that ties do not depend on the order of indexing."""
-        rows = self._read(["path", "vector"]).sort_by("path")
-        return Items([os.fsdecode(path) for path in rows["path"].to_pylist()], _vectors(rows))
+    def snapshot(self) -> tuple[Any, Floats]:
+        """Every item in path order: all other columns, and the vectors."""
+        rows = self.read(layout.COLUMNS)
+        order = pc.sort_indices(rows, [("path", "ascending"), ("id", "ascending")])
+        places, start = np.argsort(order.to_numpy()), 0
+        vectors = np.empty((len(rows), len(rows["vector"][0]) if len(rows) else 0), np.float32)
+        for batch in rows.select(["vector"]).to_batches():
+            part = places[start : (start := start + len(batch))]
+            vectors[part] = layout.vectors_of(pa.table(batch))
+        return rows.drop_columns("vector").take(order).combine_chunks(), vectors
 
     def vectors_of(self, digests: Collection[str]) -> dict[str, Floats]:
+        """Of whole pictures."""
         if not digests:
             return {}
-        rows = self._read(["digest", "vector"], _one_of("digest", digests))
-        return dict(zip(rows["digest"].to_pylist(), _vectors(rows), strict=True))
+        rows = self.read(["digest", "vector"], f"{_one_of('digest', digests)} AND {_WHOLE}")
+        return dict(zip(rows["digest"].to_pylist(), layout.vectors_of(rows), strict=True))
 
-    def put(self, entries: Sequence[Entry], vectors: Floats, *, replacing: bool) -> None:
-        """One commit. `replacing` says that some paths are in the table already."""
-        rows = pa.table(
-            {
-                "id": [_id(entry.file.path) for entry in entries],
-                # Bytes, because a file name need not be valid UTF-8.
-                "path": [os.fsencode(entry.file.path) for entry in entries],
-                "size": [entry.file.size for entry in entries],
-                "mtime_ns": [entry.file.mtime_ns for entry in entries],
-                "mount": [os.fsencode(entry.file.mount) for entry in entries],
-                "digest": [entry.digest for entry in entries],
-                "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
-            }
-        )
+    def rows_of(self, paths: Collection[str]) -> list[Row]:
+        return layout.rows_of(self.read(layout.COLUMNS, _of_files(paths))) if paths else []
+
+    def rows_not_in(self, other: "Store") -> list[Row]:
+        rows = self.read(layout.COLUMNS)
+        there = pc.is_in(rows["id"], other.read(["id"])["id"].combine_chunks())
+        return layout.rows_of(rows.filter(pc.invert(there)))
+
+    def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
+        """One commit. With `replacing`, these become the only items of their files."""
+        new = layout.as_table(rows)
         with self._table() as table:
             if table is None:
-                self._db.create_table(self._name, rows, mode="overwrite")
-            elif replacing:
+                self._db.create_table(self._name, new, mode="overwrite")
+                return
+            if lacking := [field for field in new.schema if field.name not in table.schema.names]:
+                self._amend()  # first, so that an older Ravel refuses the new columns
+                table.add_columns(pa.schema(lacking))
+            if replacing:
                 merge = table.merge_insert("id").when_matched_update_all()
-                merge.when_not_matched_insert_all().execute(rows)
+                paths = {row.entry.file.path for row in rows}
+                merge = merge.when_not_matched_by_source_delete(_of_files(paths))
+                merge.when_not_matched_insert_all().execute(new)
             else:
-                table.add(rows)
+                table.add(new)
+            if table.version % _COMMITS_TO_COMPACT == 0:
+                self.compact()
 
     def remove(self, paths: Collection[str]) -> None:
         with self._table() as table:
             if table is not None and paths:
-                table.delete(_one_of("id", map(_id, paths)))
+                table.delete(_of_files(paths))
 
     def compact(self) -> None:
         with self._table() as table:
@@ -163,13 +167,24 @@ class Store:
                 self._db.create_table(self._name, table.to_arrow(), mode="overwrite").optimize(
                     cleanup_older_than=timedelta(0), delete_unverified=True
                 )
+                self._amend(purges=(made.purges if (made := self.manifest()) else 0) + 1)
 
-    def _read(self, columns: list[str], where: str | None = None) -> Any:
+    def read(self, columns: Sequence[str], where: str | None = None) -> Any:
+        """An Arrow table. A column that the index's format lacks is null."""
         with self._table() as table:
             if table is None:
-                return pa.table({column: pa.array([], pa.binary()) for column in columns})
-            query = table.search().select(columns).limit(None)
-            return (query.where(where) if where else query).to_arrow()
+                return layout.SCHEMA.empty_table().select(columns)
+            present = [column for column in columns if column in table.schema.names]
+            query = table.search().select(present).limit(None)
+            rows = (query.where(where) if where else query).to_arrow()
+        for field in map(layout.SCHEMA.field, (c for c in columns if c not in present)):
+            rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+        return rows
+
+    def _amend(self, **changes: object) -> None:
+        made = self.manifest()
+        fields = (made.model_dump() if made else {}) | changes | {"format": FORMAT}
+        write_json(self._manifest_path, Manifest.model_validate(fields).model_dump())
 
     @property
     def _name(self) -> str:
@@ -191,17 +206,10 @@ class IndexBusy(RavelError):
     """Another process holds the index for writing."""
 
 
-def _id(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+def _of_files(paths: Collection[str]) -> str:
+    return _one_of(f"substr(id, 1, {layout.ID_LENGTH})", map(file_id, paths))
 
 
-def _one_of(column: str, hex_values: Any) -> str:
+def _one_of(column: str, hex_values: Iterable[str]) -> str:
     """Filters hold only our own hex digests, never a user's text."""
     return f"{column} IN ({', '.join(map(repr, hex_values))})"
-
-
-def _vectors(rows: Any) -> Floats:
-    if not len(rows):
-        return np.empty((0, 0), np.float32)
-    flat = rows["vector"].combine_chunks().flatten().to_numpy()
-    return np.asarray(flat, np.float32).reshape(len(rows), -1)

@@ -1,28 +1,46 @@
-"""An index of pictures that can be added to, searched and made to forget."""
+"""An index of pictures and video that can be added to, searched and made to forget."""
 
+import itertools
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from functools import lru_cache
 from pathlib import Path
 
-from ravel.dialogue import Items, Loop
-from ravel.errors import RavelError
+import numpy as np
+
+from ravel.dialogue import Floats, Loop
+from ravel.errors import RavelError, blaming
 from ravel.files import default_index
-from ravel.gallery.indexing import IndexReport, change_encoder, update_index
-from ravel.gallery.scan import absolute, is_within
+from ravel.gallery.indexing import IndexReport, update_index
+from ravel.gallery.reindexing import change_encoder
+from ravel.gallery.scan import absolute
 from ravel.gallery.store import Store
-from ravel.live.search import Search
+from ravel.gallery.wishes import Wishes
+from ravel.live import examples, forgetting
+from ravel.live.catalog import Catalog, Item
+from ravel.live.filters import Filters, local_time
+from ravel.live.media import Media, copy_originals
+from ravel.live.saved import Record, SavedSearch, SavedSearches, new_id
+from ravel.live.scope import Scope
+from ravel.live.search import Search, screened
+from ravel.live.snapshots import Snapshot, Snapshots
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.retrievers import open_encoder
 from ravel.models.texts import TextVectors
-from ravel.ranking.grounding import Grounding
+from ravel.models.weights import canonical_name
 from ravel.reading.bank import load_banks
-from ravel.roles import Resources, Role
+from ravel.reading.reader import bank_named_in
+from ravel.roles import Role
 
 _Paths = str | Path | Sequence[str | Path]
+_Options = Mapping[str, object] | None
+_NOT_YET = "yet: add a folder with `ravel index`"
 
 
 class Gallery:
-    """Opens the index in the folder `index`, or creates it.
+    """Opens the index in the folder `index`, or creates it. Threads can share one.
 
     `encoder` is a hub name, a folder or an `Encoder`; an existing index knows its own.
     `banks` are files that extend the built-in question banks.
@@ -40,19 +58,42 @@ class Gallery:
         made = self._store.manifest()
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
-        self._encoder = _opened(encoder)
-        self._texts = TextVectors(self._encoder)
-        self._loaded: tuple[object, Resources] | None = None
+        self._use(_opened(encoder))
+        self.media, self._saved = Media(self._store.folder), SavedSearches(self._store.folder)
+        self._snapshots, self._scoping = Snapshots(self._store), threading.Lock()
         if made and made.encoder != self._encoder.name:
             self._check_encoder()
 
     def __len__(self) -> int:
         return len(self._store)
 
-    def add(self, *paths: _Paths) -> IndexReport:
-        """Bring the index up to date with these folders and files."""
+    @property
+    def catalog(self) -> Catalog:
+        return self._snapshots.newest().catalog
+
+    def add(
+        self,
+        *paths: _Paths,
+        people: bool | None = None,
+        detector: str | Path | None = None,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        taken: str | date | None = None,
+        confined: Sequence[str] | None = None,
+    ) -> IndexReport:
+        """Bring the index up to date with these folders and files. None keeps a setting."""
+        given = {"people": people, "fps": fps, "start": start, "end": end}
+        given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
+        with blaming("the capture time"):
+            moment = None if taken is None else local_time(taken)
+        wishes = Wishes({k: v for k, v in given.items() if v is not None}, moment, confined)
         with self._store.writing():
-            return update_index(self._store, self._encoder, _absolute(paths), self._check_encoder)
+            roots = _absolute(paths)
+            report = update_index(self._store, self._encoder, roots, self._check_encoder, wishes)
+        if self._snapshots.prepare:
+            self._snapshots.renew()
+        return report
 
     def reindex(self, encoder: str | Path | Encoder) -> None:
         """Encode every item again, and from then on use this encoder. A rerun resumes."""
@@ -61,54 +102,141 @@ class Gallery:
             if not len(self):
                 raise RavelError(f"the index {self._store.folder} has no pictures")
             change_encoder(self._store, encoder)
-        self._encoder, self._texts, self._loaded = encoder, TextVectors(encoder), None
+        self._use(encoder)
 
-    def forget(self, *paths: _Paths) -> int:
-        """Erase all that is stored of these folders and files. Returns the number of items."""
-        roots = _spellings(paths)
+    def forget(self, *paths: _Paths, older_than: str | timedelta | date | None = None) -> int:
+        """Erase all that is stored of these files, or of old ones. Returns the number of items."""
+        before = None if older_than is None else forgetting.cutoff(older_than)
+        roots = _spellings(paths) if paths or before is None else None
         with self._store.writing():
-            doomed = [
-                path
-                for path in self._store.entries()
-                if is_within(path, roots) or is_within(absolute(path), roots)
-            ]
-            self._store.remove(doomed)
-            self._store.purge()
-        self._loaded = None
-        return len(doomed)
+            return forgetting.forget(self._store, roots, before)
 
     def search(
         self,
-        description: str,
+        description: str = "",
         *,
+        like: str | Path | None = None,
         within: _Paths = (),
+        filters: Filters | None = None,
         questioner: str | Path = "planner",
         ranker: str = "evidence",
-        questioner_options: Mapping[str, object] | None = None,
+        questioner_options: _Options = None,
     ) -> Search:
-        """Start a search of what is committed now, or of the part of it `within` some folders."""
-        asking = Role("questioner", str(questioner), questioner_options or {})
-        roles = Role("ranker", ranker), asking
-        resources = self._resources(_spellings([within]))
-        loop = Loop(resources.items, roles[0].build(resources), roles[1].build(resources))
-        grounding: Grounding = resources.grounding
-        return Search(loop, grounding, description)
+        """Search what is committed now, from words, from the picture `like`, or from both."""
+        roles = _roles(ranker, questioner, questioner_options)
+        description, left_out = screened(description, "description")
+        example = None if like is None else examples.read_example(like, self._detector(description))
+        if not any(character.isalnum() for character in description):
+            if example is None:
+                cause = f"Ravel does not search by {left_out[0]}" if left_out else "it is empty"
+                raise RavelError(f"describe clothing, carried things or the scene: {cause}")
+            description = examples.subject_of(self._example(example), self._texts, self._banks)
+        record = Record(
+            id=new_id(),
+            description=description,
+            example=example,
+            within=tuple(_spellings([within])),
+            filters=filters or Filters(),
+        )
+        search = self._opened_search(record, roles)
+        search.left_out = left_out
+        search.begin()
+        return search
 
-    def _resources(self, roots: list[str]) -> Resources:
-        key = (self._store.manifest(), self._store.version(), roots)
-        if self._loaded is None or self._loaded[0] != key:
-            items = self._store.items()
-            if roots:
-                kept = [i for i, path in enumerate(items.paths) if is_within(path, roots)]
-                items = Items([items.paths[i] for i in kept], items.vectors[kept])
-            if not items.paths:
-                where = (
-                    f"of {', '.join(roots)}" if roots else "yet: add a folder with `ravel index`"
-                )
-                raise RavelError(f"the index {self._store.folder} has no pictures {where}")
-            self._check_encoder()
-            self._loaded = (key, Resources(items, self._texts, self._banks))
-        return self._loaded[1]
+    def resume(
+        self,
+        id: str,
+        *,
+        questioner: str | Path = "planner",
+        ranker: str = "evidence",
+        questioner_options: _Options = None,
+    ) -> Search:
+        """Go on with a saved search, in the gallery as it is now."""
+        roles = _roles(ranker, questioner, questioner_options)
+        return self._opened_search(self._saved.read(id), roles)
+
+    def searches(self, count: int = 50) -> list[SavedSearch]:
+        """The saved searches, the latest first."""
+        return [
+            SavedSearch(
+                id=record.id, description=record.description, round=record.round, changed=at
+            )
+            for record, at in itertools.islice(self._saved.newest_first(), count)
+        ]
+
+    def discard(self, id: str) -> None:
+        """Delete a saved search."""
+        self._saved.delete(id)
+
+    def item(self, id: str) -> Item:
+        return self.catalog.item(id)
+
+    def copy(self, items: Iterable[Item], folder: str | Path) -> list[Path]:
+        """Copy these items' original files into a folder. Nothing there is overwritten."""
+        return copy_originals(items, Path(absolute(folder)))
+
+    def keep_ready(
+        self,
+        *,
+        questioner: str | Path = "planner",
+        ranker: str = "evidence",
+        questioner_options: _Options = None,
+    ) -> None:
+        """For a server: load what a search needs now, and each newer catalog in the background."""
+        roles = _roles(ranker, questioner, questioner_options)
+
+        def prepare(snapshot: Snapshot) -> None:
+            if len(snapshot.catalog):
+                record = Record(id="", description="a man in a red top")
+                search = self._opened_search(record, roles, snapshot)
+                search.like(search.results(1)[0])
+                _ = search.hints
+
+        self._snapshots.prepare = prepare
+        prepare(self._snapshots.newest())
+
+    def _use(self, encoder: Encoder) -> None:
+        def encode(example: str) -> Floats:
+            vector: Floats = encoder.encode_images([examples.example_image(example)])[0]
+            return vector
+
+        self._encoder, self._texts = encoder, TextVectors(encoder)
+        self._example = lru_cache(maxsize=64)(encode)
+
+    def _opened_search(
+        self, record: Record, roles: tuple[Role, Role], snapshot: Snapshot | None = None
+    ) -> Search:
+        scope = self._scope(snapshot or self._snapshots.newest(), record)
+        loop = Loop(scope.resources.items, *map(scope.role, roles))
+        example = self._example(record.example) if record.example else None
+        return Search(record, self.media, scope, loop, example, self._saved.write)
+
+    def _scope(self, snapshot: Snapshot, record: Record) -> Scope:
+        """A person is sought among the people that were cut out, and a thing among the scenes."""
+        catalog = snapshot.catalog
+        people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
+        with self._scoping:
+            if (key := (people, record.within)) not in snapshot.scopes:
+                kept = catalog.stands_for_people if people else ~catalog.is_person
+                if record.within:
+                    kept = kept & np.logical_or.reduce([*map(catalog.within, record.within)])
+                if not kept.any():
+                    where = f"of {', '.join(record.within)}" if record.within else _NOT_YET
+                    raise RavelError(f"the index {self._store.folder} has no pictures {where}")
+                self._check_encoder()
+                snapshot.scopes[key] = Scope(catalog, kept, self._texts, self._banks)
+            return snapshot.scopes[key]
+
+    def _may_be_person(self, description: str) -> bool:
+        bank = bank_named_in(description, self._banks)
+        return bank is None or bank.subject == "person"
+
+    def _detector(self, description: str) -> str | None:
+        """The one that cut the gallery's people out, where a person may be sought."""
+        catalog = self.catalog
+        if not (catalog.is_person.any() and self._may_be_person(description)):
+            return None
+        return catalog.at([int(catalog.is_person.argmax())])[0].entry.plan.detector
 
     def _check_encoder(self) -> None:
         """Vectors of two encoders cannot be compared. A moved copy of the same one is accepted."""
@@ -123,6 +251,11 @@ class Gallery:
                 f"cannot be used with {other}: choose another index, or change this one's "
                 "encoder with `ravel reindex`"
             )
+
+
+def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role, Role]:
+    asking = Role("questioner", str(questioner), options or {})
+    return Role("ranker", ranker), asking
 
 
 def _opened(encoder: str | Path | Encoder) -> Encoder:

@@ -1,98 +1,267 @@
 """One person's search: the round, with the person as the witness."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
 
-from ravel.dialogue import Dialogue, Loop, State, Turn
+import numpy as np
+
+from ravel.dialogue import Dialogue, Floats, Loop, State, Turn
+from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
+from ravel.live import hints
+from ravel.live.catalog import Item
+from ravel.live.filters import Filters
+from ravel.live.folding import fold as fold_items
+from ravel.live.media import Media
+from ravel.live.saved import Record, Step
+from ravel.live.scope import Scope
 from ravel.questioners.planner import Planner
-from ravel.ranking.grounding import Grounding
+from ravel.questioners.suggestions import suggest
+from ravel.ranking.evidence import EvidenceRanker
+from ravel.ranking.feedback import with_feedback
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
+MAX_STEPS = 2_000  # answers, edits and marks
 _TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
+_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
+_FOLDED_FROM = 4_096  # the most candidates that are looked at for each page of folded results
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, kw_only=True)
+class Result(Item):
     """A candidate for a person to check. The score orders one ranking; it is no probability."""
 
-    path: str
     score: float
+    similar: tuple["Result", ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        similar = [result.as_json() for result in self.similar]
+        return super().as_json() | {"score": self.score, "similar": similar}
 
 
+@dataclass(eq=False)
 class Search:
-    """Made by `Gallery.search`. It searches the gallery as it was at that moment."""
+    """Made by `Gallery.search` or `Gallery.resume`. It searches the gallery as it was then."""
 
-    def __init__(self, loop: Loop, grounding: Grounding, description: str) -> None:
-        self._loop, self._grounding = loop, grounding
-        (state,) = loop.start([_checked(description, "description")], [0])
-        if not any(character.isalnum() for character in state.dialogue.description):
-            cause = (
-                f"Ravel does not search by {state.left_out[0]}" if state.left_out else "it is empty"
-            )
-            raise RavelError(f"describe clothing, carried things or the scene: {cause}")
-        self._steps = [(state, self._ask(state))]
+    record: Record
+    media: Media
+    _scope: Scope
+    _loop: Loop
+    _example: Floats | None
+    _write: Callable[[Record], None]
+    left_out: tuple[
+        str, ...
+    ] = ()  # topics cut from the latest text, which Ravel does not search by
 
     @property
     def question(self) -> str | None:
         """What to answer next, or None when nothing is worth asking."""
-        return self._steps[-1][1]
+        return self.record.question
+
+    @property
+    def suggestions(self) -> list[str]:
+        """Short answers to the question, the likeliest first."""
+        best, grounding = self._state.best(Planner.looks_at), self._scope.grounding
+        if self.question is None or not len(best):
+            return []
+        bank = grounding.read(self.dialogue).bank
+        return suggest(self.question, bank, grounding, self._loop.items.vectors[best])
 
     @property
     def round(self) -> int:
         """The number of answers given."""
-        return len(self._steps) - 1
+        return self.record.round
 
     @property
     def dialogue(self) -> Dialogue:
-        return self._state.dialogue
+        turns: list[Turn] = []
+        retracted = []
+        for step in self.record.steps:
+            if step.kind == "answer":
+                turns.append(Turn(step.question or "", step.text))
+            elif step.kind == "edit":
+                retracted.append((len(turns), step.about))
+                turns += [Turn(f"And instead of {step.about}?", step.text)] if step.text else []
+        return Dialogue(self.record.description, tuple(turns), tuple(retracted))
 
     @property
     def understood(self) -> list[str]:
         """The facts read so far, such as `a red top`, `no hat` and `maybe blue shoes`."""
-        return [str(fact) for fact in self._grounding.read(self.dialogue).facts]
+        return [str(fact) for fact in self._scope.grounding.read(self.dialogue).facts]
 
     @property
-    def left_out(self) -> tuple[str, ...]:
-        """The topics that were cut from the latest text, because Ravel does not search by them."""
-        return self._state.left_out
+    def liked(self) -> list[Item]:
+        return self._marked("like")
+
+    @property
+    def rejected(self) -> list[Item]:
+        return self._marked("reject")
+
+    @property
+    def filters(self) -> Filters:
+        return self.record.filters
+
+    @property
+    def candidates(self) -> int:
+        """How many items pass the filters."""
+        return int(self._allowed.sum())
+
+    @property
+    def hints(self) -> list[str]:
+        """What would make this search go better."""
+        best = self._scope.rows[self._state.best(hints.LOOKS_AT)]
+        bank = self._scope.grounding.read(self.dialogue).bank
+        return hints.about(self._scope, best, bank, self.filters, self.media.thumbnails)
 
     def answer(self, text: str) -> None:
         """Answer the question, or with no question pending, add whatever else comes to mind."""
         if self.round >= MAX_ROUNDS:
             raise RavelError(f"a search takes at most {MAX_ROUNDS} answers")
-        turn = Turn(self.question or "", _checked(text, "answer"))
-        (state,) = self._loop.tell([self._state], [turn])
-        self._steps.append((state, self._ask(state)))
+        self._tell("answer", text)
 
     def skip(self) -> None:
         self.answer("")
 
-    def undo(self) -> None:
-        """Take back the latest answer. Before the first, this does nothing."""
-        if self.round:
-            self._steps.pop()
+    def edit(self, fact: str, text: str = "") -> None:
+        """Take back one of the facts that were `understood`, and tell `text` in its place."""
+        if not isinstance(self._loop.ranker, EvidenceRanker):
+            raise RavelError("only the evidence ranker reads facts: undo the answer instead")
+        if fact not in self.understood:
+            raise RavelError(f"{fact!r} is not among the facts that were understood")
+        self._tell("edit", text.strip(), fact)
 
-    def results(self, count: int = 10) -> list[Result]:
-        """The best candidates, best first."""
-        paths, scores = self._loop.items.paths, self._state.scores
-        return [Result(paths[i], float(scores[i])) for i in self._state.best(count)]
+    def like(self, item: Item | str) -> None:
+        """More like this."""
+        self._mark("like", item)
+
+    def reject(self, item: Item | str) -> None:
+        """Not this: it leaves the results, and counts a little against its lookalikes."""
+        self._mark("reject", item)
+
+    def unmark(self, item: Item | str) -> None:
+        self._mark("unmark", item)
+
+    def filter(
+        self,
+        *,
+        folder: str | Path | None = None,
+        source: str | Path | None = None,
+        after: str | date | None = None,
+        before: str | date | None = None,
+    ) -> None:
+        """Replace the filters. `source` is `photos`, `videos` or one file."""
+        self.use_filters(Filters.of(folder=folder, source=source, after=after, before=before))
+
+    def use_filters(self, filters: Filters) -> None:
+        self._change(filters=filters, ask=self.question is None)
+
+    def undo(self) -> None:
+        """Take back the latest answer, edit or mark. Before the first, this does nothing."""
+        if steps := self.record.steps:
+            self._change(steps=steps[:-1], question=steps[-1].question)
+
+    def results(self, count: int = 10, *, fold: bool = False) -> list[Result]:
+        """The best candidates, best first. With `fold`, each holds its copies and its burst."""
+        looked_at = 2 * count + 32 if fold else count
+        while True:
+            best = self._state.best(looked_at)
+            items = self._scope.catalog.at(self._scope.rows[best])
+            scores = self._state.scores[best].tolist()
+            found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
+            if not fold:
+                return found
+            groups = fold_items(found, self._loop.items.vectors[best], count, self.media.thumbnails)
+            if len(groups) == count or len(best) < looked_at or looked_at >= _FOLDED_FROM:
+                return [
+                    replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
+                ]
+            looked_at *= 4
+
+    def save(self) -> str:
+        """Keep the search in the index as it now stands. Returns the id for `Gallery.resume`."""
+        self._write(self.record)
+        return self.record.id
+
+    def export(self, file: str | Path, count: int = 24) -> None:
+        """Write the best results as a self-contained `.html` report, or as `.csv`."""
+        from ravel.live.exports import export
+
+        export(self, Path(file), count)
+
+    def begin(self) -> None:
+        self._change(ask=True, left_out=self.left_out)
+
+    def _tell(self, kind: Literal["answer", "edit"], text: str, about: str = "") -> None:
+        text, left_out = screened(text, "answer")
+        step = Step(kind=kind, question=self.question, text=text, about=about)
+        self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
+
+    def _mark(self, kind: Literal["like", "reject", "unmark"], item: Item | str) -> None:
+        """The question stays: its answer may be half typed."""
+        catalog, beside = self._scope.catalog, []
+        id = catalog.item(item if isinstance(item, str) else item.id).id
+        if kind == "like":
+            passed = {id, *self._marks("like")}
+            for result in self.results(_BESIDE, fold=True):
+                if passed.isdisjoint(one.id for one in (result, *result.similar)):
+                    beside.append(result.id)
+        step = Step(kind=kind, question=self.question, about=id, beside=tuple(beside))
+        self._change(steps=(*self.record.steps, step))
+
+    def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
+        """All or nothing: a ranker or a questioner that fails leaves the search as it was."""
+        record = self.record.model_copy(update=fields | {"revision": self.record.revision + 1})
+        if len(record.steps) > MAX_STEPS:
+            raise RavelError(f"a search takes at most {MAX_STEPS:,} answers, edits and marks")
+        changed = replace(self, record=record, left_out=left_out)
+        if ask:
+            changed.record = record.model_copy(update={"question": changed._ask()})
+        self.__dict__ = changed.__dict__
+
+    def _ask(self) -> str | None:
+        """A person never sees a question that the gate or conduct refuses."""
+        state, loop = self._state, self._loop
+        if not self.candidates:
+            return None
+        if not isinstance(loop.questioner, Planner):
+            for attempt in range(_TRIES):
+                with self._scope.asking:
+                    (question,) = loop.ask([replace(state, seed=attempt)])
+                if question is None or not question.invalid:
+                    return question.text if question else None
+        (question,) = replace(loop, questioner=Planner(self._scope.grounding)).ask([state])
+        return question.text if question and not question.invalid else None
+
+    @cached_property
+    def _state(self) -> State:
+        (state,) = self._loop.restore([self.dialogue], [0])
+        liked = tuple((id, step.beside) for id, step in self._marks("like").items())
+        scores, rejected = state.scores, tuple(self._marks("reject"))
+        if liked or rejected or self._example is not None:
+            example = None if self._example is None else self._example.tobytes()
+            scores = with_feedback(scores, self._scope.feedback(example, liked, rejected))
+        return replace(state, scores=np.where(self._allowed, scores, np.float32(-np.inf)))
 
     @property
-    def _state(self) -> State:
-        return self._steps[-1][0]
+    def _allowed(self) -> Any:
+        return self._scope.allowed(self.filters, tuple(self._marks("reject")))
 
-    def _ask(self, state: State) -> str | None:
-        """A person never sees a question that the gate or conduct refuses."""
-        planning = replace(self._loop, questioner=Planner(self._grounding))
-        for attempt, loop in enumerate([*[self._loop] * _TRIES, planning]):
-            (question,) = loop.ask([State(state.dialogue, state.scores, attempt)])
-            if question is None or not question.invalid:
-                return question.text if question else None
-        return None
+    def _marks(self, kind: str) -> dict[str, Step]:
+        latest = {s.about: s for s in self.record.steps if s.kind in ("like", "reject", "unmark")}
+        return {id: step for id, step in latest.items() if step.kind == kind}
+
+    def _marked(self, kind: str) -> list[Item]:
+        rows = map(self._scope.catalog.find, self._marks(kind))
+        return self._scope.catalog.at([row for row in rows if row is not None])
 
 
-def _checked(text: str, name: str) -> str:
+def screened(text: str, name: str) -> tuple[str, tuple[str, ...]]:
+    """The text without what conduct rules out, and the topics of that."""
     if len(text) > MAX_TEXT:
         raise RavelError(f"the {name} is over {MAX_TEXT:,} characters")
-    return text
+    return screen(text)

@@ -27,6 +27,12 @@ class Cache:
             rows = [(_hashed(key), value) for key, value in entries.items()]
             db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
 
+    def erase(self, keys: Iterable[str]) -> None:
+        """Their bytes are overwritten."""
+        with self._open() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            db.executemany("DELETE FROM entries WHERE key = ?", [(_hashed(key),) for key in keys])
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import openai
 
 from ravel.errors import RavelError
+from ravel.media.views import read_view
 from ravel.models.cache import Cache
 from ravel.models.chat import METER, Request, Sampling, cut
-from ravel.pictures import read_picture
 
 _OPENAI = "api.openai.com"
 
@@ -110,7 +110,7 @@ def _content(parts: Sequence[str | Path]) -> object:
 
 def _data_url(path: Path) -> str:
     """Encoded afresh, so that neither the file's name nor its EXIF data leaves the machine."""
-    image, jpeg = read_picture(path), io.BytesIO()
+    image, jpeg = read_view(path), io.BytesIO()
     image.info.clear()
     image.save(jpeg, "JPEG", quality=95)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

@@ -61,11 +61,13 @@ def load_model(
     device: str | None = None,
     four_bit: bool = False,
     dtype: torch.dtype | None = None,
+    **options: Any,
 ) -> Any:
     """Load strictly: a weight missing from the files would otherwise be filled at random."""
     place = find_device(device)
     dtype = dtype or fastest_dtype(place)
-    options = {"quantization_config": _nf4(dtype), "device_map": {"": place}} if four_bit else {}
+    if four_bit:
+        options |= {"quantization_config": _nf4(dtype), "device_map": {"": place}}
     with loading(folder):
         model, report = auto_class.from_pretrained(
             folder, dtype=dtype, output_loading_info=True, **options

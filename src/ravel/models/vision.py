@@ -9,8 +9,8 @@ import torch
 from cachetools import LRUCache
 
 from ravel.errors import RavelError, blaming
+from ravel.media.views import read_view, split_view
 from ravel.models.adapters import Adapter, Patch, Seen
-from ravel.pictures import read_picture
 
 CACHE_BYTES = 4 * 2**30  # of main memory; the pictures least recently shown go first
 
@@ -28,7 +28,7 @@ class Vision:
     def patches(self, path: Path, scale: torch.Tensor | None = None) -> list[Patch]:
         """One picture at a time, so that its features do not depend on what came with it."""
         with blaming(path):
-            version = path.stat().st_mtime_ns
+            version = split_view(path)[0].stat().st_mtime_ns
         key = (self.model.name_or_path, self.model.dtype, self.side, self.tokens, path, version)
         with _LOCK:
             if (seen := CACHE.get(key)) is None:
@@ -40,7 +40,7 @@ class Vision:
     @torch.no_grad()
     def _see(self, path: Path) -> Seen:
         try:
-            seen = self.adapter.see(self.model, read_picture(path), self.side, self.tokens)
+            seen = self.adapter.see(self.model, read_view(path), self.side, self.tokens)
         except (RuntimeError, OSError) as error:
             size = f" at {self.side} pixels" if self.side else ""
             raise RavelError(f"the model cannot take {path}{size}: {error}") from error

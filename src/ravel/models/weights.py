@@ -73,8 +73,10 @@ def _weight_files(folder: Path) -> list[Path]:
 def _is_whole(folder: Path) -> bool:
     """False after a download that was cut short: a tokenizer or a shard is missing."""
     files = _weight_files(folder)
-    if not files or not (folder / "tokenizer_config.json").exists():
+    if not files or len(files) != int(files[0].stem.partition("-of-")[2] or 1):
         return False
-    shards = files[0].stem.partition("-of-")[2]
-    vocabulary = any(folder.glob("tokenizer.json")) or any(folder.glob("spiece.model"))
-    return len(files) == int(shards or 1) and (vocabulary or (folder / "vocab.json").exists())
+    names = {path.name for path in folder.iterdir() if path.exists()}
+    if "ForObjectDetection" in str(read_config(folder).get("architectures")):
+        return "preprocessor_config.json" in names
+    vocabularies = {"tokenizer.json", "spiece.model", "vocab.json"}
+    return "tokenizer_config.json" in names and bool(names & vocabularies)

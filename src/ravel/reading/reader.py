@@ -74,8 +74,10 @@ def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
 @lru_cache(maxsize=4096)
 def read_dialogue(dialogue: Dialogue, bank: Bank) -> Reading:
     reading = _read_description(dialogue.description, bank)
-    for turn in dialogue.turns:
-        if not turn.invalid:
+    for done, turn in enumerate((*dialogue.turns, None)):
+        if gone := {fact for after, fact in dialogue.retracted if after == done}:
+            reading = replace(reading, facts=tuple(f for f in reading.facts if str(f) not in gone))
+        if turn and not turn.invalid:
             reading = _read_turn(reading, turn.question, turn.answer)
     return reading
 

@@ -17,11 +17,11 @@ from ravel.dialogue import derive_seed
 from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import standing
+from ravel.media.pictures import read_picture
 from ravel.models.encoder import DualEncoder
 from ravel.models.reid import ReidModel, Shape
 from ravel.models.reid_files import ReidTowers, save_reid
 from ravel.models.runtime import fastest_dtype, find_device, load_model, loading
-from ravel.pictures import read_picture
 from ravel.progress import note
 from ravel.training import rde
 from ravel.training.augment import augmented, garbled, mask_token

@@ -27,10 +27,10 @@ from ravel.files import (
 )
 from ravel.gallery.encoding import digest_files
 from ravel.gallery.scan import absolute, is_within, scan
+from ravel.media.pictures import UnreadablePicture, looks_like_picture, read_picture
 from ravel.models.chat import Sampling
 from ravel.models.prompting import Prompt
 from ravel.models.source import ModelOptions
-from ravel.pictures import UnreadablePicture, looks_like_picture, read_picture
 from ravel.progress import note, progress
 from ravel.reading.bank import KIND, Bank, Slot, load_banks
 from ravel.reading.facts import Fact, settles

@@ -20,11 +20,11 @@ from ravel.dialogue.cleaning import sentences
 from ravel.dialogue.conduct import screen
 from ravel.files import replacing
 from ravel.gallery.cached import digests_of, remember
+from ravel.media.pictures import read_picture
 from ravel.models import probes
 from ravel.models.adapted import FittedSlot
 from ravel.models.encoder import DualEncoder
 from ravel.models.texts import TextVectors
-from ravel.pictures import read_picture
 from ravel.progress import note, progress
 from ravel.ranking.evidence import SHARPNESS
 from ravel.ranking.grounding import Grounding, with_slips

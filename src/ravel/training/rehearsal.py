@@ -13,11 +13,11 @@ from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
 from ravel.evaluation.tables import Table, as_markdown
 from ravel.gallery.cached import count_uncached
+from ravel.media.pictures import read_picture
 from ravel.models.chat import Sampling
 from ravel.models.runtime import fastest_dtype, find_device, loading, require_four_bit
 from ravel.models.trained import base_of
 from ravel.models.weights import locate
-from ravel.pictures import read_picture
 from ravel.progress import duration
 from ravel.training.adapt import told_of
 from ravel.training.conversations import read_conversations

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ravel import pictures
-from ravel.pictures import UnreadablePicture, read_picture
+from ravel.media import pictures
+from ravel.media.pictures import UnreadablePicture, read_picture
 
 UPRIGHT = Image.new("RGB", (64, 96), "white")
 UPRIGHT.paste("red", (0, 0, 32, 48))

@@ -1,0 +1,33 @@
+"""Small pictures of the items, kept in the index under their files' digests."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from PIL.Image import Image
+
+from ravel.files import replacing
+from ravel.gallery.rows import file_id
+from ravel.media.pictures import as_jpeg
+from ravel.media.views import Spot
+
+SIDE = 384
+
+
+class Thumbnails:
+    def __init__(self, index: Path) -> None:
+        self._folder = index / "thumbnails"
+
+    def put(self, digest: str, spot: Spot, image: Image) -> bytes:
+        path = self.path(digest, spot)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(jpeg := as_jpeg(image, SIDE))
+        return jpeg
+
+    def keep_only(self, digests: Collection[str]) -> None:
+        for path in self._folder.glob("*/*"):
+            if path.name.partition("-")[0] not in digests:
+                path.unlink(missing_ok=True)
+
+    def path(self, digest: str, spot: Spot) -> Path:
+        return self._folder / digest[:2] / f"{digest}-{file_id(str(spot))[:16]}.jpg"

@@ -1,0 +1,85 @@
+"""Folding copies, bursts and broken tracks into one result."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ravel.dialogue import Floats
+from ravel.gallery.thumbnails import Thumbnails
+from ravel.live.catalog import Item
+
+_ALIKE = 0.9  # the least cosine of any two items that are folded
+_SAME_PIXELS = 6  # of 255: a root mean square, at 16 pixels to a side
+_BURST, _SAME_SCENE, _BROKEN = 2.0, 30.0, 3.0  # seconds between photos, frames and tracks
+
+
+def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) -> list[list[int]]:
+    """The first `count` groups of `items`, each led by its best.
+
+    An encoder alone cannot tell two views from two lookalikes, so the clock or the pixels must
+    agree with it.
+    """
+    groups: list[list[int]] = []
+    free = np.ones(len(items), bool)
+    while len(groups) < count and free.any():
+        group = [leader := int(free.argmax())]
+        free[leader] = False
+        alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _ALIKE)).tolist()
+        for member in group:  # which grows: a burst is a chain
+            for i in alike:
+                copy = member == leader and _is_copy(items[leader], items[i], small)
+                if free[i] and (copy or _follows(items[member], items[i])):
+                    together = (_side_by_side(items[i], items[other]) for other in group)
+                    if not any(together):
+                        group.append(i)
+                        free[i] = False
+        groups.append(sorted(group))
+    return groups
+
+
+def _side_by_side(a: Item, b: Item) -> bool:
+    """Two people who are seen at once are not one."""
+    if a.path != b.path or not (a.box and b.box):
+        return False
+    return max(a.start or 0, b.start or 0) <= min(a.end or 0, b.end or 0)
+
+
+def _follows(a: Item, b: Item) -> bool:
+    if (a.box is None) != (b.box is None) or (a.time is None) != (b.time is None):
+        return False
+    if a.time is None:
+        near = a.taken and b.taken and abs(a.taken - b.taken).total_seconds() <= _BURST
+        by_camera = a.entry.clock == b.entry.clock == "file"
+        return bool(near and by_camera and Path(a.path).parent == Path(b.path).parent) and (
+            not (a.box and b.box) or _close(a.box, b.box)
+        )
+    first, second = sorted((a, b), key=lambda item: item.start or 0)
+    gap = (second.start or 0) - (first.end or 0)
+    if a.path != b.path or not a.box:
+        return a.path == b.path and gap <= _SAME_SCENE
+    return gap <= _BROKEN and _close(first.trail[-1].box or (), second.trail[0].box or ())
+
+
+def _close(a: Sequence[float], b: Sequence[float]) -> bool:
+    return max(abs(p - q) for p, q in zip(a, b, strict=True)) <= (a[3] - a[1]) / 2
+
+
+def _is_copy(a: Item, b: Item, small: Thumbnails) -> bool:
+    if a.entry.digest == b.entry.digest:
+        return a.spots == b.spots
+    first, second = (_pixels(small.path(item.entry.digest, item.spots[0])) for item in (a, b))
+    if first is None or second is None or a.time is not None or b.time is not None:
+        return False
+    return bool(np.sqrt(np.mean((first - second) ** 2)) <= _SAME_PIXELS)
+
+
+@lru_cache(maxsize=8192)
+def _pixels(thumbnail: Path) -> Floats | None:
+    if not thumbnail.exists():
+        return None
+    with Image.open(thumbnail) as image:
+        image.draft("RGB", (64, 64))
+        return np.asarray(image.resize((16, 16), Image.Resampling.BOX), np.float32)

@@ -1,0 +1,108 @@
+"""A search as the list of what its person did, which is all that is kept of it on disk."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ravel.errors import RavelError, blaming
+from ravel.files import read_json, write_json
+from ravel.live.catalog import NotFound
+from ravel.live.filters import Filters
+
+FORMAT = 1
+MAX_SAVED = 10_000
+
+
+class Step(BaseModel):
+    """`about` is a fact or an item's id. `question` is the one that was pending."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["answer", "edit", "like", "reject", "unmark"]
+    question: str | None
+    text: str = ""
+    about: str = ""
+    beside: tuple[str, ...] = ()  # the ids of what a liked item was preferred to
+
+
+class Record(BaseModel):
+    """`example` is a JPEG in base 64. `revision` counts changes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    id: str
+    description: str
+    example: str | None = None
+    within: tuple[str, ...] = ()
+    filters: Filters = Filters()
+    steps: tuple[Step, ...] = ()
+    question: str | None = None
+    revision: int = 0
+
+    @property
+    def round(self) -> int:
+        return sum(step.kind == "answer" for step in self.steps)
+
+
+class SavedSearch(BaseModel):
+    id: str
+    description: str
+    round: int
+    changed: datetime
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+class SavedSearches:
+    def __init__(self, index: Path) -> None:
+        self._folder = index / "searches"
+
+    def write(self, record: Record) -> None:
+        self._folder.mkdir(exist_ok=True)
+        path = self._path(record.id)
+        if not path.exists() and len(self._paths()) >= MAX_SAVED:
+            raise RavelError(
+                f"an index keeps at most {MAX_SAVED:,} searches: delete some, or run "
+                "`ravel forget --older-than`"
+            )
+        write_json(path, record.model_dump())
+
+    def read(self, id: str) -> Record:
+        content = read_json(path := self._existing(id))
+        with blaming(path):
+            if content.get("format") != FORMAT:
+                raise ValueError(f"this Ravel reads searches of format {FORMAT}: upgrade Ravel")
+            return Record.model_validate(content)
+
+    def delete(self, id: str) -> None:
+        self._existing(id).unlink()
+
+    def newest_first(self) -> Iterator[tuple[Record, datetime]]:
+        """A damaged file hides no other."""
+        dated = []
+        for path in self._paths():
+            with suppress(FileNotFoundError):
+                dated.append((path.stat().st_mtime, path.stem))
+        for changed, id in sorted(dated, reverse=True):
+            with suppress(RavelError):
+                yield self.read(id), datetime.fromtimestamp(changed)
+
+    def _existing(self, id: str) -> Path:
+        if not (re.fullmatch("[0-9a-f]{24}", id) and self._path(id).exists()):
+            raise NotFound("there is no such search")
+        return self._path(id)
+
+    def _path(self, id: str) -> Path:
+        return self._folder / f"{id}.json"
+
+    def _paths(self) -> list[Path]:
+        return list(self._folder.glob("[0-9a-f]*.json"))

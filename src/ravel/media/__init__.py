@@ -1,0 +1,1 @@
+"""Reading pictures, camera RAW files and video."""

@@ -1,0 +1,94 @@
+"""Finding the people in a picture, with any of transformers' object detectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL.Image import Image
+from transformers import AutoConfig, AutoModelForObjectDetection
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+from ravel.dialogue import Floats
+from ravel.errors import RavelError
+from ravel.models.runtime import load_model, loading
+from ravel.models.weights import locate
+
+LEAST_SCORE = 0.7
+
+# DETR's ResNet-50 is stored under timm's names. transformers has the same network, and timm
+# would bring in torchvision, whose build must match torch's.
+_TIMM_NAMES = {
+    r"model\.conv1\.": "model.embedder.embedder.convolution.",
+    r"model\.bn1\.": "model.embedder.embedder.normalization.",
+} | {
+    rf"layer{stage + 1}\.(\d+)\.{theirs}\.": rf"encoder.stages.{stage}.layers.\1.{ours}."
+    for stage in range(4)
+    for theirs, ours in {
+        r"downsample\.0": "shortcut.convolution",
+        r"downsample\.1": "shortcut.normalization",
+        **{f"conv{i + 1}": f"layer.{i}.convolution" for i in range(3)},
+        **{f"bn{i + 1}": f"layer.{i}.normalization" for i in range(3)},
+    }.items()
+}
+
+
+class Detector:
+    def __init__(self, name: str) -> None:
+        folder = locate(name)
+        self._model = load_model(AutoModelForObjectDetection, folder, **_without_timm(folder))
+        labels = {text.lower(): number for number, text in self._model.config.id2label.items()}
+        if "person" not in labels:
+            raise RavelError(f"the detector {name} has no class named person")
+        self._person = labels["person"]
+        with loading(folder):
+            self._processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
+        _fold_batch_norms(list(self._model.modules()))
+        self._model.to(memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def __call__(self, image: Image, side: int) -> Floats:
+        """[people, 5]: left, top, right and bottom as shares of the sides, and the score.
+
+        `side` is the input's short side, where the model takes any size.
+        """
+        any_size = self._processor.size.get("shortest_edge")
+        size = {"size": {"shortest_edge": side, "longest_edge": 2 * side}} if any_size else {}
+        inputs = self._processor(
+            images=image, return_tensors="pt", input_data_format="channels_last", **size
+        )
+        outputs = self._model(**inputs.to(self._model.device, self._model.dtype))
+        (found,) = self._processor.post_process_object_detection(outputs, LEAST_SCORE, [(1, 1)])
+        rows = torch.cat([found["boxes"].clip(0, 1), found["scores"][:, None]], dim=1)
+        return np.asarray(rows[found["labels"] == self._person].float().cpu())
+
+
+def _without_timm(folder: Path) -> dict[str, Any]:
+    with loading(folder):
+        config = AutoConfig.from_pretrained(folder)
+    timm_name = getattr(getattr(config, "backbone_config", None), "backbone", None)
+    if config.model_type != "detr" or timm_name != "resnet50" or config.dilation:
+        return {}
+    config.backbone_config = AutoConfig.for_model("resnet", out_features=["stage4"])
+    return {"config": config, "key_mapping": _TIMM_NAMES}
+
+
+@torch.no_grad()
+def _fold_batch_norms(modules: Sequence[Any]) -> None:
+    """A frozen normalisation is a scale and a shift, which the convolution before it can do."""
+    for layer in modules:
+        if hasattr(layer, "convolution") and hasattr(
+            getattr(layer, "normalization", 0), "running_var"
+        ):
+            conv, norm = layer.convolution, layer.normalization
+            conv.weight, conv.bias = torch.nn.utils.fuse_conv_bn_weights(
+                conv.weight,
+                conv.bias,
+                norm.running_mean,
+                norm.running_var,
+                getattr(norm, "eps", 1e-5),
+                norm.weight,
+                norm.bias,
+            )
+            layer.normalization = torch.nn.Identity()

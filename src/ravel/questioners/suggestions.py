@@ -1,0 +1,29 @@
+"""Answers that a person can give with one tap."""
+
+from ravel.dialogue import Floats
+from ravel.ranking.grounding import Grounding
+from ravel.reading.bank import KIND, PRESENCE, Bank
+from ravel.reading.facts import listed_fact
+from ravel.reading.questions import read_question
+
+_MOST = 12
+_SHARPNESS = 50.0
+
+
+def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats) -> list[str]:
+    """The bank's values for what is asked, those most likely among the `candidates` first."""
+    asked, answers = read_question(question, bank), grounding.answers(bank)
+    slots = [slot for slot in asked.slots if slot in answers.values]
+    things = [slot.thing for slot in slots if slot.trait == PRESENCE]
+    if len(things) > 1:
+        return [*(listed_fact(bank, thing).phrase for thing in things), "none"][-_MOST:]
+    if asked.closed and (things or not asked.listed):
+        return ["yes", "no"]
+    if things:
+        return [listed_fact(bank, things[0]).phrase, "none"]
+    if not slots:
+        return []
+    slot = slots[0]
+    shares = answers.chances({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
+    values = [answers.values[slot][i] for i in (-shares).argsort(kind="stable")[:_MOST]]
+    return [listed_fact(bank, value).phrase if slot.trait == KIND else value for value in values]

@@ -1,0 +1,1 @@
+"""`ravel serve`: the page and the HTTP API, in one process."""

@@ -1,0 +1,96 @@
+"""Adding a folder from the page: only under the roots, one at a time, behind the searches."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ravel.errors import RavelError, blaming
+from ravel.gallery.scan import absolute, is_passed_over, is_within
+from ravel.gallery.store import IndexBusy
+from ravel.live import Gallery
+from ravel.progress import WATCHER
+from ravel.web.schema import Indexing, Listing, NewIndexing
+
+_NICENESS = 10
+
+
+class Forbidden(RavelError):
+    """The folder is not under a root."""
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Adder:
+    def __init__(self, gallery: Gallery, roots: Sequence[str]) -> None:
+        self.roots, self.status, self._gallery = list(roots), Indexing(), gallery
+        self._starting, self._stop = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def listing(self, path: str | None) -> Listing:
+        if path is None:
+            return Listing(path=None, parent=None, folders=self.roots)
+        folder = self._allowed(path)
+        with blaming(path):
+            inside = [p for p in folder.iterdir() if not is_passed_over(p.name) and p.is_dir()]
+        names = [str(p) for p in inside if p.name.isprintable() and self._is_allowed(p)]
+        parent = str(folder.parent) if folder.name and self._is_allowed(folder.parent) else None
+        return Listing(path=str(folder), parent=parent, folders=sorted(names, key=str.casefold))
+
+    def start(self, asked: NewIndexing) -> Indexing:
+        folder = self._allowed(asked.path)
+        with self._starting:
+            if self.status.state == "running":
+                raise IndexBusy(f"{self.status.path} is being indexed: wait for it, or stop it")
+            self._stop.clear()
+            self.status = Indexing(state="running", path=str(folder), label="Looking for files")
+            self._thread = threading.Thread(target=self._run, args=(folder, asked), daemon=True)
+            self._thread.start()
+            return self.status
+
+    def stop(self) -> Indexing:
+        """What has been committed stays, and the next indexing goes on from there."""
+        self._stop.set()
+        if self._thread:
+            self._thread.join(30)
+        return self.status
+
+    def _run(self, folder: Path, asked: NewIndexing) -> None:
+        if sys.platform == "linux":  # where a thread has a priority of its own
+            os.nice(_NICENESS)
+        WATCHER.set(self._watch)
+        try:
+            settings = asked.model_dump(exclude={"path"})
+            report = self._gallery.add(folder, confined=self.roots, **settings)
+            self._update(state="done", report=asdict(report))
+        except _Stopped:
+            self._update(state="stopped")
+        except Exception as error:
+            self._update(state="failed", error=str(error))
+            if not isinstance(error, RavelError | OSError):
+                raise
+
+    def _watch(self, label: str, done: int, total: int) -> None:
+        if self._stop.is_set():
+            raise _Stopped
+        self._update(label=label, done=done, total=total)
+
+    def _update(self, **fields: object) -> None:
+        self.status = self.status.model_copy(update=fields)
+
+    def _allowed(self, path: str) -> Path:
+        if not self.roots:
+            raise Forbidden("to add folders from here, start the server with --root FOLDER")
+        with blaming("the folder"):
+            if not self._is_allowed(path):
+                raise Forbidden(f"folders can be added only under {', '.join(self.roots)}")
+        if not (folder := Path(absolute(path))).is_dir():
+            raise RavelError(f"there is no folder {path}")
+        return folder
+
+    def _is_allowed(self, path: str | Path) -> bool:
+        return is_within(absolute(path), self.roots)

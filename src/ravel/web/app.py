@@ -1,0 +1,95 @@
+"""The application: the page's files, the routes, and one form for every error."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from ravel.errors import RavelError
+from ravel.gallery.store import IndexBusy
+from ravel.live import Gallery
+from ravel.live.catalog import NotFound
+from ravel.web import items, schema, searches
+from ravel.web.adding import Adder, Forbidden
+from ravel.web.guard import Guard
+from ravel.web.schema import Json
+
+MAX_BODY = 48 * 2**20  # holds an example picture of 32 MB, in base 64
+_LISTED = 2_000  # folders, and videos, that the filters offer
+_STATUS: dict[type, int] = {NotFound: 404, Forbidden: 403, IndexBusy: 409, searches.Stale: 409}
+
+
+def create_app(
+    gallery: Gallery,
+    *,
+    roots: Sequence[str] = (),
+    token: str | None = None,
+    names: Collection[str] = (),
+    roles: Mapping[str, Any] | None = None,
+    practice: str | None = None,
+) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from elsewhere.
+    app = FastAPI(title="Ravel", version="1", docs_url=None, redoc_url=None)
+    app.state.adder = adder = Adder(gallery, roots)
+
+    @app.get("/api/gallery", response_model=schema.GalleryView, tags=["gallery"])
+    def overview() -> Response:
+        catalog = gallery.catalog
+        view = {
+            "items": len(catalog),
+            "folders": _counted(catalog.folders),
+            "videos": _counted(catalog.videos),
+            "dated": not np.isnat(catalog.first_seen).all(),
+            "roots": adder.roots,
+            "practice": practice,
+        }
+        return Json(view)
+
+    @app.get("/api/folders", response_model=schema.Listing, tags=["gallery"])
+    def folders(path: str | None = None) -> Response:
+        """The roots, or the folders in one that lies under them."""
+        return Json(adder.listing(path))
+
+    @app.post("/api/indexing", response_model=schema.Indexing, status_code=202, tags=["gallery"])
+    def start_indexing(asked: schema.NewIndexing) -> Response:
+        return Json(adder.start(asked), 202)
+
+    @app.get("/api/indexing", response_model=schema.Indexing, tags=["gallery"])
+    def indexing() -> Response:
+        """The progress of the latest indexing that was started here."""
+        return Json(adder.status)
+
+    @app.delete("/api/indexing", response_model=schema.Indexing, tags=["gallery"])
+    def stop_indexing() -> Response:
+        return Json(adder.stop())
+
+    app.include_router(searches.routes(gallery, roles or {}))
+    app.include_router(items.routes(gallery))
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
+    for kind in (RavelError, OSError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
+    app.add_middleware(Guard, token=token, names=names)
+    return app
+
+
+def _counted(counts: Mapping[str, int]) -> list[dict[str, object]]:
+    largest = sorted(counts, key=counts.__getitem__, reverse=True)[:_LISTED]
+    return [{"path": path, "items": counts[path]} for path in sorted(largest)]
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        return Json({"error": f"{place}: {first['msg'].removeprefix('Value error, ')}"}, 422)
+    if isinstance(error, HTTPException):
+        return Json({"error": error.detail}, error.status_code, error.headers)
+    status = _STATUS.get(type(error), 400 if isinstance(error, RavelError) else 500)
+    return Json({"error": str(error)}, status)

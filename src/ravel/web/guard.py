@@ -1,0 +1,104 @@
+"""Who may ask, from where, and how often."""
+
+import ipaddress
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import limits
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+# For each client address. A page of results reads some dozens of thumbnails.
+READS, CHANGES, WRONG_TOKENS = map(limits.parse, ("12000/minute", "1200/minute", "60/minute"))
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; "
+    "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",  # what the index forgets must not live on in a browser
+}
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
+@dataclass
+class Guard:
+    """`names` are the host names that the server goes by, besides the loopback ones."""
+
+    app: ASGIApp
+    token: str | None
+    names: Collection[str]
+
+    def __post_init__(self) -> None:
+        self._rates = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        instead = self._check(Request(scope)) if scope["type"] == "http" else None
+        await (instead or self.app)(scope, receive, with_headers)
+
+    def _check(self, request: Request) -> Response | None:
+        headers, reading = request.headers, request.method in ("GET", "HEAD")
+        host = headers.get("host", "").lower()
+        if not self._is_ours(host):
+            return _refusal(400, "this server does not go by that name: see --allow-host")
+        opening = reading and request.scope["path"] == "/"  # a link from elsewhere may lead here
+        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not opening
+        origins = (f"http://{host}", f"https://{host}")
+        if foreign or headers.get("origin", origins[0]).lower() not in origins:
+            return _refusal(403, "another site may not use this server")
+        client = request.client.host if request.client else ""
+        if not self._rates.hit(READS if reading else CHANGES, client):
+            return _refusal(429, "too many requests: wait a minute")
+        return self._check_token(request, self.token, client, opening) if self.token else None
+
+    def _check_token(
+        self, request: Request, token: str, client: str, opening: bool
+    ) -> Response | None:
+        if not self._rates.test(WRONG_TOKENS, client):
+            return _refusal(429, "too many wrong tokens: wait a minute")
+        cookie = f"ravel-{request.scope['server'][1]}"  # cookies do not tell ports apart
+        linked = request.query_params.get("token") if opening else None
+        bearer = request.headers.get("authorization", "").partition(" ")[2]
+        given = linked or bearer or request.cookies.get(cookie, "")
+        if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
+            self._rates.hit(WRONG_TOKENS, client)
+            return _refusal(401, "open the link that `ravel serve` printed, with its token")
+        if not linked:
+            return None
+        response = RedirectResponse("./", 303)  # so that the token leaves the address bar
+        response.set_cookie(cookie, token, httponly=True, secure=request.url.scheme == "https")
+        return response
+
+    def _is_ours(self, host: str) -> bool:
+        """A stranger's name can be pointed at this machine. A bare address cannot."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return is_loopback(name) or name in self.names or (bool(self.token) and _is_address(name))
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _refusal(status: int, cause: str) -> Response:
+    extra = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}
+    return JSONResponse({"error": cause}, status, extra.get(status))

@@ -1,0 +1,134 @@
+"""What the HTTP API takes and gives. `/openapi.json` is made from these."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+from starlette.responses import JSONResponse
+
+from ravel.live.filters import Filters
+from ravel.media.views import Box, Spot
+
+
+class Json(JSONResponse):
+    """Escaped to ASCII, since a file name need not be valid Unicode."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":"), default=_plain).encode()
+
+
+def _plain(value: BaseModel | datetime) -> object:
+    return value.isoformat() if isinstance(value, datetime) else vars(value)
+
+
+class _Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewSearch(_Asked):
+    description: str = ""
+    example: Base64Bytes | None = Field(None, description="A picture file, in base 64.")
+    filters: Filters = Filters()
+
+
+class Change(_Asked):
+    revision: int | None = Field(None, description="Refuse, unless the search is at this one.")
+
+
+class Answer(Change):
+    text: str = Field(description="Empty, to skip the question.")
+
+
+class Edit(Change):
+    fact: str = Field(description="One of `understood`.")
+    text: str = Field("", description="What to tell in its place.")
+
+
+class Mark(_Asked):
+    mark: Literal["like", "reject"] | None
+
+
+class NewIndexing(_Asked):
+    path: str = Field(description="A folder under one of the server's roots.")
+    people: bool | None = None
+    fps: float | None = None
+    start: float | None = None
+    end: float | None = None
+    taken: str | None = None
+
+
+class ItemView(BaseModel):
+    id: str
+    path: str
+    box: Box | None = Field(description="Left, top, right, bottom, as shares of the sides.")
+    time: float | None = Field(description="The best moment, in seconds into the video.")
+    start: float | None
+    end: float | None
+    taken: datetime | None
+
+
+class ItemDetail(ItemView):
+    spots: list[Spot] = Field(description="Time and box of each thumbnail.")
+    trail: list[Spot] = Field(description="Time and box of each sighting.")
+    clip_start: float | None = Field(description="Where in the video its clip begins.")
+
+
+class ResultView(ItemView):
+    score: float
+    similar: list["ResultView"]
+
+
+class TurnView(BaseModel):
+    question: str
+    answer: str
+
+
+class SearchView(BaseModel):
+    id: str
+    revision: int
+    round: int
+    description: str
+    has_example: bool
+    turns: list[TurnView]
+    can_undo: bool
+    question: str | None
+    suggestions: list[str]
+    understood: list[str]
+    left_out: list[str]
+    hints: list[str]
+    filters: Filters
+    liked: list[str]
+    rejected: list[str]
+    candidates: int
+    results: list[ResultView]
+
+
+class Counted(BaseModel):
+    path: str
+    items: int
+
+
+class GalleryView(BaseModel):
+    items: int
+    folders: list[Counted]
+    videos: list[Counted]
+    dated: bool = Field(description="Whether any item has a capture time.")
+    roots: list[str]
+    practice: str | None = Field(description="In the demo, the id of the figure to look for.")
+
+
+class Listing(BaseModel):
+    path: str | None
+    parent: str | None
+    folders: list[str]
+
+
+class Indexing(BaseModel):
+    state: Literal["idle", "running", "done", "stopped", "failed"] = "idle"
+    path: str | None = None
+    label: str = ""
+    done: int = 0
+    total: int = 0
+    error: str | None = None
+    report: dict[str, Any] | None = None

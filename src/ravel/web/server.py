@@ -1,0 +1,78 @@
+"""Listening: on this machine alone, unless there is a token."""
+
+import os
+import re
+import secrets
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from ravel.errors import RavelError, blaming
+from ravel.gallery.scan import absolute
+from ravel.live import Gallery
+from ravel.progress import note
+from ravel.web.app import create_app
+from ravel.web.guard import is_loopback
+
+
+def has_browser() -> bool:
+    """One with a window: on Linux without a display, Python would start a terminal's."""
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        return False
+    with suppress(webbrowser.Error):
+        return bool(webbrowser.get())
+    return False
+
+
+def serve(
+    gallery: Gallery,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8420,
+    roots: Sequence[str | Path] = (),
+    allowed_hosts: Sequence[str] = (),
+    roles: Mapping[str, Any] | None = None,
+    practice: str | None = None,
+    browse: bool = False,
+) -> None:
+    """Until interrupted. The page's address goes to standard output once it can be opened."""
+    folders, names = [*map(absolute, roots)], {name.lower() for name in allowed_hosts}
+    for folder in folders:
+        if not Path(folder).is_dir():
+            raise RavelError(f"the root {folder} is not a folder")
+    with blaming(f"cannot listen on {host}, port {port}"):
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    with listener:
+        address, port = listener.getsockname()[:2]
+        token = _token(needed=bool(names) or not is_loopback(address))
+        if not is_loopback(address):
+            names |= {host.lower(), name := socket.gethostname().lower(), f"{name}.local"}
+        app = create_app(
+            gallery, roots=folders, token=token, names=names, roles=roles, practice=practice
+        )
+        gallery.keep_ready(**roles or {})
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
+        print(url := url + (f"?token={token}" if token else ""), flush=True)
+        note("Open that address in a browser. Ctrl+C stops the server.")
+        if browse:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=5)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+        app.state.adder.stop()
+
+
+def _token(*, needed: bool) -> str | None:
+    token = os.environ.get("RAVEL_TOKEN")
+    if token and not re.fullmatch(r"[A-Za-z0-9_.~-]{16,}", token):
+        raise RavelError("RAVEL_TOKEN must be at least 16 letters, digits, `-` or `_`")
+    return token or (secrets.token_urlsafe(24) if needed else None)
