@@ -73,16 +73,18 @@ def indexing(folder, index):
 
 def enlarge(index, large, count):
     """An index of `count` items, each a mix of three real vectors."""
+    from ravel.gallery.rows import Entry, Row
     from ravel.gallery.scan import File
-    from ravel.gallery.store import Entry, Store
+    from ravel.gallery.store import Store
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
-    real = small.items().vectors
+    real = small.snapshot()[1]
     shares = rng.dirichlet([0.5] * 3, count).astype(np.float32)
     mixed = sum(shares[:, [i]] * real[rng.integers(len(real), size=count)] for i in range(3))
     store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
     entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in range(count)]
-    store.put(entries, mixed / np.linalg.norm(mixed, axis=1, keepdims=True), replacing=False)
+    vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+    store.put([*map(Row, entries, vectors)], replacing=False)
     return {}
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from doubles import tiny_model
+from filming import BlockDetector
 from hypothesis import settings
 
 from ravel.datasets.synthetic import write_synthetic
@@ -48,3 +49,11 @@ def ravel():
         return done
 
     return run
+
+
+@pytest.fixture
+def detector(monkeypatch):
+    blocks = BlockDetector()
+    for module in ("gallery.surveying", "live.examples"):
+        monkeypatch.setattr(f"ravel.{module}.open_detector", lambda name: blocks)
+    return blocks

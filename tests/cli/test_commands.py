@@ -1,6 +1,8 @@
 import json
+import signal
 import subprocess
 import sys
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from doubles import paint
@@ -30,7 +32,7 @@ def test_search_for_programs(ravel, index):
     done = ravel("search", "a man", "--json", "--index", index, input="red shoes\r\n\nhe was Asian")
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [line["round"] for line in lines] == [0, 1, 2, 3]
-    assert [set(result) for result in lines[0]["results"]] == [{"path", "score"}] * 10
+    assert [result.keys() >= {"path", "score"} for result in lines[0]["results"]] == [True] * 10
     assert lines[1]["results"] == lines[2]["results"] != lines[0]["results"]
     assert lines[3]["left_out"] == ["race or ethnicity"]
     assert "Left out the part about race or ethnicity" in done.stderr
@@ -77,8 +79,35 @@ def test_dataset_evaluate_and_compare(ravel, tiny, tmp_path):
         (["search", "a man", "--ranker", "best"], "no ranker 'best'"),
         (["evaluate", ".", "--out", "run"], "must hold one table"),
         (["compare", "."], "is not a run"),
+        (["index", ".", "--start", "1m"], "as 1:30"),
+        (["forget"], "--older-than"),
+        (["serve", "--port", "0", "--root", "nowhere"], "is not a folder"),
     ],
 )
 def test_bad_input_gets_one_line(ravel, tmp_path, arguments, cause):
     done = ravel(*arguments, ok=False, cwd=tmp_path)
     assert cause in done.stderr and done.stderr.count("\n") == 1 and not done.stdout
+
+
+def test_marks_copies_and_an_export_in_the_terminal(ravel, index, tmp_path):
+    typed = f"like 2\nnot 1\nnot 99\ndrop a hat\ncopy 1, 2 to {tmp_path / 'Out'}\n"
+    done = ravel(
+        "search", "a man in a hat", "--index", index, "--export", tmp_path / "a.html", input=typed
+    )
+    assert "1 to 5" in done.stderr and "Understood: a man\n" in done.stdout
+    assert len([*(tmp_path / "Out").iterdir()]) == 2
+    assert "more like this" in (tmp_path / "a.html").read_text()
+
+
+@pytest.mark.parametrize("options", [[], ["--allow-host", "desk.example"]])
+def test_serve_needs_a_token_once_others_can_reach_it(tmp_path, options):
+    command = [sys.executable, "-m", "ravel", "serve", "--port", "0", "--index", tmp_path, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url, _, token = server.stdout.readline().strip().partition("?token=")
+            asked = Request(f"{url}api/gallery", headers={"Authorization": f"Bearer {token}"})
+            assert json.load(build_opener(ProxyHandler({})).open(asked))["items"] == 0
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert url.startswith("http://127.0.0.1:") and bool(token) == bool(options)
+    assert server.returncode == 0

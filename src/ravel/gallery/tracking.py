@@ -1,6 +1,6 @@
 """Joining sightings in nearby frames into tracks, so that one walk-by is one item."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _SPEED, _SURPRISE = 1.3, 0.55  # body heights a second: of a newcomer, and of a 
 _JITTER = 0.15  # body heights
 _UNLIKE = 33  # the mean difference of colours, of 255, at which two people surely differ
 _SURE = 0.95  # the usual score that a figure must have if it never moves: a bollard gets less
-_GLIMPSE = 0.1  # the quality that a person who is seen only once must have
+_GLIMPSE = 0.05  # the quality that a person who is seen only once must have
 _APART = 1.0  # seconds between two of a track's best crops
 
 
@@ -69,6 +69,9 @@ class _Track:
     scores: list[float] = field(default_factory=list)
 
     def add(self, seen: Sighting) -> None:
+        """A box that surprises its track often holds two people, or half of one."""
+        fit = 1 - self.cost(seen) if self.trail else 0.5
+        seen = replace(seen, quality=seen.quality * fit)
         if self.trail:
             pace: Any = (seen.place - self.last.place)[:2] / (seen.time - self.until)
             self.pace = pace if self.pace is None else (pace + self.pace) / 2

@@ -66,10 +66,10 @@ class Video:
                 av.open(file, "r", container_options=_OPTIONS)
             )
             stream: Any = self._container.streams.best("video")
-            if stream is None or stream.codec_context is None:
+            if stream is None or stream.cctx is None:
                 raise UnreadablePicture(path, "it holds no video that can be decoded")
             self.seconds = (self._container.duration or 0) / av.time_base
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.cctx.width * stream.cctx.height > MAX_PIXELS:
                 raise UnreadablePicture(path, f"frames of over {MAX_PIXELS // 10**6} megapixels")
             if self.seconds > MAX_SECONDS:
                 raise UnreadablePicture(path, f"longer than {MAX_SECONDS // 86_400} days")
@@ -81,7 +81,7 @@ class Video:
             of_file = not isinstance(error, av.FFmpegError) and error.errno != 22
             reason = error.strerror if of_file else "not a video, or cut off before its index"
             raise UnreadablePicture(path, str(reason)) from None
-        stream.thread_type = "AUTO"
+        stream.cctx.thread_type = "AUTO"
         self._stream, self._origin = stream, float((stream.start_time or 0) * stream.time_base)
 
     def __enter__(self) -> Self:
@@ -105,7 +105,7 @@ class Video:
     def frames(self, fps: float, start: float = 0, end: float = math.inf) -> Iterator[Frame]:
         """The first frame at or after each tick of `fps`, however unevenly frames are spaced."""
         sparse = (self._stream.average_rate or 0) >= 8 * fps  # then B-frames need no decoding
-        self._stream.codec_context.skip_frame = "NONREF" if sparse else "DEFAULT"
+        self._stream.cctx.skip_frame = "NONREF" if sparse else "DEFAULT"
         tick = -1
         for frame in self._from(start):
             if frame.time > end:
@@ -116,7 +116,7 @@ class Video:
 
     def frame_at(self, time: float) -> Frame:
         """The frame that is on show at this moment."""
-        shown, self._stream.codec_context.skip_frame = None, "DEFAULT"
+        shown, self._stream.cctx.skip_frame = None, "DEFAULT"
         for frame in self._from(time):
             if shown and frame.time > time:
                 break
@@ -136,8 +136,8 @@ class Video:
                 if stream is None:
                     options = {"deadline": "realtime", "cpu-used": "8", "b": "1500k"}
                     stream = out.add_stream("libvpx", _CLIP_FPS, options)
-                    stream.width, stream.height = picture.width, picture.height
-                    stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+                    stream.cctx.width, stream.cctx.height = picture.width, picture.height
+                    stream.time_base = stream.cctx.time_base = Fraction(1, 1000)
                 picture.pts, picture.time_base = (
                     round((frame.time - start) * 1000),
                     Fraction(1, 1000),

@@ -21,9 +21,10 @@ def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats)
         return ["yes", "no"]
     if things:
         return [listed_fact(bank, things[0]).phrase, "none"]
-    if not slots:
-        return []
-    slot = slots[0]
-    shares = answers.chances({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
-    values = [answers.values[slot][i] for i in (-shares).argsort(kind="stable")[:_MOST]]
-    return [listed_fact(bank, value).phrase if slot.trait == KIND else value for value in values]
+    suggested = []
+    for slot in slots[:2]:
+        shares = answers.chances({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
+        for i in (-shares).argsort(kind="stable")[: _MOST // len(slots[:2])]:
+            value = answers.values[slot][i]
+            suggested.append(listed_fact(bank, value).phrase if slot.trait == KIND else value)
+    return suggested

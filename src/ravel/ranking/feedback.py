@@ -30,8 +30,8 @@ class Likeness:
             query += TOWARDS / len(liked) ** 0.5 * (self._unit(vector) - usual)
         for vector in rejected:
             query -= AWAY / len(rejected) ** 0.5 * self._unit(vector)
-        cosines: Floats = (self._vectors @ query - self._centre @ query) / self._lengths
-        return cosines
+        products = self._vectors @ query - self._centre @ query
+        return np.asarray(products / self._lengths, np.float32)
 
     def _unit(self, vectors: Floats) -> Floats:
         centred = vectors - self._centre

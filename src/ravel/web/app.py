@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -45,7 +44,6 @@ def create_app(
             "items": len(catalog),
             "folders": _counted(catalog.folders),
             "videos": _counted(catalog.videos),
-            "dated": not np.isnat(catalog.first_seen).all(),
             "roots": adder.roots,
             "practice": practice,
         }

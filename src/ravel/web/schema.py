@@ -113,7 +113,6 @@ class GalleryView(BaseModel):
     items: int
     folders: list[Counted]
     videos: list[Counted]
-    dated: bool = Field(description="Whether any item has a capture time.")
     roots: list[str]
     practice: str | None = Field(description="In the demo, the id of the figure to look for.")
 

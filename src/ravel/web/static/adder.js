@@ -1,6 +1,6 @@
 // Choosing a folder under the server's roots, and watching it being indexed.
 
-import { $, api, el, gallery, icon, nameOf, plural } from "./page.js";
+import { $, api, calm, el, gallery, icon, nameOf, plural } from "./page.js";
 
 let here = null;
 let whenChanged;
@@ -54,6 +54,7 @@ function summary({ state, path, label, done, total, error, report }) {
 
 $("#add").onclick = $("#add-first").onclick = $("#job").onclick = async () => {
   const { roots } = gallery;
+  calm();
   $("#no-roots").hidden = roots.length > 0;
   $("#pick").hidden = !roots.length || !$("#job").hidden;
   $("#adder").showModal();

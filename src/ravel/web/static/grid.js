@@ -55,7 +55,6 @@ function animate(before) {
 function makeCard({ id, path, time }, mark) {
   const picture = el("img", { src: thumbnail(id), alt: "", loading: "lazy" });
   picture.onload = () => {
-    picture.classList.toggle("upright", picture.naturalHeight > picture.naturalWidth);
     if (results[0]?.id === id) $("#grid").classList.toggle("scenes", picture.naturalWidth > picture.naturalHeight);
   };
   picture.onerror = () => picture.replaceWith(el("span", { className: "quiet" }, "Out of reach"));

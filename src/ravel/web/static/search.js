@@ -80,7 +80,7 @@ function show(view) {
   Object.assign($("#opening img"), { hidden: !picture, alt: "What you are looking for" }, picture && { src: picture });
   $("#turns").replaceChildren(...view.turns.flatMap(turn));
   $("#chips").replaceChildren(...view.understood.map(chip));
-  $("#marks").replaceChildren(...marks("like", "More like", view.liked), ...marks("reject", "Not", view.rejected));
+  $("#marks").replaceChildren(...marks("like", "more like this", view.liked), ...marks("reject", "not this", view.rejected));
   $("#question").textContent = view.question ?? "Nothing more to ask. Does anything else come to mind?";
   $("#answer").placeholder = view.suggestions.length ? "or in your own words" : "in your own words";
   $("#suggestions").replaceChildren(...view.suggestions.map(suggestion));
@@ -142,11 +142,11 @@ function chip(fact) {
   return item;
 }
 
-function marks(kind, title, ids) {
-  const button = (id) =>
-    el("button", { className: `mark ${kind}`, ariaLabel: `Take off the mark “${title} this”`, onclick: () => mark(id, kind) },
-      el("img", { src: thumbnail(id), alt: "" }), icon("close"));
-  return ids.length ? [el("h2", {}, `${title} ${ids.length > 1 ? "these" : "this"}`), el("div", {}, ...ids.map(button))] : [];
+function marks(kind, name, ids) {
+  const label = `Take off the mark “${name}”`;
+  return ids.map((id) =>
+    el("button", { className: `mark ${kind}`, ariaLabel: label, title: label, onclick: () => mark(id, kind) },
+      el("img", { src: thumbnail(id), alt: "" }), icon(kind === "like" ? "like" : "close")));
 }
 
 function showFilters(filters) {
