@@ -58,17 +58,16 @@ def plain_loop(folder):
 
 
 def indexing(folder, index):
-    import torch
+    from PIL import Image
 
     from ravel import Gallery
-    from ravel.models.runtime import fastest_dtype, find_device
+    from ravel.models.retrievers import open_encoder
 
-    encoder = DualEncoder()
-    assert encoder.batch_size and encoder.fingerprint  # loaded before the clock starts, as above
+    encoder = open_encoder(DEFAULT_ENCODER, quick=True)
+    encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
-    precision = str(fastest_dtype(find_device()))
-    return {"pictures a second": rate, "precision": precision, "threads": torch.get_num_threads()}
+    return {"pictures a second": rate}
 
 
 def enlarge(index, large, count):
@@ -79,12 +78,14 @@ def enlarge(index, large, count):
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
     real = small.snapshot()[1]
-    shares = rng.dirichlet([0.5] * 3, count).astype(np.float32)
-    mixed = sum(shares[:, [i]] * real[rng.integers(len(real), size=count)] for i in range(3))
     store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
-    entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in range(count)]
-    vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
-    store.put([*map(Row, entries, vectors)], replacing=False)
+    for start in range(0, count, 50_000):
+        numbers = range(start, min(start + 50_000, count))
+        shares = rng.dirichlet([0.5] * 3, len(numbers)).astype(np.float32)
+        mixed = sum(shares[:, [i]] * rng.choice(real, len(numbers)) for i in range(3))
+        entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in numbers]
+        vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+        store.put([*map(Row, entries, vectors)], replacing=False)
     return {}
 
 

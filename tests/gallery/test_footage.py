@@ -101,7 +101,7 @@ def test_a_stopped_indexing_repeats_no_detection(gallery, media, detector, tmp_p
         gallery.add(media, people=True)
     detector.fails_at = None
     assert gallery.add(media).encoded < encoded and detector.calls == calls
-    assert gallery.catalog.items.paths == whole.catalog.items.paths
+    assert gallery.catalog.names == whole.catalog.names
     assert gallery.add(media).unchanged == 1
 
 
@@ -117,9 +117,9 @@ def test_a_cut_off_file_gives_what_it_has(gallery, tmp_path, capsys):
 
 def test_another_encoder_reads_the_same_spots(gallery, media):
     gallery.add(media, people=True)
-    before = gallery.catalog.items
+    before = gallery.catalog.items()
     gallery.reindex(CoatEncoder("another"))
-    np.testing.assert_allclose(gallery.catalog.items.vectors, before.vectors, atol=1e-6)
+    np.testing.assert_allclose(gallery.catalog.vectors, before.vectors, atol=1e-6)
     assert read_view(before.paths[0]).size
 
 
@@ -165,9 +165,7 @@ def test_an_index_of_format_2_opens_whole_and_takes_footage(tmp_path, media, det
     assert (
         len(items(gallery)) == 3 and json.loads((index / "index.json").read_text())["format"] == 3
     )
-    np.testing.assert_array_equal(
-        gallery.catalog.items.vectors[gallery.catalog.find(found.id)], vector
-    )
+    np.testing.assert_array_equal(gallery.catalog.vectors[gallery.catalog.find(found.id)], vector)
     (copy := Gallery(tmp_path / "copy", WordEncoder())).add(media / "yard.mp4")
     assert copy.forget(media / "yard.mp4") and len(copy) == 1
 

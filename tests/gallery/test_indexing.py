@@ -34,7 +34,7 @@ def gallery(tmp_path, photos):
 
 def stored_names(tmp_path):
     """After checking that each vector is of the file that it is stored under."""
-    items = Catalog(Store(tmp_path / "index")).items
+    items = Catalog(Store(tmp_path / "index")).items()
     expected = WordEncoder().encode_images([read_picture(path) for path in items.paths])
     np.testing.assert_array_equal(items.vectors, expected)
     return sorted(Path(path).name for path in items.paths)

@@ -42,10 +42,10 @@ def test_the_old_encoder_serves_until_the_new_one_is_done(index, tmp_path):
     assert len(old.search("a hat").results(99)) == 41
     paint(tmp_path / "photos/0.png", 77)
     old.add(tmp_path / "photos")
-    before = Catalog(Store(index)).items
+    before = Catalog(Store(index)).items()
 
     (gallery := Gallery(index, WordEncoder())).reindex(encoder := Opposite("opposite"))
-    after = Catalog(Store(index)).items
+    after = Catalog(Store(index)).items()
     assert encoder.images <= 10 and after.paths == before.paths
     np.testing.assert_array_equal(after.vectors, -before.vectors)
     assert len([*index.glob("*.lance")]) == 1

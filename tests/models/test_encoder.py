@@ -9,7 +9,7 @@ from doubles import WordEncoder, unit
 from PIL import Image
 
 from ravel import RavelError
-from ravel.models import runtime
+from ravel.models import quantised, runtime
 from ravel.models.encoder import DualEncoder
 from ravel.models.texts import TextVectors
 
@@ -82,3 +82,14 @@ def test_a_downloaded_model_needs_no_network(monkeypatch):
     encoder = DualEncoder()
     assert encoder.encode_texts(["a hat"]).shape == encoder.encode_images(IMAGES[:1]).shape
     assert attempts == []
+
+
+@pytest.mark.skipif(not quantised.is_quickest(), reason="8 bits are for x86 processors")
+def test_eight_bits_agree_with_transformers_and_with_themselves(tiny, float32):
+    exact, quick = DualEncoder(tiny("siglip")), quantised.Int8Towers(tiny("siglip"))
+    texts = [*TEXTS, "a </s> b \udcff"]
+    for kind, inputs in (("images", IMAGES), ("texts", texts)):
+        vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
+        assert (vectors * expected).sum(axis=1).min() > 0.998
+        singly = [getattr(quick, kind)([one])[0] for one in inputs]
+        np.testing.assert_allclose(vectors, singly, atol=2e-3)

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,9 +28,12 @@ from ravel.errors import RavelError
 
 TOP_K = 4  # the candidates that the paper's questioner sees
 
-# numpy's workers spin after a product and take cores from the encoder, which runs next. A round's
-# products are small, so they run on one thread.
 _NUMPY_THREADS = ThreadpoolController().select(prefix="libscipy_openblas")
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """numpy's workers spin after a product, and take cores from the encoder, which runs next."""
+    return _NUMPY_THREADS.limit(limits=1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +101,7 @@ class Loop:
 
     def ask(self, states: Sequence[State]) -> list[Question | None]:
         """Each state's next question with the gate's verdict, or None to stop."""
-        with _NUMPY_THREADS.limit(limits=1):
+        with one_thread():
             texts = self.questioner.ask([self.observe(state) for state in states])
         _expect_texts("questioner", texts, len(states), str | None)
         return [
@@ -144,7 +148,7 @@ class Loop:
         shape = (len(dialogues), len(self.items.paths))
         if not dialogues:
             return np.empty(shape, np.float32)
-        with _NUMPY_THREADS.limit(limits=1):
+        with one_thread():
             scores = np.asarray(self.ranker.score(dialogues), np.float32)
         if scores.shape != shape:
             raise RavelError(f"the ranker gave scores of shape {scores.shape}, not {shape}")

@@ -52,6 +52,7 @@ class Settings(BaseModel):
     limit: int | None = Field(None, ge=1)
     seed: int = 42
     gate: bool = True
+    quick: Literal[True] | None = None  # the default encoder as a live search runs it
 
 
 def evaluate(
@@ -70,7 +71,7 @@ def evaluate(
             "--base averages two cosines, and `evidence` gives none: use --ranker append"
         )
     saved = _saved_base(settings.base, split)
-    encoder = encoder or open_encoder(settings.retriever)
+    encoder = encoder or open_encoder(settings.retriever, quick=bool(settings.quick))
     texts = TextVectors(encoder, keep_all=True)
 
     def arena(split: Split, witness: Witness) -> Arena:

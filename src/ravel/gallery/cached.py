@@ -11,6 +11,7 @@ from ravel.media.pictures import UnreadablePicture
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
+from ravel.models.retrievers import cache_name
 
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
@@ -55,7 +56,7 @@ def digests_of(paths: Sequence[str]) -> dict[str, str]:
 
 
 def _cache(encoder: Encoder) -> Cache:
-    return Cache(f"images-{encoder.fingerprint}")
+    return Cache(f"images-{cache_name(encoder)}")
 
 
 def _refuse(skipped: dict[str, str]) -> None:

@@ -13,7 +13,6 @@ os.environ.setdefault("LANCEDB_LOG", "error")
 
 import filelock
 import lancedb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
@@ -21,13 +20,17 @@ from pydantic import BaseModel, Field
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import read_text, write_json
+from ravel.gallery import compact
 from ravel.gallery import rows as layout
+from ravel.gallery.compact import CompactVectors
 from ravel.gallery.rows import Entry, Row, file_id
+from ravel.progress import progress
 
 FORMAT = 3
 _FIRST_TABLE = "items"  # format 1 has no other
 _WHOLE = f"length(id) = {layout.ID_LENGTH}"
 _COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
+_BATCH = 2_048  # rows that are read at a time
 _READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
 
 
@@ -98,16 +101,30 @@ class Store:
         entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
         return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
 
-    def snapshot(self) -> tuple[Any, Floats]:
-        """Every item in path order: all other columns, and the vectors."""
-        rows = self.read(layout.COLUMNS)
-        order = pc.sort_indices(rows, [("path", "ascending"), ("id", "ascending")])
-        places, start = np.argsort(order.to_numpy()), 0
-        vectors = np.empty((len(rows), len(rows["vector"][0]) if len(rows) else 0), np.float32)
-        for batch in rows.select(["vector"]).to_batches():
-            part = places[start : (start := start + len(batch))]
-            vectors[part] = layout.vectors_of(pa.table(batch))
-        return rows.drop_columns("vector").take(order).combine_chunks(), vectors
+    def snapshot(self, whole: int = 0) -> tuple[Any, Floats | CompactVectors]:
+        """Every item: all other columns, and the vectors.
+
+        A small index is put in path order, so that ties do not depend on the order of indexing.
+        `whole` is the number of last columns that a large one must keep as they are.
+        """
+        with self._table() as table:
+            if table is not None and (count := table.count_rows()) >= compact.LARGE:
+                offsets = list(range(0, count, max(count // compact.SAMPLE, 1)))
+                sample = table.take_offsets(offsets).select(["vector"]).to_arrow()
+                vectors, start = CompactVectors(layout.vectors_of(sample), count, whole), 0
+                parts = []
+                with progress("Loading the index", count) as advance:
+                    for batch in table.search().limit(None).to_batches(_BATCH):
+                        vectors[start : (start := start + len(batch))] = layout.vectors_of(
+                            pa.table(batch)
+                        )
+                        parts.append(batch.drop_columns("vector"))
+                        advance(len(batch))
+                return _with(
+                    pa.Table.from_batches(parts), layout.COLUMNS[:-1]
+                ).combine_chunks(), vectors
+        rows = self.read(layout.COLUMNS).sort_by([("path", "ascending"), ("id", "ascending")])
+        return rows.drop_columns("vector").combine_chunks(), layout.vectors_of(rows)
 
     def vectors_of(self, digests: Collection[str]) -> dict[str, Floats]:
         """Of whole pictures."""
@@ -176,10 +193,7 @@ class Store:
                 return layout.SCHEMA.empty_table().select(columns)
             present = [column for column in columns if column in table.schema.names]
             query = table.search().select(present).limit(None)
-            rows = (query.where(where) if where else query).to_arrow()
-        for field in map(layout.SCHEMA.field, (c for c in columns if c not in present)):
-            rows = rows.append_column(field, pa.nulls(len(rows), field.type))
-        return rows
+            return _with((query.where(where) if where else query).to_arrow(), columns)
 
     def _amend(self, **changes: object) -> None:
         made = self.manifest()
@@ -204,6 +218,12 @@ class Store:
 
 class IndexBusy(RavelError):
     """Another process holds the index for writing."""
+
+
+def _with(rows: Any, columns: Sequence[str]) -> Any:
+    for field in (layout.SCHEMA.field(name) for name in columns if name not in rows.column_names):
+        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+    return rows
 
 
 def _of_files(paths: Collection[str]) -> str:

@@ -60,10 +60,10 @@ class Item:
 
 
 class Catalog:
-    """Items are in path order, so that ties do not depend on the order of indexing."""
+    """`names` are those that `read_view` takes."""
 
-    def __init__(self, store: Store) -> None:
-        self._table, vectors = store.snapshot()
+    def __init__(self, store: Store, whole: int = 0) -> None:
+        self._table, self.vectors = store.snapshot(whole)
         self.files = [os.fsdecode(path) for path in self._table["path"].to_pylist()]
         names, seconds = list(self.files), np.zeros((len(self.files), 2))
         self.is_person: Mask = np.zeros(len(names), bool)
@@ -73,12 +73,19 @@ class Catalog:
             names[row] = view_name(names[row], part.spots[0])
             self.is_person[row] = part.spots[0].box is not None
             seconds[row] = [(part.trail or part.spots)[i].time or 0 for i in (0, -1)]
-        self.items = Items(names, vectors)
+        self.names = names
         taken = self._table["taken"].to_numpy().astype("datetime64[s]")
         self.first_seen, self.last_seen = (taken + s.astype("timedelta64[s]") for s in seconds.T)
 
     def __len__(self) -> int:
         return len(self.files)
+
+    def items(self, rows: NDArray[np.intp] | None = None) -> Items:
+        """All of them, or those in these rows, which must be in order."""
+        rows = np.arange(len(self)) if rows is None else rows
+        if len(rows) == len(self) and isinstance(self.vectors, np.ndarray):
+            return Items(self.names, self.vectors)
+        return Items([self.names[row] for row in rows.tolist()], self.vectors[rows])
 
     def find(self, id: str) -> int | None:
         return self._rows.get(id)

@@ -1,7 +1,7 @@
 """Folding copies, bursts and broken tracks into one result."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,16 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
     An encoder alone cannot tell two views from two lookalikes, so the clock or the pixels must
     agree with it.
     """
+    pixels = cache(lambda i: _pixels(small.path(items[i].entry.digest, items[i].spots[0])))
+
+    def is_copy(i: int, j: int) -> bool:
+        a, b = items[i], items[j]
+        if a.entry.digest == b.entry.digest or a.time is not None or b.time is not None:
+            return (a.entry.digest, a.spots) == (b.entry.digest, b.spots)
+        if (first := pixels(i)) is None or (second := pixels(j)) is None:
+            return False
+        return bool(np.square(first - second).mean() <= _SAME_PIXELS**2)
+
     groups: list[list[int]] = []
     free = np.ones(len(items), bool)
     while len(groups) < count and free.any():
@@ -30,12 +40,16 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
         alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _ALIKE)).tolist()
         for member in group:  # which grows: a burst is a chain
             for i in alike:
-                copy = member == leader and _is_copy(items[leader], items[i], small)
-                if free[i] and (copy or _follows(items[member], items[i])):
-                    together = (_side_by_side(items[i], items[other]) for other in group)
-                    if not any(together):
-                        group.append(i)
-                        free[i] = False
+                if (
+                    free[i]
+                    and (
+                        (member == leader and is_copy(leader, i))
+                        or _follows(items[member], items[i])
+                    )
+                    and not any(_side_by_side(items[i], items[other]) for other in group)
+                ):
+                    group.append(i)
+                    free[i] = False
         groups.append(sorted(group))
     return groups
 
@@ -67,16 +81,6 @@ def _close(a: Sequence[float], b: Sequence[float]) -> bool:
     return max(abs(p - q) for p, q in zip(a, b, strict=True)) <= (a[3] - a[1]) / 2
 
 
-def _is_copy(a: Item, b: Item, small: Thumbnails) -> bool:
-    if a.entry.digest == b.entry.digest:
-        return a.spots == b.spots
-    first, second = (_pixels(small.path(item.entry.digest, item.spots[0])) for item in (a, b))
-    if first is None or second is None or a.time is not None or b.time is not None:
-        return False
-    return bool(np.sqrt(np.mean((first - second) ** 2)) <= _SAME_PIXELS)
-
-
-@lru_cache(maxsize=8192)
 def _pixels(thumbnail: Path) -> Floats | None:
     if not thumbnail.exists():
         return None

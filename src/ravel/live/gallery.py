@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ravel.dialogue import Floats, Loop
+from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import default_index
+from ravel.gallery import compact
 from ravel.gallery.indexing import IndexReport, update_index
 from ravel.gallery.reindexing import change_encoder
 from ravel.gallery.scan import absolute
@@ -23,7 +24,7 @@ from ravel.live.catalog import Catalog, Item
 from ravel.live.filters import Filters, local_time
 from ravel.live.media import Media, copy_originals
 from ravel.live.saved import Record, SavedSearch, SavedSearches, new_id
-from ravel.live.scope import Scope
+from ravel.live.scope import LINEAR_RANKERS, LargeScope, Scope
 from ravel.live.search import Search, screened
 from ravel.live.snapshots import Snapshot, Snapshots
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
@@ -60,7 +61,7 @@ class Gallery:
             encoder = made.encoder if made else DEFAULT_ENCODER
         self._use(_opened(encoder))
         self.media, self._saved = Media(self._store.folder), SavedSearches(self._store.folder)
-        self._snapshots, self._scoping = Snapshots(self._store), threading.Lock()
+        self._snapshots, self._scoping = Snapshots(self._store, self._load), threading.Lock()
         if made and made.encoder != self._encoder.name:
             self._check_encoder()
 
@@ -193,7 +194,12 @@ class Gallery:
                 _ = search.hints
 
         self._snapshots.prepare = prepare
+        if len(self):
+            self._encoder.encode_texts(["a man"])
         prepare(self._snapshots.newest())
+
+    def _load(self) -> Catalog:
+        return Catalog(self._store, getattr(self._encoder, "extra", 0))
 
     def _use(self, encoder: Encoder) -> None:
         def encode(example: str) -> Floats:
@@ -206,17 +212,18 @@ class Gallery:
     def _opened_search(
         self, record: Record, roles: tuple[Role, Role], snapshot: Snapshot | None = None
     ) -> Search:
-        scope = self._scope(snapshot or self._snapshots.newest(), record)
-        loop = Loop(scope.resources.items, *map(scope.role, roles))
-        example = self._example(record.example) if record.example else None
-        return Search(record, self.media, scope, loop, example, self._saved.write)
+        scope = self._scope(snapshot or self._snapshots.newest(), record, roles[0])
+        example = self._example(record.example).tobytes() if record.example else None
+        questioner = scope.role(roles[1])
+        return Search(record, self.media, scope, roles[0], questioner, example, self._saved.write)
 
-    def _scope(self, snapshot: Snapshot, record: Record) -> Scope:
+    def _scope(self, snapshot: Snapshot, record: Record, ranker: Role) -> Scope:
         """A person is sought among the people that were cut out, and a thing among the scenes."""
         catalog = snapshot.catalog
         people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
+        linear = ranker.name.lower() in LINEAR_RANKERS
         with self._scoping:
-            if (key := (people, record.within)) not in snapshot.scopes:
+            if (key := (people, record.within, linear)) not in snapshot.scopes:
                 kept = catalog.stands_for_people if people else ~catalog.is_person
                 if record.within:
                     kept = kept & np.logical_or.reduce([*map(catalog.within, record.within)])
@@ -224,7 +231,9 @@ class Gallery:
                     where = f"of {', '.join(record.within)}" if record.within else _NOT_YET
                     raise RavelError(f"the index {self._store.folder} has no pictures {where}")
                 self._check_encoder()
-                snapshot.scopes[key] = Scope(catalog, kept, self._texts, self._banks)
+                rows = np.flatnonzero(kept)
+                kind = LargeScope if linear and len(rows) >= compact.LARGE else Scope
+                snapshot.scopes[key] = kind(catalog, rows, self._texts, self._banks)
             return snapshot.scopes[key]
 
     def _may_be_person(self, description: str) -> bool:
@@ -259,7 +268,8 @@ def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role
 
 
 def _opened(encoder: str | Path | Encoder) -> Encoder:
-    return open_encoder(encoder) if isinstance(encoder, str | Path) else encoder
+    quick = os.environ.get("RAVEL_EXACT", "0") in ("", "0")
+    return open_encoder(encoder, quick=quick) if isinstance(encoder, str | Path) else encoder
 
 
 def _flat(paths: Sequence[_Paths]) -> list[str | Path]:

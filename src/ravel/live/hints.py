@@ -26,7 +26,7 @@ def about(
     """`best` are the catalog's rows of the best candidates."""
     catalog, hints = scope.catalog, []
     if bank.subject == "person" and len(best):
-        fits = catalog.items.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T
+        fits = catalog.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T
         scenes = [
             not item.entry.plan.people
             and (item.time is not None or (wide and not _is_tall(item, thumbnails)))

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ravel.dialogue import Dialogue, Floats, Loop, State, Turn
+from ravel.dialogue import Dialogue, Loop, Questioner, Turn
 from ravel.dialogue.conduct import screen
+from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError
 from ravel.live import hints
 from ravel.live.catalog import Item
@@ -18,11 +19,10 @@ from ravel.live.filters import Filters
 from ravel.live.folding import fold as fold_items
 from ravel.live.media import Media
 from ravel.live.saved import Record, Step
-from ravel.live.scope import Scope
+from ravel.live.scope import Marks, Ranking, Scope
 from ravel.questioners.planner import Planner
 from ravel.questioners.suggestions import suggest
-from ravel.ranking.evidence import EvidenceRanker
-from ravel.ranking.feedback import with_feedback
+from ravel.roles import Role
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
@@ -51,8 +51,9 @@ class Search:
     record: Record
     media: Media
     _scope: Scope
-    _loop: Loop
-    _example: Floats | None
+    _ranker: Role
+    _questioner: Questioner
+    _example: bytes | None
     _write: Callable[[Record], None]
     left_out: tuple[
         str, ...
@@ -66,11 +67,12 @@ class Search:
     @property
     def suggestions(self) -> list[str]:
         """Short answers to the question, the likeliest first."""
-        best, grounding = self._state.best(Planner.looks_at), self._scope.grounding
+        best, grounding = self._ranking.state.best(Planner.looks_at), self._scope.grounding
         if self.question is None or not len(best):
             return []
         bank = grounding.read(self.dialogue).bank
-        return suggest(self.question, bank, grounding, self._loop.items.vectors[best])
+        with one_thread():
+            return suggest(self.question, bank, grounding, self._ranking.items.vectors[best])
 
     @property
     def round(self) -> int:
@@ -109,14 +111,17 @@ class Search:
     @property
     def candidates(self) -> int:
         """How many items pass the filters."""
-        return int(self._allowed.sum())
+        return int(
+            np.count_nonzero(self._scope.allowed(self.filters, tuple(self._marks("reject"))))
+        )
 
     @property
     def hints(self) -> list[str]:
         """What would make this search go better."""
-        best = self._scope.rows[self._state.best(hints.LOOKS_AT)]
+        best = self._ranking.rows[self._ranking.state.best(hints.LOOKS_AT)]
         bank = self._scope.grounding.read(self.dialogue).bank
-        return hints.about(self._scope, best, bank, self.filters, self.media.thumbnails)
+        with one_thread():
+            return hints.about(self._scope, best, bank, self.filters, self.media.thumbnails)
 
     def answer(self, text: str) -> None:
         """Answer the question, or with no question pending, add whatever else comes to mind."""
@@ -129,7 +134,7 @@ class Search:
 
     def edit(self, fact: str, text: str = "") -> None:
         """Take back one of the facts that were `understood`, and tell `text` in its place."""
-        if not isinstance(self._loop.ranker, EvidenceRanker):
+        if self._ranker.name.lower() != "evidence":
             raise RavelError("only the evidence ranker reads facts: undo the answer instead")
         if fact not in self.understood:
             raise RavelError(f"{fact!r} is not among the facts that were understood")
@@ -169,13 +174,19 @@ class Search:
         """The best candidates, best first. With `fold`, each holds its copies and its burst."""
         looked_at = 2 * count + 32 if fold else count
         while True:
-            best = self._state.best(looked_at)
-            items = self._scope.catalog.at(self._scope.rows[best])
-            scores = self._state.scores[best].tolist()
+            ranking = self._ranking
+            if len(ranking.rows) < min(looked_at, self.candidates):
+                ranking = self._ranked(looked_at)
+            best = ranking.state.best(looked_at)
+            items = self._scope.catalog.at(ranking.rows[best])
+            scores = ranking.state.scores[best].tolist()
             found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
             if not fold:
                 return found
-            groups = fold_items(found, self._loop.items.vectors[best], count, self.media.thumbnails)
+            with one_thread():
+                groups = fold_items(
+                    found, ranking.items.vectors[best], count, self.media.thumbnails
+                )
             if len(groups) == count or len(best) < looked_at or looked_at >= _FOLDED_FROM:
                 return [
                     replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
@@ -225,7 +236,8 @@ class Search:
 
     def _ask(self) -> str | None:
         """A person never sees a question that the gate or conduct refuses."""
-        state, loop = self._state, self._loop
+        state, items = self._ranking.state, self._ranking.items
+        loop = Loop(items, self._scope.role(self._ranker), self._questioner)
         if not self.candidates:
             return None
         if not isinstance(loop.questioner, Planner):
@@ -238,18 +250,14 @@ class Search:
         return question.text if question and not question.invalid else None
 
     @cached_property
-    def _state(self) -> State:
-        (state,) = self._loop.restore([self.dialogue], [0])
-        liked = tuple((id, step.beside) for id, step in self._marks("like").items())
-        scores, rejected = state.scores, tuple(self._marks("reject"))
-        if liked or rejected or self._example is not None:
-            example = None if self._example is None else self._example.tobytes()
-            scores = with_feedback(scores, self._scope.feedback(example, liked, rejected))
-        return replace(state, scores=np.where(self._allowed, scores, np.float32(-np.inf)))
+    def _ranking(self) -> Ranking:
+        return self._ranked(0)
 
-    @property
-    def _allowed(self) -> Any:
-        return self._scope.allowed(self.filters, tuple(self._marks("reject")))
+    def _ranked(self, count: int) -> Ranking:
+        liked = tuple((id, step.beside) for id, step in self._marks("like").items())
+        marks = Marks(self._example, liked, tuple(self._marks("reject")))
+        with one_thread():
+            return self._scope.rank(self._ranker, self.dialogue, marks, self.filters, count)
 
     def _marks(self, kind: str) -> dict[str, Step]:
         latest = {s.about: s for s in self.record.steps if s.kind in ("like", "reject", "unmark")}

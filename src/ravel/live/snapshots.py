@@ -31,9 +31,9 @@ class Snapshots:
     It never lags behind what was forgotten, or behind a change of encoder.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, load: Callable[[], Catalog]) -> None:
         self.prepare: Callable[[Snapshot], None] | None = None
-        self._store, self._lock = store, threading.Lock()
+        self._store, self._read, self._lock = store, load, threading.Lock()
         self._held: Snapshot | None = None
         self._took, self._rested_at = 0.0, 0.0
 
@@ -68,6 +68,6 @@ class Snapshots:
 
     def _load(self) -> Snapshot:
         start = time.monotonic()
-        new = Snapshot(self._store.manifest(), self._store.version(), Catalog(self._store))
+        new = Snapshot(self._store.manifest(), self._store.version(), self._read())
         self._took = time.monotonic() - start
         return new

@@ -73,7 +73,7 @@ class AdaptedEncoder:
     def __init__(
         self, folder: Path, base: Encoder, fitted_to: str, slots: Sequence[FittedSlot] = ()
     ) -> None:
-        self.slots, self._extra = slots, sum(len(slot.values) for slot in slots)
+        self.slots, self.extra = slots, sum(len(slot.values) for slot in slots)
         self.name, self.base, self._fitted_to = str(folder), base, fitted_to
         try:
             self._weights = load_file(folder / HEADS)
@@ -91,7 +91,7 @@ class AdaptedEncoder:
 
     def fitted(self, bank: str) -> dict[tuple[str, str], Fitted]:
         """The probes of this bank, by thing and trait. Columns count from the vector's end."""
-        found, start = {}, -self._extra
+        found, start = {}, -self.extra
         for slot in self.slots:
             columns = range(start, start := start + len(slot.values))
             if slot.used and slot.bank == bank:
@@ -127,7 +127,7 @@ class AdaptedEncoder:
             for sentence, vector in zip(distinct, base(distinct), strict=True)
         }
         sums = np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
-        return np.pad(sums, ((0, 0), (0, self._extra)))
+        return np.pad(sums, ((0, 0), (0, self.extra)))
 
     @cached_property
     def _probes(self) -> "Probes":

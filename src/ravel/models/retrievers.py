@@ -2,13 +2,13 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from ravel.errors import blaming
 from ravel.models.adapted import HEADS, AdaptedEncoder, FittedSlot
-from ravel.models.encoder import DualEncoder, Encoder
+from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.trained import RETRIEVER, SETTINGS, read_versioned, resolve
 from ravel.models.weights import digest_of
 
@@ -37,8 +37,29 @@ class ReidEncoder(DualEncoder):
         return ReidTowers.load(self._file, self._device)
 
 
-def open_encoder(name: str | Path, device: str | None = None) -> Encoder:
-    """A CLIP or SigLIP model, a trained or adapted one, a checkpoint, or a training's folder."""
+class QuickEncoder(DualEncoder):
+    """In 8 bits where that is the quickest. Its vectors can be mixed with the exact ones."""
+
+    @cached_property
+    def _towers(self) -> Any:
+        folder = self.folder
+        from ravel.models import quantised  # torch takes seconds to import
+
+        return quantised.Int8Towers(folder) if quantised.is_quickest() else super()._towers
+
+
+def cache_name(encoder: Encoder) -> str:
+    """Vectors that only nearly agree are cached apart, so that a figure can be reproduced."""
+    return encoder.fingerprint + "-quick" * isinstance(encoder, QuickEncoder)
+
+
+def open_encoder(name: str | Path, device: str | None = None, *, quick: bool = False) -> Encoder:
+    """A CLIP or SigLIP model, a trained or adapted one, a checkpoint, or a training's folder.
+
+    `quick` affects only the default encoder, whose loss in 8 bits has been measured.
+    """
+    if quick and name == DEFAULT_ENCODER:
+        return QuickEncoder(name)
     path = Path(found := resolve(name, "retriever"))
     if (path / HEADS).is_file():
         settings = read_versioned(path / SETTINGS)

@@ -11,6 +11,7 @@ from ravel.dialogue import Floats
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
+from ravel.models.retrievers import cache_name
 from ravel.progress import progress
 
 REMEMBERED = 20_000  # vectors in memory: 60 MB at 768 dimensions
@@ -50,7 +51,7 @@ class TextVectors:
             return vectors
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
-        cache = Cache(f"texts-{self.encoder.fingerprint}")
+        cache = Cache(f"texts-{cache_name(self.encoder)}")
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
         with progress("Encoding texts, once", len(new) if shown else 0) as advance:

@@ -7,17 +7,15 @@ from functools import lru_cache
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats
-from ravel.ranking.grounding import Grounding, presence, with_slips
+from ravel.ranking.grounding import LOGIT_SCALE, Grounding, presence, with_slips
 from ravel.reading.bank import PRESENCE, Bank, Slot
-from ravel.reading.captions import caption, captions, reference_captions
+from ravel.reading.captions import caption, captions
 from ravel.reading.facts import Fact, listed_fact, settles
 from ravel.reading.lexicon import lexicon_of
 from ravel.reading.reader import Reading
 
-LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 RIVALRY = 0.9  # how much of its fit to other captions a picture gives up
-RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
 FOR, AGAINST = 0.5, 0.7  # a positive fact counts in the caption too
 HEDGE = 0.5
 UNLISTED_CHANCE = 0.15
@@ -33,7 +31,7 @@ class EvidenceRanker:
 
     def __init__(self, grounding: Grounding) -> None:
         self._grounding, self._vectors = grounding, grounding.items.vectors
-        self._rivals = lru_cache(maxsize=None)(self._fit_to_rivals)
+        self._rivals = lru_cache(maxsize=None)(grounding.rivals)
         # Each entry is a row of N floats: hold at most 256 MB of them.
         self._evidence = lru_cache(maxsize=2**26 // len(self._vectors))(self._log_likelihood)
 
@@ -61,20 +59,6 @@ class EvidenceRanker:
             weight = 1 if fact.sure else HEDGE
             total += weight * self._evidence(replace(fact, sure=True), reading.bank)
         return total
-
-    def _fit_to_rivals(self, bank: Bank) -> Floats:
-        """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
-
-        Without it, a sharp, well-lit picture fits every caption and leads every search.
-        """
-        if not bank.references:
-            return np.zeros(len(self._vectors), np.float32)
-        rivals = LOGIT_SCALE * self._grounding.texts(reference_captions(bank), keep=True)
-        blocks = (self._vectors[i : i + 8192] for i in range(0, len(self._vectors), 8192))
-        fit = np.concatenate([np.logaddexp.reduce(rivals @ block.T, axis=0) for block in blocks])
-        # A landscape fits no caption of a person, and must gain nothing by that.
-        floored: Floats = np.maximum(fit, np.quantile(fit, 0.99) - RIVAL_RANGE).astype(np.float32)
-        return floored
 
     def _listed(self, fact: Fact, bank: Bank) -> bool:
         """Whether precomputed answers say all that the fact says."""

@@ -1,5 +1,6 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -9,9 +10,11 @@ from ravel.dialogue import Dialogue, Floats, Items
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.texts import TextVectors
 from ravel.reading.bank import PRESENCE, Bank, Slot
-from ravel.reading.captions import answer_prompts
+from ravel.reading.captions import answer_prompts, reference_captions
 from ravel.reading.reader import Reading, bank_named_in, read_dialogue
 
+LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
+RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
 SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
 _BEST_MATCHES = 16
 
@@ -70,6 +73,15 @@ def with_slips(chances: Floats, blind_guess: float) -> Floats:
     return (1 - SLIP) * chances + SLIP * blind_guess
 
 
+def _fit(captions: Floats, vectors: Floats) -> Floats:
+    fits = []
+    for start in range(0, len(vectors), 1024):
+        logits = captions @ vectors[start : start + 1024].T
+        logits -= (peak := logits.max(axis=0))
+        fits.append(peak + np.log(np.exp(logits, out=logits).sum(axis=0)))
+    return np.concatenate(fits)
+
+
 class Grounding:
     """What the `evidence` ranker and the bank's questioners share for one gallery."""
 
@@ -78,6 +90,31 @@ class Grounding:
         self.centre: Floats = items.vectors.mean(axis=0)
         self.bank_for = lru_cache(maxsize=4096)(self._choose_bank)
         self._answers: dict[Bank, AnswerModel] = {}
+        self._whole, self._references = items, dict[Bank, tuple[Floats, float]]()
+
+    def of_part(self, items: Items) -> "Grounding":
+        """For some of the gallery's items, which are still weighed against the whole."""
+        part = copy.copy(self)
+        part.items = items
+        return part
+
+    def rivals(self, bank: Bank) -> Floats:
+        """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
+
+        Without it, a sharp, well-lit picture fits every caption and leads every search.
+        """
+        if not bank.references:
+            return np.zeros(len(self.items.vectors), np.float32)
+        fit = None
+        if bank not in self._references:
+            captions = LOGIT_SCALE * self.texts(reference_captions(bank), keep=True)
+            fit = _fit(captions, self._whole.vectors)
+            # A landscape fits no caption of a person, and must gain nothing by that.
+            self._references[bank] = captions, float(np.quantile(fit, 0.99)) - RIVAL_RANGE
+        captions, floor = self._references[bank]
+        if fit is None or self.items is not self._whole:
+            fit = _fit(captions, self.items.vectors)
+        return np.asarray(np.maximum(fit, floor), np.float32)
 
     def read(self, dialogue: Dialogue) -> Reading:
         return read_dialogue(dialogue, self.bank_for(dialogue.description))

@@ -31,7 +31,7 @@ from ravel.models.retrievers import ReidEncoder
 from ravel.models.texts import TextVectors
 from ravel.models.trained import FORMAT, SETTINGS
 from ravel.progress import note, progress
-from ravel.ranking.evidence import LOGIT_SCALE
+from ravel.ranking.grounding import LOGIT_SCALE
 from ravel.training.probing import Probed, fit_probes, look_at
 from ravel.training.recipe import Recipe
 from ravel.training.sft import cosine_schedule

@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ravel.progress import WATCHER
 from ravel.web.schema import Indexing, Listing, NewIndexing
 
 _NICENESS = 10
+_PATIENCE = 4.0  # seconds that indexing waits between two batches, while searches are served
 
 
 class Forbidden(RavelError):
@@ -30,6 +32,17 @@ class Adder:
         self.roots, self.status, self._gallery = list(roots), Indexing(), gallery
         self._starting, self._stop = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
+        self._searches, self._waited, self._quiet = 0, 0.0, threading.Condition()
+
+    async def give_way(self) -> AsyncIterator[None]:
+        """A dependency of the routes that indexing waits for."""
+        self._searches += 1
+        try:
+            yield
+        finally:
+            self._searches -= 1
+            with self._quiet:
+                self._quiet.notify()
 
     def listing(self, path: str | None) -> Listing:
         if path is None:
@@ -78,6 +91,10 @@ class Adder:
         if self._stop.is_set():
             raise _Stopped
         self._update(label=label, done=done, total=total)
+        if time.monotonic() > self._waited + _PATIENCE / 4:
+            with self._quiet:
+                self._quiet.wait_for(lambda: not self._searches, _PATIENCE)
+            self._waited = time.monotonic()
 
     def _update(self, **fields: object) -> None:
         self.status = self.status.model_copy(update=fields)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
@@ -67,7 +67,9 @@ def create_app(
     def stop_indexing() -> Response:
         return Json(adder.stop())
 
-    app.include_router(searches.routes(gallery, roles or {}))
+    app.include_router(
+        searches.routes(gallery, roles or {}), dependencies=[Depends(adder.give_way)]
+    )
     app.include_router(items.routes(gallery))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     for kind in (RavelError, OSError, RequestValidationError, HTTPException):

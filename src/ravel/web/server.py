@@ -14,6 +14,7 @@ from typing import Any
 
 import uvicorn
 
+from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError, blaming
 from ravel.gallery.scan import absolute
 from ravel.live import Gallery
@@ -66,7 +67,7 @@ def serve(
         if browse:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=5)
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), one_thread():  # the setting is the whole process's
             uvicorn.Server(config).run([listener])
         app.state.adder.stop()
 

@@ -127,7 +127,11 @@ function chip(fact) {
       form.replaceWith(label);
     };
     input.onblur = cancel;
-    input.onkeydown = ({ key }) => key === "Escape" && (cancel(), label.focus());
+    input.onkeydown = ({ key }) => {
+      if (key !== "Escape") return;
+      cancel();
+      label.focus();
+    };
     form.onsubmit = (event) => {
       event.preventDefault();
       cancel();
