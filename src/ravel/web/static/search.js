@@ -47,7 +47,7 @@ function change(method, path, body) {
   };
   const done = queue.then(run);
   queue = done.catch(() => {});
-  return done;
+  return done.then(); // a promise of its own, so that a failure nobody awaits is still shown
 }
 
 let answering = false;
