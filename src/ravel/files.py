@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -13,6 +13,7 @@ import filelock
 import platformdirs
 from pydantic import BaseModel
 
+from ravel import team
 from ravel.errors import RavelError, blaming
 
 _Record = TypeVar("_Record", bound=BaseModel)
@@ -73,6 +74,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
+    """In a team, all pass the same records."""
+    if not team.leads():
+        return
     with path.open("a", encoding="utf-8") as file:
         file.writelines(json.dumps(record.model_dump()) + "\n" for record in records)
         file.flush()
@@ -91,17 +95,25 @@ def read_lines(path: Path, model: type[_Record]) -> list[_Record]:
 
 def resume_lines(path: Path, model: type[_Record]) -> list[_Record]:
     """What `append_lines` has written so far, less the half line that a kill can leave."""
-    if not path.exists():
-        return []
-    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-    return read_lines(path, model)
+
+    def read() -> list[_Record]:
+        if not path.exists():
+            return []
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+        return read_lines(path, model)
+
+    return team.by_leader(read)
 
 
 @contextmanager
 def only_writer(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+        lock = (
+            filelock.FileLock(folder / ".lock").acquire(timeout=0)
+            if team.leads()
+            else nullcontext()
+        )
     except filelock.Timeout:
         raise RavelError(f"another process is writing to {folder}") from None
     with lock:

@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from ravel import team
+
 LOG_SECONDS = 15  # between progress lines, where standard error is not a terminal
 
 # Hears the label, the steps done and the total of work in its thread, and may raise to stop it.
@@ -27,8 +29,10 @@ def as_cell(text: object) -> str:
     return re.sub(r"(^|[;,])(?=\s*[=+\-@])", r"\1'", printable(text))
 
 
-def note(text: str) -> None:
-    _console.print(printable(text))
+def note(text: str, *, by_any: bool = False) -> None:
+    """Of several processes, the leader speaks for all."""
+    if by_any or team.leads():
+        _console.print(printable(text))
 
 
 def duration(seconds: float) -> str:
@@ -41,7 +45,7 @@ def duration(seconds: float) -> str:
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of steps just done."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    live = _console.is_terminal and total > 0
+    live = _console.is_terminal and total > 0 and team.leads()
     bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False)
     with bar if live else nullcontext():
         task = bar.add_task(label, total=total)

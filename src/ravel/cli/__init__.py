@@ -25,6 +25,7 @@ for command in (
     searching.forget,
     research.evaluate,
     research.compare,
+    research.diagnose,
     training.train,
     training.ablate,
     training.export,
@@ -44,5 +45,5 @@ def main() -> None:
     except (RavelError, OSError) as error:
         from ravel.progress import note
 
-        note(f"ravel: {error}")
+        note(f"ravel: {error}", by_any=True)
         sys.exit(1)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from ravel import team
 from ravel.cli import options
 
 
@@ -60,7 +61,9 @@ def evaluate(
         gate=gate,
         quick=quick or None,
     )
-    print(tables.summary(runner.evaluate(settings, out, batch_size=batch_size)))
+    with team.joined():
+        metrics = runner.evaluate(settings, out, batch_size=batch_size)
+        team.by_leader(lambda: print(tables.summary(metrics)))
 
 
 def compare(
@@ -85,3 +88,27 @@ def compare(
             write_whole(out / name, render(comparison))
         note(f"Wrote {', '.join(name for name, _ in FORMATS.values())} to {out}.")
     print(FORMATS[format][1](comparison), end="")
+
+
+def diagnose(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN [RUN]", help="The report goes into the first.")
+    ],
+    states: Annotated[int, Option(min=1, help="States to sample from each run.")] = 200,
+    reliance: Annotated[bool, Option(help="Whether to load the questioners' weights.")] = True,
+    judge: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="A vision-language model to judge questions.")
+    ] = None,
+    judge_options: Annotated[
+        list[str] | None,
+        Option("--judge-option", "-J", metavar="KEY=VALUE", help="Such as url or image_size."),
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="The label sheet, if it was saved elsewhere.")
+    ] = None,
+) -> None:
+    """Explain a questioner: the paper's diagnostics as one report. A rerun resumes."""
+    from ravel.diagnosis import runner
+
+    judging = options.pairs(judge_options) | ({"model": judge} if judge else {})
+    print(runner.diagnose(runs, states=states, reliance=reliance, judge=judging, labels=labels))

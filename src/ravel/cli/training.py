@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from ravel import team
 from ravel.cli import options
 
 if TYPE_CHECKING:
@@ -46,7 +47,9 @@ def train(
     else:
         from ravel.training import stages
 
-        print(stages.train(settings, out, stage), end="")
+        with team.joined():
+            summary = stages.train(settings, out, stage)
+            team.by_leader(lambda: print(summary, end=""))
 
 
 def ablate(

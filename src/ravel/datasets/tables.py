@@ -5,7 +5,8 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from ravel.datasets.records import Record
@@ -16,7 +17,9 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 COLUMNS = ("image", "identity", "description", "memory")
 _SPLITS = {"": "test", "test": "test", "train": "train", "val": "val", "validation": "val"}
 _SPOILT = re.compile(r"#N/A|#[A-Z/0]+[!?]|NaN|nan|-?inf|\d[.,]\d+[eE]\+\d+")
-_FILE = re.compile(r"\.(jpe?g|png|bmp|webp|tiff?|gif|heic)\b", re.IGNORECASE)
+_ROW_START = re.compile(
+    r"\.(jpe?g|png|bmp|webp|tiff?|gif|heic)\b|state-[0-9a-f]{12}", re.IGNORECASE
+)
 _HEADER_WITHIN = 20  # rows
 
 _Rows = Iterator[tuple[int, dict[str, str]]]
@@ -24,7 +27,7 @@ _Rows = Iterator[tuple[int, dict[str, str]]]
 
 def read_table(path: Path) -> list[Record]:
     """Rows of one image are one picture with several queries."""
-    rows = _csv_rows(path) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path)
+    rows = csv_rows(path, COLUMNS) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path)
     records: dict[tuple[Path, str], Record] = {}
     for line, row in rows:
         image = row.get("image", "")
@@ -51,35 +54,49 @@ def read_table(path: Path) -> list[Record]:
     return list(records.values())
 
 
-def _csv_rows(path: Path) -> _Rows:
-    """The header is the first row that names the columns, and it shows the separator."""
+def csv_rows(path: Path, columns: Sequence[str]) -> _Rows:
+    """The separator is the one under which a row names the most of these `columns`."""
     text = read_text(path)
-    nearest: set[str] = set()
-    for separator in ",;\t|":
+
+    def cells(separator: str) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            for _, cells in zip(range(_HEADER_WITHIN), reader, strict=False):
-                header = [cell.strip().lower() for cell in cells]
-                nearest = max(nearest, set(header) & set(COLUMNS), key=len)
-                if len(nearest) == len(COLUMNS):
-                    break
-            else:
-                continue
-            if twice := [name for name in (*COLUMNS, "split") if header.count(name) > 1]:
-                raise csv.Error(f"there are two columns named {twice[0]}")
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise csv.Error(f"too many cells; put quotes around text with {separator!r}")
-                if any(_FILE.search(cell.partition("\n")[2]) for cell in cells):
-                    raise csv.Error("a quote that opens on or above this line takes in other rows")
-                row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
-                if any(row.values()) and [cell.strip().lower() for cell in cells] != header:
-                    yield reader.line_num, row
-            return
+            yield from ((reader.line_num, row) for row in reader)
         except csv.Error as error:
             raise RavelError(f"{path}, line {reader.line_num}: {error}") from None
-    lacking = ", ".join(column for column in COLUMNS if column not in nearest)
-    raise RavelError(f"{path} has no header row with the column {lacking}")
+
+    def named(separator: str) -> int:
+        top = islice(cells(separator), _HEADER_WITHIN)
+        return max((len({*_header(row)} & {*columns}) for _, row in top), default=0)
+
+    return named_rows(path, cells(max(",;\t|", key=named)), columns)
+
+
+def named_rows(path: Path, rows: Iterator[tuple[int, list[str]]], columns: Sequence[str]) -> _Rows:
+    """The header is the first row that names all the `columns`."""
+    nearest: set[str] = set()
+    for line, cells in islice(rows, _HEADER_WITHIN):
+        header = _header(cells)
+        if twice := [name for name in (*columns, "split") if header.count(name) > 1]:
+            raise RavelError(f"{path}, line {line}: there are two columns named {twice[0]}")
+        if len(nearest := max(nearest, {*header} & {*columns}, key=len)) == len(columns):
+            break
+    else:
+        lacking = ", ".join(column for column in columns if column not in nearest)
+        raise RavelError(f"{path} has no header row with the column {lacking}")
+    for line, cells in rows:
+        with blaming(f"{path}, line {line}"):
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise ValueError("too many cells; put quotes around text that holds the separator")
+            if any(_ROW_START.search(cell.partition("\n")[2]) for cell in cells):
+                raise ValueError("a quote that opens on or above this line takes in other rows")
+        row = {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
+        if any(row.values()) and _header(cells) != header:
+            yield line, row
+
+
+def _header(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
 
 
 def _json_rows(path: Path) -> _Rows:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from ravel import team
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import Dataset, Query, Split
 from ravel.dialogue import Floats, Loop, Witness, derive_seed
@@ -18,7 +19,7 @@ from ravel.errors import RavelError, blaming
 from ravel.evaluation import runs
 from ravel.evaluation.arena import Arena
 from ravel.files import append_lines, read_lines, resume_lines, write_json, write_whole
-from ravel.gallery.cached import cached_items
+from ravel.gallery.cached import cached_items, share_encoding
 from ravel.gallery.encoding import digest_files
 from ravel.models.chat import METER
 from ravel.models.encoder import DEFAULT_ENCODER, Encoder
@@ -75,7 +76,8 @@ def evaluate(
     texts = TextVectors(encoder, keep_all=True)
 
     def arena(split: Split, witness: Witness) -> Arena:
-        items = cached_items([str(record.image) for record in split.records], encoder)
+        share_encoding(paths := [str(record.image) for record in split.records], encoder)
+        items = cached_items(paths, encoder)
         resources = Resources(items, texts, banks)
         ranker, questioner = (roles[kind].build(resources) for kind in ("ranker", "questioner"))
         return Arena(split, Loop(items, ranker, questioner, settings.gate), witness, settings.seed)
@@ -94,31 +96,41 @@ def evaluate(
             witness = roles["witness"].build()
             if roles["questioner"].name == "fixed" and not settings.questioner_options:
                 order = out / "order.txt"
-                if not order.exists():
+                if not team.by_leader(order.exists):
                     validation = dataset.split("val", validation_share=1)  # nothing is trained
-                    _choose_order(arena(validation, witness), texts, settings, order)
+                    choosing = arena(validation, witness)
+                    team.by_leader(lambda: _choose_order(choosing, texts, settings, order))
                 roles["questioner"] = Role("questioner", "fixed", {"order": order})
             base = saved or _retriever_base(settings.base, split)
             ready = replace(arena(split, witness), base=base)
             play(ready, queries, settings.rounds, out, batch_size)
-        played = sorted(read_lines(out / runs.DIALOGUES, runs.Played), key=lambda p: p.key)
-        metrics = runs.Run(out, recorded, played).metrics()
-        write_json(out / "metrics.json", metrics)
+        return team.by_leader(lambda: _finish(out, recorded))
+
+
+def _finish(out: Path, recorded: dict[str, Any]) -> dict[str, Any]:
+    played = sorted(read_lines(out / runs.DIALOGUES, runs.Played), key=lambda p: p.key)
+    metrics = runs.Run(out, recorded, played).metrics()
+    write_json(out / "metrics.json", metrics)
     return metrics
 
 
 def play(arena: Arena, queries: Sequence[Query], rounds: int, out: Path, size: int) -> None:
     # Queries that are alike have much of a model's prompt in common, so they go in one batch.
     queries = sorted(queries, key=lambda query: (query.description, query.memory))
+
+    def play_batch(batch: Sequence[Query]) -> list[runs.Played]:
+        before = {"seconds": time.monotonic(), **METER.read()}
+        played = arena.play(batch, rounds)
+        after = {"seconds": time.monotonic(), **METER.read()}
+        for one in played:
+            one.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
+        return played
+
     with progress("Evaluating", len(queries)) as advance:
-        for start in range(0, len(queries), size):
-            before = {"seconds": time.monotonic(), **METER.read()}
-            batch = arena.play(queries[start : start + size], rounds)
-            after = {"seconds": time.monotonic(), **METER.read()}
-            for played in batch:
-                played.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
-            append_lines(out / runs.DIALOGUES, batch)
-            advance(len(batch))
+        for start in range(0, len(queries), step := size * team.size()):
+            played = team.mapped(play_batch, queries[start : start + step])
+            append_lines(out / runs.DIALOGUES, played)
+            advance(len(played))
 
 
 def sample_queries(queries: Sequence[Query], limit: int | None) -> list[Query]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from ravel import team
 from ravel.dialogue import Turn
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import Doubles, best_log_rank_integral, interval, per_query
@@ -106,12 +107,12 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
 @contextmanager
 def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     with only_writer(folder):
-        check_settings(folder, settings)
-        write_json(folder / "settings.json", {"format": FORMAT, **settings})
+        team.by_leader(lambda: check_settings(folder, settings))
+        team.by_leader(lambda: write_json(folder / "settings.json", {"format": FORMAT, **settings}))
         try:
             yield
         finally:
-            if [p.name for p in folder.glob("[!.]*")] == ["settings.json"]:
+            if team.leads() and [p.name for p in folder.glob("[!.]*")] == ["settings.json"]:
                 (folder / "settings.json").unlink()  # nothing was done: let the settings change
 
 

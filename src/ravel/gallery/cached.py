@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from ravel import team
 from ravel.dialogue import Floats, Items
 from ravel.files import cache_folder
 from ravel.gallery.encoding import digest_files, encode_files
@@ -31,6 +32,12 @@ def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
         vectors |= batch.vectors
         _refuse(batch.skipped)
     return Items(paths, np.stack([vectors[digests[path]] for path in paths]))
+
+
+def share_encoding(paths: Sequence[str], encoder: Encoder) -> None:
+    """In a team, each process fills a part of the cache."""
+    if team.size() > 1:
+        team.mapped(lambda mine: cached_items(mine, encoder).paths, paths)
 
 
 def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:

@@ -32,11 +32,15 @@ _EPSILON = 1e-6
 _Weights = Callable[[str], Tensor]
 
 
+def has_x86_kernels() -> bool:
+    engine = torch.backends.quantized.engine
+    return bool(torch.cpu.get_capabilities().get("avx2")) and engine in ("x86", "fbgemm")
+
+
 def is_quickest() -> bool:
     """A GPU, or a processor with matrix units, does better in 16 bits."""
-    has = torch.cpu.get_capabilities()
-    on_x86 = has.get("avx2") and torch.backends.quantized.engine in ("x86", "fbgemm")
-    return bool(on_x86 and not has.get("amx_bf16") and not torch.accelerator.is_available())
+    better = torch.cpu.get_capabilities().get("amx_bf16") or torch.accelerator.is_available()
+    return has_x86_kernels() and not better
 
 
 class _Linear:

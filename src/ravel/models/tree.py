@@ -7,7 +7,7 @@ so its result is the one that it would have in a sequence of its own. There is n
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ from ravel.models.adapters import Mark, Place
 
 ROOT = -1
 ATTENTION = "ravel_tree"
+
+_Watcher = Callable[[int, Tensor | slice, Tensor], None]  # a layer, its keys, [queries, keys]
 
 # Nodes in one pass through the layers, and in one call of attention within it.
 _CPU_SIZES, _ACCELERATOR_SIZES = (768, 64), (8192, 2048)
@@ -50,6 +52,7 @@ class PrefixTree:
         self._children: dict[tuple[int, Mark], int] = {}
         self._computed = 0
         self._stored: dict[object, _Rows] = defaultdict(_Rows)
+        self._watcher: _Watcher | None = None
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -75,11 +78,31 @@ class PrefixTree:
             new = range(self._computed, min(self._computed + size, len(self)))
             blocks = [self._block(new[i : i + block]) for i in range(0, len(new), block)]
             output = self._decoder(
-                **self._inputs(new), use_cache=False, tree=_Pass(self._stored, blocks)
+                **self._inputs(new),
+                use_cache=False,
+                tree=_Pass(self._stored, blocks, self._watcher),
             )
             self._stored["hidden"].append(output.last_hidden_state[0])
             self._computed = new.stop
         return self._stored["hidden"].values[list(nodes)]
+
+    def attention(
+        self, before: Sequence[Mark], marks: Sequence[Mark], groups: Sequence[int], count: int
+    ) -> Tensor:
+        """Start an empty tree with `before`, then `marks`, and give the latter's attention.
+
+        It is averaged over heads, and summed within `count` groups, of which each position is in
+        one. No layer's weights outlive that layer. -> [layers, len(marks), count].
+        """
+        self.hidden(start := self.add(before)[-1:])
+        members = torch.nn.functional.one_hot(torch.tensor(groups), count).float()
+        shares: dict[int, list[Tensor]] = defaultdict(list)
+        self._watcher = lambda layer, keys, weights: shares[layer].append(
+            weights.cpu() @ members[keys if isinstance(keys, slice) else keys.cpu()]
+        )
+        self.hidden(self.add(marks, *start))
+        self._watcher = None
+        return torch.stack([torch.cat(blocks) for blocks in shares.values()])
 
     def serving(self, sequences: Iterable[Sequence[Mark]]) -> "PrefixTree":
         """A copy, without gradients, of as much of this tree as these sequences start with."""
@@ -193,6 +216,7 @@ class _Block:
 class _Pass:
     stored: dict[object, _Rows]
     blocks: list[_Block]
+    watcher: _Watcher | None
 
 
 def _attend(
@@ -214,13 +238,15 @@ def _attend(
     outputs = []
     parts = query.split([len(block.sees) for block in tree.blocks], dim=2)
     for block, part in zip(tree.blocks, parts, strict=True):
+        folded, seen = part.reshape(1, groups, -1, part.shape[-1]), keys[:, :, block.keys]
+        mask = block.mask(part, heads // groups, sliding_window)
         output = torch.nn.functional.scaled_dot_product_attention(
-            part.reshape(1, groups, -1, part.shape[-1]),
-            keys[:, :, block.keys],
-            values[:, :, block.keys],
-            block.mask(part, heads // groups, sliding_window),
-            scale=scaling,
+            folded, seen, values[:, :, block.keys], mask, scale=scaling
         )
+        if tree.watcher:
+            logits = folded.float() @ seen.float().mT * (scaling or part.shape[-1] ** -0.5) + mask
+            weights = logits.softmax(dim=-1).view(heads, len(block.sees), -1)
+            tree.watcher(module.layer_idx, block.keys, weights.mean(dim=0))
         outputs.append(output.reshape(1, heads, len(block.sees), -1).transpose(1, 2))
     return torch.cat(outputs, dim=1), None
 

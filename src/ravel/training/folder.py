@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ravel import team
 from ravel.errors import RavelError, blaming
 from ravel.evaluation.runner import split_digest
 from ravel.files import holds_files, replacing, write_json
@@ -74,7 +75,7 @@ class Folder:
     def inherit(self, file: Path) -> None:
         """Start from another training's file of progress, unless this one has its own."""
         if not (path := self.path / file.name).exists():
-            write_json(self.path / TRAINING, self._record)
+            self._write()
             with file.open("rb") as theirs, replacing(path) as ours:
                 shutil.copyfileobj(theirs, ours)
 
@@ -82,7 +83,8 @@ class Folder:
     def running(self, stage: Stage) -> Iterator[None]:
         record, start = self._record, time.monotonic()
         record["settings"][stage] = self._deciding(stage)
-        write_json(self.path / TRAINING, record)
+        team.wait()  # until all have read it
+        self._write()
         try:
             yield
             record["finished"].append(stage)
@@ -90,7 +92,11 @@ class Folder:
                 record[role] = self.latest(stages) or record.get(role)
         finally:
             record["seconds"][stage] = record["seconds"].get(stage, 0) + time.monotonic() - start
-            write_json(self.path / TRAINING, record)
+            self._write()
+
+    def _write(self) -> None:
+        if team.leads():
+            write_json(self.path / TRAINING, self._record)
 
     def _deciding(self, stage: Stage) -> dict[str, object]:
         fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}

@@ -9,6 +9,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from ravel import team
 from ravel.dialogue import derive_seed
 from ravel.models.chat import Sampling
 from ravel.models.engine import Prompt
@@ -53,12 +54,13 @@ class Learner:
         )
         drop_idle = settings.beta == 0 or (at_reference and settings.reuse == 1)
         loss = kl = 0.0
-        pool = self._freshened(pool, number)
-        for states in batched(pool, settings.batch_size):
-            tree = self._engine.tree()
+        mine = self._freshened(pool, team.share(range(len(pool))), number)
+        for places in batched([*mine], settings.batch_size):
+            tree, states = self._engine.tree(), [mine[place] for place in places]
             seeds = [
-                derive_seed(self._recipe.seed, "grpo", number, len(groups) * settings.group + i)
-                for i in range(len(states) * settings.group)
+                derive_seed(self._recipe.seed, "grpo", number, place * settings.group + i)
+                for place in places
+                for i in range(settings.group)
             ]
             batch, records = self._roll_out(tree, states, seeds, drop_idle)
             groups += records
@@ -71,12 +73,15 @@ class Learner:
             for batch in batches:
                 self._accumulate(self._engine.tree(), batch, len(pool), at_reference)
             self.optimiser.update()
+        groups, loss, kl = team.gathered(groups), *(sum(team.gathered([x])) for x in (loss, kl))
         means = {name: fmean(g[name] for g in groups) for name in groups[0] if name != "questions"}
         totals = {"states": len(pool), "loss": loss, "kl": kl, "gradient_norm": norm}
         return {**means, **totals, "questions": groups[0]["questions"]}
 
-    def _freshened(self, pool: Sequence[PoolState], number: int) -> list[PoolState]:
-        """A share of the states, with their earlier rounds played again by the policy as it is.
+    def _freshened(
+        self, pool: Sequence[PoolState], places: Sequence[int], number: int
+    ) -> dict[int, PoolState]:
+        """The states in these places, some with their earlier rounds played by the policy as it is.
 
         The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
         favourite question in the history, and so never learns not to ask it again.
@@ -85,15 +90,14 @@ class Learner:
         chosen = [
             i for i, s in enumerate(pool) if rng.random() < self._settings.fresh and s.questions
         ]
-        if not chosen:
-            return list(pool)
+        seeds = {i: rng.getrandbits(31) for i in chosen}
+        if not (chosen := [i for i in chosen if i in places]):
+            return {i: pool[i] for i in places}
         world, seed = self._world, self._recipe.seed
         loop = replace(
             world.loop, questioner=self._policy.questioner(), gate=self._recipe.reward.gate
         )
-        starts = loop.start(
-            [pool[i].initial_query for i in chosen], [rng.getrandbits(31) for _ in chosen]
-        )
+        starts = loop.start([pool[i].initial_query for i in chosen], [seeds[i] for i in chosen])
         states = dict(zip(chosen, starts, strict=True))
         while going := [
             i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)
@@ -102,7 +106,7 @@ class Learner:
             states |= zip(
                 going, loop.round([states[i] for i in going], world.witness, memories), strict=True
             )
-        return [s.after(states[i].dialogue) if i in states else s for i, s in enumerate(pool)]
+        return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}
 
     def _roll_out(
         self, tree: PrefixTree, pool: Sequence[PoolState], seeds: list[int], drop_idle: bool

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from ravel import team
 from ravel.datasets.records import Query
 from ravel.dialogue import Dialogue, Turn, clean_answer, derive_seed, retrieval_text
 from ravel.dialogue.conduct import screen
@@ -40,12 +41,17 @@ class Lesson(BaseModel):
 def write_lessons(world: World, recipe: Recipe, path: Path) -> None:
     done = {lesson.key for lesson in resume_lines(path, Lesson)}
     queries = [query for query in teachable(world, recipe) if query.key not in done]
+
+    def lesson(query: Query) -> Lesson:
+        examples = look_forward(world, query, recipe.rounds)
+        examples += with_gaps(examples, random.Random(derive_seed(recipe.seed, query.key)))
+        return Lesson(key=query.key, examples=examples)
+
     with progress("Look-forward", len(queries)) as advance:
-        for query in queries:
-            examples = look_forward(world, query, recipe.rounds)
-            examples += with_gaps(examples, random.Random(derive_seed(recipe.seed, query.key)))
-            append_lines(path, [Lesson(key=query.key, examples=examples)])
-            advance(1)
+        for start in range(0, len(queries), step := team.size()):
+            lessons = team.mapped(lambda mine: [*map(lesson, mine)], queries[start : start + step])
+            append_lines(path, lessons)
+            advance(len(lessons))
 
 
 def teachable(world: World, recipe: Recipe) -> list[Query]:

@@ -7,6 +7,7 @@ import torch
 from peft import LoraConfig
 from torch import Tensor
 
+from ravel import team
 from ravel.dialogue import Dialogue
 from ravel.files import read_text, replacing_folder, write_json, write_whole
 from ravel.models.adapters import Mark
@@ -51,6 +52,8 @@ class Policy:
         return ModelQuestioner(self.options, self.engine)
 
     def save(self, folder: Path, card: str, selector: Selector | None = None) -> None:
+        if not team.leads():
+            return
         settings = QuestionerSettings.model_validate(self.options, from_attributes=True)
         with replacing_folder(folder) as draft:
             self.lora.save(draft)

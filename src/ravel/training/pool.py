@@ -12,6 +12,7 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+from ravel import team
 from ravel.datasets.records import Query
 from ravel.dialogue import Dialogue, Memory, Questioner, State, Turn, derive_seed, retrieval_text
 from ravel.dialogue.loop import TOP_K
@@ -80,7 +81,9 @@ def build_pool(
         while waiting and (room := min(wanted - len(seen), _BATCH)):
             batch, waiting = waiting[:room], waiting[room:]
             if new := [query for query in batch if f"{query.key}/{round}" not in played]:
-                states = _roll_out(world, questioner(), new, round, recipe)
+                states = team.mapped(
+                    lambda mine: _roll_out(world, questioner(), mine, round, recipe), new
+                )
                 append_lines(rollouts, states)
                 played.update((state.state_id, state) for state in states)
             for state in (played[f"{query.key}/{round}"] for query in batch):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ravel import team
 from ravel.dialogue import derive_seed, retrieval_text
 from ravel.models.selector import CHOSEN, Selector, pool_size, relaxed_top_k, shown
 from ravel.training.lookforward import Example
@@ -73,6 +74,7 @@ class Selection:
         loss = accumulate(self._policy, picked, gallery, sft, values)
         rate = cosine_schedule(number, steps, sft.warmup)
         self._questioner.update(rate)
+        team.sum_gradients([*self.selector.parameters()])
         self._update(rate * self._recipe.selector.learning_rate)
         return {"loss": loss, "top_4": agreed / len(examples), "temperature": temperature}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ravel import team
 from ravel.dialogue import derive_seed
 from ravel.errors import RavelError
 from ravel.training.lookforward import Example
@@ -51,17 +52,20 @@ def accumulate(
             policy.prompt(example.dialogue, [gallery[i] for i in example.candidates], scale),
             engine.template.reply(example.question),
         )
-        for example, scale in zip(examples, scales or [None] * len(examples), strict=True)
+        for example, scale in team.share(
+            [*zip(examples, scales or [None] * len(examples), strict=True)]
+        )
     ]
-    if (longest := max(len(prompt) + len(reply) for prompt, reply in pairs)) > settings.max_length:
+    longest = max((len(prompt) + len(reply) for prompt, reply in pairs), default=0)
+    if longest > settings.max_length:
         raise RavelError(f"an example has {longest:,} tokens: raise sft.max_length")
-    tokens = sum(len(reply) for _, reply in pairs)
+    tokens = sum(team.gathered([len(reply) for _, reply in pairs]))
     for batch in batched(pairs, settings.batch_size):
         prompts, replies = zip(*batch, strict=True)
         part = -engine.log_probs(engine.tree(), prompts, replies).sum() / tokens
         part.backward()
         loss += part.item()
-    return loss
+    return sum(team.gathered([loss]))
 
 
 def cosine_schedule(step: int, steps: int, warmup: float) -> float:

@@ -1,12 +1,15 @@
 """`ravel train`: the stages in order, each from where it stopped."""
 
 import gc
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ravel import team
 from ravel.errors import RavelError, blaming
 from ravel.evaluation import runner, tables
 from ravel.files import only_writer, read_lines, write_whole
+from ravel.gallery.cached import share_encoding
 from ravel.models import source
 from ravel.models.retrievers import open_encoder
 from ravel.models.runtime import find_device
@@ -74,15 +77,26 @@ class Training:
             elif not folder.finished(stage):
                 note(f"Stage {stage}.")
                 with folder.running(stage):
-                    getattr(self, f"_{stage}")()
+                    self._run_stage(stage)
             source.local.cache_clear()  # a stage's questioner makes room for the next one's
             gc.collect()
         grpo = checkpoint_path(self.out, "grpo")
         history = read_checkpoint(grpo)["history"] if grpo.exists() else []
         summary = table_8(self.recipe, history, folder.seconds, metrics)
         summary = f"{tables.summary(metrics)}\n\n{summary}" if metrics else summary
-        write_whole(self.out / "summary.md", summary)
+        team.by_leader(lambda: write_whole(self.out / "summary.md", summary))
         return summary
+
+    def _run_stage(self, stage: Stage) -> None:
+        """A retriever's loss couples a whole batch, so in a team the leader trains it alone."""
+        if stage in RETRIEVER_STAGES:
+            team.by_leader(getattr(self, f"_{stage}"))
+            return
+        share_encoding(
+            [str(record.image) for record in self.world.split.records], self.world.encoder
+        )
+        getattr(self, f"_{stage}")()
+        team.wait()  # for the leader's files
 
     def options(self, stage: str | None = None) -> QuestionerOptions:
         """The recipe's questioner, as it is after `stage`."""
@@ -129,7 +143,9 @@ class Training:
 
     def _lookforward(self) -> None:
         if self.recipe.sft.file:
-            import_lessons(self.world, self.recipe.sft.file, self.out / LESSONS)
+            team.by_leader(
+                partial(import_lessons, self.world, self.recipe.sft.file, self.out / LESSONS)
+            )
         else:
             write_lessons(self.world, self.recipe, self.out / LESSONS)
 
@@ -159,7 +175,8 @@ class Training:
             options = self.options("sft").model_copy(update={"top_p": POOL_TOP_P})
             rollouts = self.out / ROLLOUTS
             states = pool.build_pool(world, lambda: ModelQuestioner(options), recipe, rollouts)
-        write_whole(self.out / POOL, "".join(state.model_dump_json() + "\n" for state in states))
+        lines = "".join(state.model_dump_json() + "\n" for state in states)
+        team.by_leader(lambda: write_whole(self.out / POOL, lines))
 
     def _grpo(self) -> None:
         states = read_lines(self.out / POOL, pool.PoolState)

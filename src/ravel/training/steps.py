@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Protocol, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch.utils.tensorboard.writer import SummaryWriter
 
+from ravel import team
 from ravel.errors import RavelError
 from ravel.files import replacing
 from ravel.models.lora import Lora
@@ -51,6 +53,7 @@ class Optimiser:
 
     def update(self, rate: float = 1) -> float:
         """Step at this share of the learning rate. Returns the gradient's norm before clipping."""
+        team.sum_gradients(self._weights)
         norm = float(torch.nn.utils.clip_grad_norm_(self._weights, self._settings.max_grad_norm))
         if not math.isfinite(norm):
             raise RavelError("training diverged: start again with a lower learning_rate")
@@ -76,7 +79,9 @@ def run_steps(
     done = shown = len(history)
     save_at, show_at = time.monotonic() + CHECKPOINT_SECONDS, 0.0
     with (
-        SummaryWriter(out / "logs" / stage, purge_step=0, flush_secs=10) as board,
+        SummaryWriter(out / "logs" / stage, purge_step=0, flush_secs=10)
+        if team.leads()
+        else nullcontext() as board,
         progress(stage.upper(), total - done) as advance,
     ):
         for number, record in enumerate(history):  # the checkpoint is the truth, not an old log
@@ -90,7 +95,7 @@ def run_steps(
             if now >= show_at or last:
                 note(f"{stage.upper()} step {number + 1:,}: {_line(history[shown:])}")
                 shown, show_at = len(history), now + LOG_SECONDS
-            if now >= save_at or last:
+            if team.leads() and (now >= save_at or last):
                 _save(path, learner, history)
                 save_at = now + max(
                     CHECKPOINT_SECONDS, WORK_FOR_EACH_SAVE * (time.monotonic() - now)
@@ -118,7 +123,9 @@ def _save(path: Path, learner: Resumable, history: list[Record]) -> None:
         torch.save({"format": FORMAT, "history": history, **learner.state()}, file)
 
 
-def _log(board: SummaryWriter, stage: str, number: int, record: Record) -> None:
+def _log(board: SummaryWriter | None, stage: str, number: int, record: Record) -> None:
+    if board is None:
+        return
     for name, value in record.items():
         if name == "questions":  # indented, Markdown shows it as it is
             board.add_text(f"{stage}/{name}", "\n".join(f"    {q!r}" for q in value), number)

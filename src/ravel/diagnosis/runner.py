@@ -1,0 +1,191 @@
+"""From one or two finished runs to the numbers of a diagnosis, and its files."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ravel.diagnosis import report
+from ravel.diagnosis.behaviour import behaviour
+from ravel.diagnosis.cases import extreme_cases, shared_queries
+from ravel.diagnosis.judge import Judge, JudgeOptions, Verdict
+from ravel.diagnosis.labels import read_labels, write_sheet
+from ravel.diagnosis.reliance import MEASURES, Reliance, visual_reliance
+from ravel.diagnosis.steps import Step, sample_steps, steps_of
+from ravel.diagnosis.value import agreement, question_value
+from ravel.dialogue import derive_seed
+from ravel.errors import RavelError, blaming
+from ravel.evaluation.comparison import compare_runs
+from ravel.evaluation.metrics import interval
+from ravel.evaluation.runs import Run
+from ravel.files import append_lines, only_writer, read_text, resume_lines, write_json
+from ravel.models import source
+from ravel.models.trained import resolve
+from ravel.progress import note, progress
+from ravel.questioners.model import QuestionerOptions, QuestionPrompt, prompt_file
+from ravel.roles import BUILT_IN
+
+FORMAT = 1
+SHEET_STATES = 100
+_FOLDER = "diagnosis"
+_Result = TypeVar("_Result", Reliance, Verdict)
+
+
+def diagnose(
+    folders: Sequence[str | Path],
+    *,
+    states: int = 200,
+    reliance: bool = True,
+    judge: Mapping[str, object] | None = None,
+    labels: Path | None = None,
+) -> Path:
+    """Write the report into the first run's folder, and return its path. A rerun resumes."""
+    if not 1 <= len(folders) <= 2 or len({Path(f).resolve() for f in folders}) < len(folders):
+        raise RavelError("name one run, or two different ones")
+    rows = compare_runs([*map(Path, folders)]).rows
+    runs, out = {row.name: row.run for row in rows}, rows[0].run.folder
+    with blaming("the judge"):
+        if unknown := set(judge or ()) - JudgeOptions.model_fields.keys():
+            raise ValueError(f"it has no option {min(unknown)!r}")
+        judging = JudgeOptions.model_validate(judge) if judge else None
+    models = {name: _questioner(run) if reliance else None for name, run in runs.items()}
+    steps = {name: steps_of(run) for name, run in runs.items()}
+    samples = {name: sample_steps(found, states) for name, found in steps.items()}
+    queries = shared_queries([*runs.values()])
+
+    with only_writer(out / _FOLDER):
+        labelled = _labelled(out, [*runs], steps, samples, labels)
+        parts: dict[str, dict[str, Any]] = {name: {} for name in runs}
+        verdicts: dict[str, Verdict] = {}
+        for name, run in runs.items():
+            model, sample = models[name], samples[name]
+            parts[name]["reliance"] = _reliance(run, sample, model) if model and sample else None
+            source.local.cache_clear()  # one model in memory at a time
+        for name, run in runs.items():
+            if judging:
+                extra = [step for step in steps[name] if step in labelled]
+                verdicts |= _verdicts(run, [*dict.fromkeys([*samples[name], *extra])], judging)
+            parts[name]["value"] = question_value(samples[name], verdicts) if judging else None
+
+        groups = {"all queries": queries} | {
+            f"only {name} ends at Rank-1": [
+                played for played in queries if played[i].ranks[-1] == 1 < played[1 - i].ranks[-1]
+            ]
+            for i, name in enumerate(runs if len(runs) == 2 else ())
+        }
+        for i, (name, run) in enumerate(runs.items()):
+            parts[name]["questioner"] = run.settings["questioner"]
+            parts[name]["behaviour"] = {
+                group: behaviour([played[i] for played in members], steps[name])
+                for group, members in groups.items()
+            }
+        numbers = {
+            "format": FORMAT,
+            "judge": judging and judging.model,
+            "labels": agreement(labelled, verdicts) if labelled else None,
+            "runs": parts,
+        }
+        write_json(out / "diagnosis.json", numbers)
+        return report.write(out, out / _FOLDER, numbers, extreme_cases(queries))
+
+
+def _labelled(
+    out: Path,
+    names: list[str],
+    steps: Mapping[str, list[Step]],
+    samples: Mapping[str, list[Step]],
+    labels: Path | None,
+) -> dict[Step, float]:
+    """A sheet that is there is never written again: someone may be filling it in."""
+    known = {step.id: step for found in steps.values() for step in found}
+    sampled = {step.id: step for found in samples.values() for step in found}
+    sheet = out / _FOLDER / f"labels{f'-{derive_seed(names[1]):08x}' if names[1:] else ''}.xlsx"
+    if not sheet.exists():
+        write_sheet(sheet, [sampled[id] for id in sorted(sampled)[:SHEET_STATES]])
+    found = read_labels(labels or sheet, known)
+    if labels and not found:
+        raise RavelError(f"{labels} has no label yet")
+    if not found:
+        note(f"To set a person beside the judge, fill in {sheet} and run this again.")
+    return {known[id]: value for id, value in found.items()}
+
+
+def _questioner(run: Run) -> QuestionerOptions | None:
+    """Its model, if it has one that runs here and is still what the run played."""
+    name, given = run.settings["questioner"], run.settings["questioner_options"]
+    built_in = name.lower() in BUILT_IN["questioner"] or (":" in name and "/" not in name)
+    if given.get("url") or (built_in and name.lower() not in ("model", "llava-reid")):
+        return None
+    given = {key: value for key, value in given.items() if key != "selector"}
+    model = Path(resolve(given.get("model") or name, "questioner"))
+    weights = (path.read_bytes() for path in model.glob("adapter_model.*"))
+    digests = {hashlib.sha256(content).hexdigest()[:16] for content in weights}
+    if not digests <= set(run.settings["file_digests"]):
+        raise RavelError(f"{model} has changed since {run.folder} was played: use --no-reliance")
+    with blaming(run.folder):
+        return QuestionerOptions.model_validate(given | {"model": given.get("model") or name})
+
+
+def _reliance(run: Run, sample: Sequence[Step], options: QuestionerOptions) -> dict[str, Any]:
+    prompt = QuestionPrompt(prompt_file(options.prompt or "full"))
+
+    def measure(steps: Sequence[Step]) -> list[Reliance]:
+        shown = (options.image_size, options.image_tokens, options.device, options.four_bit)
+        return [visual_reliance(source.local(options.model, *shown), prompt, s) for s in steps]
+
+    sample = [step for step in sample if step.turn.question.strip()]
+    journal = run.folder / _FOLDER / "reliance.jsonl"
+    found = _resumed(journal, Reliance, sample, measure, 4, "Measuring reliance")
+    values = np.array([[getattr(found[step.id], name) for name in MEASURES] for step in sample])
+    rounds, rows = np.array([step.round for step in sample]), {}
+    for label, kept in {
+        **{str(t): rounds == t for t in np.unique(rounds)},
+        "all": rounds > 0,
+    }.items():
+        identities = [step.identity for step, keep in zip(sample, kept, strict=True) if keep]
+        estimates = np.vstack([values[kept].mean(axis=0), interval(values[kept], identities)])
+        rows[label] = {"states": int(kept.sum())} | {
+            name: dict(zip(("mean", "low", "high"), column, strict=True))
+            for name, column in zip(MEASURES, estimates.T.tolist(), strict=True)
+        }
+    maps = [np.array(found[step.id].by_token) for step in sample]
+    usual = int(np.median([one.shape[1] for one in maps]))
+    by_token = [np.mean([m[:, t] for m in maps if m.shape[1] > t], axis=0) for t in range(usual)]
+    return {
+        "rounds": rows,
+        "by_input": np.mean([found[step.id].by_input for step in sample], axis=0).tolist(),
+        "by_token": np.transpose(by_token).tolist(),
+    }
+
+
+def _verdicts(run: Run, steps: Sequence[Step], options: JudgeOptions) -> dict[str, Verdict]:
+    deciding = {"model", "url", "style", "tries", "image_size", "image_tokens", "reasoning_effort"}
+    prompt = options.prompt and read_text(options.prompt)
+    name = f"verdicts-{derive_seed(options.model_dump_json(include=deciding), prompt):08x}.jsonl"
+
+    def judge(batch: Sequence[Step]) -> list[Verdict]:
+        return Judge(options).verdicts(batch)
+
+    size = options.concurrency if options.url else 8
+    return _resumed(run.folder / _FOLDER / name, Verdict, steps, judge, size, "Judging")
+
+
+def _resumed(
+    journal: Path,
+    kind: type[_Result],
+    steps: Sequence[Step],
+    work: Callable[[Sequence[Step]], list[_Result]],
+    size: int,
+    label: str,
+) -> dict[str, _Result]:
+    journal.parent.mkdir(exist_ok=True)
+    done = {result.id: result for result in resume_lines(journal, kind)}
+    left = sorted((step for step in steps if step.id not in done), key=lambda s: s.candidates)
+    with progress(f"{label} in {journal.parents[1].name}", len(left)) as advance:
+        for start in range(0, len(left), size):
+            append_lines(journal, results := work(left[start : start + size]))
+            done |= {result.id: result for result in results}
+            advance(len(results))
+    return done
