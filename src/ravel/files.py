@@ -1,5 +1,6 @@
 """Where Ravel keeps its own files, and how it reads and writes small ones."""
 
+import io
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 import filelock
 import platformdirs
 from pydantic import BaseModel
+from safetensors import SafetensorError
 
 from ravel import team
 from ravel.errors import RavelError, blaming
@@ -19,8 +21,8 @@ from ravel.errors import RavelError, blaming
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
-def default_index() -> Path:
-    return Path(os.environ.get("RAVEL_INDEX") or platformdirs.user_data_path("ravel") / "index")
+def default_index() -> str | Path:
+    return os.environ.get("RAVEL_INDEX") or platformdirs.user_data_path("ravel") / "index"
 
 
 def cache_folder() -> Path:
@@ -35,6 +37,10 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write so that a kill leaves the old file or the new one, never a part."""
+    if not isinstance(path, Path):  # an object store takes an object whole, or not at all
+        yield (content := io.BytesIO())
+        path.write_bytes(content.getvalue())
+        return
     draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
         with draft.open("wb") as file:
@@ -52,7 +58,10 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
     draft = folder.with_name(f".{folder.name}.ravel-draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    yield draft
+    try:
+        yield draft
+    except SafetensorError as error:  # which is how it reports a full disk
+        raise RavelError(f"cannot write {folder}: {error}") from None
     shutil.rmtree(folder, ignore_errors=True)
     draft.rename(folder)
 

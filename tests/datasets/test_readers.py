@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import ANNOTATIONS, annotation
+from ravel.datasets.tables import read_table
 
 
 def write(path, content):
@@ -115,3 +116,32 @@ def test_a_bad_table_names_the_cause(tmp_path, content, cause):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(RavelError, match=cause):
         load_dataset(tmp_path / "t.csv")
+
+
+_SCRAPS = [
+    "image",
+    "identity",
+    "description",
+    "memory",
+    "split",
+    "a.png",
+    "7",
+    "\0",
+    "{",
+    "}",
+    *',;"\t\r\n :',
+]
+
+
+@given(
+    st.lists(st.sampled_from(_SCRAPS)).map("".join),
+    st.sampled_from([".csv", ".jsonl"]),
+    st.booleans(),
+)
+def test_any_table_is_read_or_refused_clearly(tmp_path_factory, text, suffix, headed):
+    path = tmp_path_factory.getbasetemp() / f"fuzzed{suffix}"
+    path.write_text("image,identity,description,memory\n" * headed + text)
+    try:
+        assert all(record.identity for record in read_table(path))
+    except RavelError as error:
+        assert str(error).startswith(str(path))

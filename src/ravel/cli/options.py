@@ -11,8 +11,10 @@ from ravel.errors import RavelError
 _PAIR = "KEY=VALUE"
 
 Index = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="The index. [default: $RAVEL_INDEX, or one in your data folder]"),
+    str | None,
+    Option(
+        metavar="DIR|s3://…", help="The index. [default: $RAVEL_INDEX, or one in your data folder]"
+    ),
 ]
 Encoder = Annotated[
     str | None,

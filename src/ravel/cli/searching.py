@@ -37,6 +37,7 @@ def index(
         str | None,
         Option(metavar="WHEN", help="Set these files' capture time, as '2026-01-31 14:30'."),
     ] = None,
+    ray: Annotated[bool, Option("--ray", help="Encode pictures on a running Ray cluster.")] = False,
     json: _Json = False,
 ) -> None:
     """Add folders to the index, or bring it up to date with them."""
@@ -48,7 +49,14 @@ def index(
     since, until = options.seconds(start), options.seconds(end)
     gallery = Gallery(index, encoder)
     report = gallery.add(
-        paths, people=people, detector=detector, fps=fps, start=since, end=until, taken=taken
+        paths,
+        people=people,
+        detector=detector,
+        fps=fps,
+        start=since,
+        end=until,
+        taken=taken,
+        ray=ray,
     )
     if not report.items:
         raise RavelError(f"no readable picture or video in {', '.join(paths)}")
@@ -89,7 +97,7 @@ def search(
     """Describe what you remember, then answer questions."""
     from ravel import Gallery
     from ravel.cli import conversation
-    from ravel.gallery.store import IndexBusy
+    from ravel.gallery.places import IndexBusy
     from ravel.live.exports import check_destination
     from ravel.live.filters import Filters
     from ravel.progress import note

@@ -54,6 +54,7 @@ def encode_files(
     encoder: Encoder,
     known: Collection[str],
     fetch: Callable[[Collection[str]], Mapping[str, Floats]],
+    encode: Callable[[Mapping[str, str], Encoder], Iterator[Batch]] | None = None,
 ) -> Iterator[Batch]:
     """Vectors for the files of `digests`, a batch at a time.
 
@@ -64,9 +65,22 @@ def encode_files(
     for path, digest in digests.items():
         if digest not in known:
             first.setdefault(digest, path)
-    new = list(first.values())
-    steps = [new[i : i + BATCH] for i in range(0, len(new), BATCH)]
     failed: dict[str, str] = {}
+    for batch in (encode or encode_here)({path: digest for digest, path in first.items()}, encoder):
+        failed |= {digests[path]: why for path, why in batch.skipped.items()}
+        yield batch
+
+    copies = [path for path, digest in digests.items() if first.get(digest) != path]
+    for start in range(0, len(copies), 64 * BATCH):
+        step = copies[start : start + 64 * BATCH]
+        good = {path: digests[path] for path in step if digests[path] not in failed}
+        skipped = {path: failed[digests[path]] for path in step if path not in good}
+        yield Batch(good, dict(fetch(set(good.values()))), skipped=skipped)
+
+
+def encode_here(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Batch]:
+    new = list(digests)
+    steps = [new[i : i + BATCH] for i in range(0, len(new), BATCH)]
     passes = 0
 
     with progress("Encoding pictures", len(new)) as advance, ThreadPoolExecutor(_READERS) as pool:
@@ -76,7 +90,6 @@ def encode_files(
             ahead = pool.map(_read, steps[number + 1] if number + 1 < len(steps) else [])
             batch = Batch(skipped={p: why for p, why in read.items() if isinstance(why, str)})
             images = {p: image for p, image in read.items() if not isinstance(image, str)}
-            failed |= {digests[path]: why for path, why in batch.skipped.items()}
             advance(len(batch.skipped))
             paths = list(images)
             size = encoder.batch_size if paths else 1
@@ -92,13 +105,6 @@ def encode_files(
             batch.digests = {path: digests[path] for path in paths}
             batch.encoded = images
             yield batch
-
-    copies = [path for path, digest in digests.items() if first.get(digest) != path]
-    for start in range(0, len(copies), 64 * BATCH):
-        step = copies[start : start + 64 * BATCH]
-        good = {path: digests[path] for path in step if digests[path] not in failed}
-        skipped = {path: failed[digests[path]] for path in step if path not in good}
-        yield Batch(good, dict(fetch(set(good.values()))), skipped=skipped)
 
 
 def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Floats]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from ravel.gallery import cluster
 from ravel.gallery.encoding import digest_files, encode_files
 from ravel.gallery.rows import Entry, Row
 from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, scan
@@ -76,7 +77,7 @@ def update_index(
     report.unchanged = len(wanted) - len(changed)
 
     surveyor = Surveyor(store, encoder, before_encoding)
-    unplanned = _store_whole(surveyor, changed, stored, report)
+    unplanned = _store_whole(surveyor, changed, stored, report, wishes.ray)
     report.skip(surveyor.run(unplanned, stored))
     report.encoded += surveyor.encoded
 
@@ -126,7 +127,11 @@ def _digests(found: Scan, stored: dict[str, Entry], report: IndexReport) -> dict
 
 
 def _store_whole(
-    surveyor: Surveyor, changed: dict[str, Entry], stored: dict[str, Entry], report: IndexReport
+    surveyor: Surveyor,
+    changed: dict[str, Entry],
+    stored: dict[str, Entry],
+    report: IndexReport,
+    ray: bool,
 ) -> list[Entry]:
     """Store the whole of each new picture. Returns the entries whose parts are still to find."""
     store, thumbnails = surveyor.store, Thumbnails(surveyor.store.folder)
@@ -143,8 +148,9 @@ def _store_whole(
     # Read now: an edit can overwrite the very row whose vector a moved file needs.
     replaced = {stored[path].digest for path in digests if path in stored}
     held = store.vectors_of(replaced & set(digests.values()))
+    encode = cluster.encode_on_cluster if ray else None
     for batch in encode_files(
-        digests, surveyor.encoder, known, lambda d: store.vectors_of(d) | held
+        digests, surveyor.encoder, known, lambda d: store.vectors_of(d) | held, encode
     ):
         report.skip(batch.skipped)
         for path, image in batch.encoded.items():

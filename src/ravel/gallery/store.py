@@ -1,17 +1,15 @@
 """The index on disk: a LanceDB table of items, and a file that says what made it."""
 
 import os
-import shutil
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("LANCEDB_LOG", "error")
 
-import filelock
 import lancedb
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +18,7 @@ from pydantic import BaseModel, Field
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import read_text, write_json
-from ravel.gallery import compact
+from ravel.gallery import compact, places
 from ravel.gallery import rows as layout
 from ravel.gallery.compact import CompactVectors
 from ravel.gallery.rows import Entry, Row, file_id
@@ -49,11 +47,11 @@ class Store:
         self.folder, self._draft = folder, table
         self._manifest_path = folder / "index.json"
         with blaming(folder):
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            foreign = any(not path.name.startswith(".") for path in folder.iterdir())
+            places.make_folder(folder)
+            foreign = any(not path.name.startswith(".") for path in folder.glob("*"))
         if foreign and not self._manifest_path.exists():
             raise RavelError(f"{folder} holds other files, and is not a Ravel index")
-        self._db = lancedb.connect(folder)
+        self._db = lancedb.connect(str(folder))
 
     def manifest(self) -> Manifest | None:
         if not self._manifest_path.exists():
@@ -74,19 +72,13 @@ class Store:
     def drop_other_tables(self) -> None:
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
             if path.stem != self._name:
-                shutil.rmtree(path)
+                places.remove_folder(path)
 
     def record_encoder(self, name: str, fingerprint: str) -> None:
         self._amend(encoder=name, fingerprint=fingerprint, table=self._name)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            lock = filelock.FileLock(self.folder / ".lock").acquire(timeout=1)
-        except filelock.Timeout:
-            raise IndexBusy(f"another process is writing to {self.folder}") from None
-        with lock:
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return places.write_lock(self.folder)
 
     def __len__(self) -> int:
         with self._table() as table:
@@ -109,20 +101,7 @@ class Store:
         """
         with self._table() as table:
             if table is not None and (count := table.count_rows()) >= compact.LARGE:
-                offsets = list(range(0, count, max(count // compact.SAMPLE, 1)))
-                sample = table.take_offsets(offsets).select(["vector"]).to_arrow()
-                vectors, start = CompactVectors(layout.vectors_of(sample), count, whole), 0
-                parts = []
-                with progress("Loading the index", count) as advance:
-                    for batch in table.search().limit(None).to_batches(_BATCH):
-                        vectors[start : (start := start + len(batch))] = layout.vectors_of(
-                            pa.table(batch)
-                        )
-                        parts.append(batch.drop_columns("vector"))
-                        advance(len(batch))
-                return _with(
-                    pa.Table.from_batches(parts), layout.COLUMNS[:-1]
-                ).combine_chunks(), vectors
+                return _compactly(table, count, whole)
         rows = self.read(layout.COLUMNS).sort_by([("path", "ascending"), ("id", "ascending")])
         return rows.drop_columns("vector").combine_chunks(), layout.vectors_of(rows)
 
@@ -216,8 +195,16 @@ class Store:
             raise RavelError(f"the index {self.folder} failed: {cause}") from error
 
 
-class IndexBusy(RavelError):
-    """Another process holds the index for writing."""
+def _compactly(table: Any, count: int, whole: int) -> tuple[Any, CompactVectors]:
+    offsets = list(range(0, count, max(count // compact.SAMPLE, 1)))
+    sample = layout.vectors_of(table.take_offsets(offsets).select(["vector"]).to_arrow())
+    vectors, start, parts = CompactVectors(sample, count, whole), 0, []
+    with progress("Loading the index", count) as advance:
+        for batch in table.search().limit(None).to_batches(_BATCH):
+            vectors[start : (start := start + len(batch))] = layout.vectors_of(pa.table(batch))
+            parts.append(batch.drop_columns("vector"))
+            advance(len(batch))
+    return _with(pa.Table.from_batches(parts), layout.COLUMNS[:-1]).combine_chunks(), vectors
 
 
 def _with(rows: Any, columns: Sequence[str]) -> Any:

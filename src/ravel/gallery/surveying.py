@@ -1,6 +1,5 @@
 """Indexing the parts of files: a video's frames, and the people in videos and photos."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,9 +12,10 @@ from PIL.Image import Image
 from pydantic import BaseModel
 
 from ravel.dialogue import Floats
-from ravel.files import append_lines, resume_lines
+from ravel.files import append_lines, cache_folder, resume_lines
 from ravel.gallery.encoding import encode_parts
 from ravel.gallery.parts import Part, Plan
+from ravel.gallery.places import make_folder, remove_folder
 from ravel.gallery.rows import Entry, Row, file_id
 from ravel.gallery.store import Store
 from ravel.gallery.thumbnails import Thumbnails
@@ -27,7 +27,6 @@ from ravel.progress import duration, note, progress
 
 COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
 _CUT_OFF = 2.0  # seconds that a whole file's last frame may lie before its stated end
-_JOURNALS = ".detections"
 
 
 class _Found(BaseModel):
@@ -43,7 +42,14 @@ def open_detector(name: str) -> Callable[[Image, int], Floats]:
 
 
 def drop_journals(index: Path) -> None:
-    shutil.rmtree(index / _JOURNALS, ignore_errors=True)
+    remove_folder(_journals(index))
+
+
+def _journals(index: Path) -> Path:
+    """On this machine, since an object store cannot append."""
+    return (
+        index / ".detections" if isinstance(index, Path) else cache_folder() / file_id(str(index))
+    )
 
 
 @dataclass
@@ -147,14 +153,14 @@ class Surveyor:
         def detect(moment: float, image: Image) -> Floats:
             if (people := known.get(moment)) is None:
                 people = open_detector(entry.plan.detector)(image, FRAME_SIDE).tolist()
-                journal.parent.mkdir(exist_ok=True)
+                make_folder(journal.parent)
                 append_lines(journal, [_Found(time=moment, people=people)])
             return np.array(people, np.float32).reshape(-1, 5)
 
         return detect
 
     def _journal(self, entry: Entry) -> Path:
-        return self.store.folder / _JOURNALS / file_id(entry.digest + entry.plan.detector)
+        return _journals(self.store.folder) / file_id(entry.digest + entry.plan.detector)
 
     def _rows(self, entry: Entry, parts: Sequence[Part]) -> list[Row]:
         if parts:

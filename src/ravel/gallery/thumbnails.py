@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL.Image import Image
 
 from ravel.files import replacing
+from ravel.gallery.places import make_folder
 from ravel.gallery.rows import file_id
 from ravel.media.pictures import as_jpeg
 from ravel.media.views import Spot
@@ -19,7 +20,7 @@ class Thumbnails:
 
     def put(self, digest: str, spot: Spot, image: Image) -> bytes:
         path = self.path(digest, spot)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         with replacing(path) as file:
             file.write(jpeg := as_jpeg(image, SIDE))
         return jpeg

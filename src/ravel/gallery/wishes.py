@@ -54,6 +54,7 @@ class Wishes:
     settings: dict[str, Any] = field(default_factory=dict)
     taken: datetime | None = None
     confined: Sequence[str] | None = None
+    ray: bool = False
 
     def __post_init__(self) -> None:
         with blaming("indexing"):

@@ -1,5 +1,6 @@
 """Folding copies, bursts and broken tracks into one result."""
 
+import io
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -84,6 +85,6 @@ def _close(a: Sequence[float], b: Sequence[float]) -> bool:
 def _pixels(thumbnail: Path) -> Floats | None:
     if not thumbnail.exists():
         return None
-    with Image.open(thumbnail) as image:
+    with Image.open(io.BytesIO(thumbnail.read_bytes())) as image:
         image.draft("RGB", (64, 64))
         return np.asarray(image.resize((16, 16), Image.Resampling.BOX), np.float32)

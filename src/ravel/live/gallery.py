@@ -15,6 +15,7 @@ from ravel.errors import RavelError, blaming
 from ravel.files import default_index
 from ravel.gallery import compact
 from ravel.gallery.indexing import IndexReport, update_index
+from ravel.gallery.places import place_of
 from ravel.gallery.reindexing import change_encoder
 from ravel.gallery.scan import absolute
 from ravel.gallery.store import Store
@@ -55,7 +56,7 @@ class Gallery:
         banks: Sequence[str | Path] = (),
     ) -> None:
         self._banks = load_banks(banks)
-        self._store = Store(Path(absolute(default_index() if index is None else index)))
+        self._store = Store(place_of(default_index() if index is None else index))
         made = self._store.manifest()
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
@@ -82,13 +83,14 @@ class Gallery:
         end: float | None = None,
         taken: str | date | None = None,
         confined: Sequence[str] | None = None,
+        ray: bool = False,
     ) -> IndexReport:
         """Bring the index up to date with these folders and files. None keeps a setting."""
         given = {"people": people, "fps": fps, "start": start, "end": end}
         given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
         with blaming("the capture time"):
             moment = None if taken is None else local_time(taken)
-        wishes = Wishes({k: v for k, v in given.items() if v is not None}, moment, confined)
+        wishes = Wishes({k: v for k, v in given.items() if v is not None}, moment, confined, ray)
         with self._store.writing():
             roots = _absolute(paths)
             report = update_index(self._store, self._encoder, roots, self._check_encoder, wishes)

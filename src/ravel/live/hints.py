@@ -1,5 +1,7 @@
 """Noticing what holds a search back."""
 
+import io
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -42,5 +44,5 @@ def about(
 def _is_tall(item: Item, thumbnails: Thumbnails) -> bool:
     if not (path := thumbnails.path(item.entry.digest, item.spots[0])).exists():
         return False
-    with Image.open(path) as image:
+    with Image.open(io.BytesIO(path.read_bytes())) as image:
         return image.height >= _TALL * image.width

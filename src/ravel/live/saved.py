@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ravel.errors import RavelError, blaming
 from ravel.files import read_json, write_json
+from ravel.gallery.places import make_folder
 from ravel.live.catalog import NotFound
 from ravel.live.filters import Filters
 
@@ -67,7 +68,7 @@ class SavedSearches:
         self._folder = index / "searches"
 
     def write(self, record: Record) -> None:
-        self._folder.mkdir(exist_ok=True)
+        make_folder(self._folder)
         path = self._path(record.id)
         if not path.exists() and len(self._paths()) >= MAX_SAVED:
             raise RavelError(

@@ -42,6 +42,12 @@ class DualEncoder:
     def __init__(self, name: str | Path = DEFAULT_ENCODER, device: str | None = None) -> None:
         self.name, self._device = canonical_name(name), device
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another machine finds and loads its own copy of the model."""
+        return {
+            k: v for k, v in vars(self).items() if k not in ("folder", "fingerprint", "_towers")
+        }
+
     @cached_property
     def folder(self) -> Path:
         folder = locate(self.name)

@@ -120,7 +120,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def _save(path: Path, learner: Resumable, history: list[Record]) -> None:
     with replacing(path) as file:
-        torch.save({"format": FORMAT, "history": history, **learner.state()}, file)
+        try:
+            torch.save({"format": FORMAT, "history": history, **learner.state()}, file)
+        except RuntimeError as error:  # which is how torch reports a full disk
+            raise RavelError(f"cannot write {path}: {error.__context__ or error}") from None
 
 
 def _log(board: SummaryWriter | None, stage: str, number: int, record: Record) -> None:

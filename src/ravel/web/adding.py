@@ -9,8 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ravel.errors import RavelError, blaming
+from ravel.gallery.places import IndexBusy
 from ravel.gallery.scan import absolute, is_passed_over, is_within
-from ravel.gallery.store import IndexBusy
 from ravel.live import Gallery
 from ravel.progress import WATCHER
 from ravel.web.schema import Indexing, Listing, NewIndexing

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ravel.errors import RavelError
-from ravel.gallery.store import IndexBusy
+from ravel.gallery.places import IndexBusy
 from ravel.live import Gallery
 from ravel.live.catalog import NotFound
 from ravel.web import items, schema, searches

@@ -1,0 +1,130 @@
+"""Large sizes, on stand-in vectors: a search against the exact one, a rescan, and an evaluation.
+
+    python benchmarks/scale.py INDEX [--items 100000 1000000] [--only search rescan evaluation]
+
+The vectors are mixes of those in INDEX. Each part runs in a process of its own.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from speed import DESCRIPTIONS, command, command_rounds, enlarge, percentiles, replies, report
+
+from ravel import Gallery
+from ravel.gallery import compact
+from ravel.gallery.store import Store
+
+PAPER_QUERIES, PAPER_IMAGES = 7_373, 47_376
+
+
+def search(index, found, exact=False):
+    """Five answers in new wording, with a mark after the third. Writes each round's best ten."""
+    if exact:
+        compact.LARGE = 10**12
+    gallery, seconds, answers, best = Gallery(index), [], replies(), []
+    earlier = json.loads(found.read_text()) if exact else None
+    for description in (DESCRIPTIONS * 3)[: 4 if exact else None]:
+        search = gallery.search(description)
+        for number, answer in enumerate(itertools.islice(answers, 5)):
+            if earlier:  # the same dialogue, whatever the planner would ask here
+                search.record = search.record.model_copy(update={"question": earlier[len(best)][0]})
+            question, start = search.question, time.perf_counter()
+            search.answer(answer)
+            best.append([question, [result.id for result in search.results(10)]])
+            seconds.append(time.perf_counter() - start)
+            if number == 2:
+                search.like((earlier or best)[len(best) - 1][1][3])
+    if not earlier:
+        found.write_text(json.dumps(best))
+        return percentiles(seconds)
+    shared = [len({*a} & {*b}) / 10 for (_, a), (_, b) in zip(best, earlier, strict=False)]
+    return {"share of the exact top 10 that was found": float(np.mean(shared))}
+
+
+def rescan(index, scratch, count):
+    from ravel.gallery.rows import Entry, Row
+    from ravel.gallery.scan import scan
+
+    folder, small, store = scratch / "files", Store(index), Store(scratch / "rescanned")
+    for number in range(count):
+        if number % 500 == 0:
+            (inside := folder / str(number)).mkdir(parents=True)
+        os.mknod(inside / f"{number}.jpg")
+    store.record_encoder(small.manifest().encoder, small.manifest().fingerprint)
+    vector, files = small.snapshot()[1][0], scan([str(folder)]).files.values()
+    store.put(
+        [Row(Entry(f, f"{i:x}", clock="file"), vector) for i, f in enumerate(files)],
+        replacing=False,
+    )
+    return command("index", folder, "--index", store.folder)
+
+
+def evaluation(index, scratch, count):
+    """The planner and the extractive witness, on made-up people over the paper's train gallery."""
+    import random
+
+    from ravel.datasets.records import Record, Split
+    from ravel.datasets.synthetic import first_description, random_figure, recollections
+    from ravel.dialogue import Items, Loop
+    from ravel.evaluation import runner
+    from ravel.evaluation.arena import Arena
+    from ravel.models.texts import TextVectors
+    from ravel.reading.bank import load_banks
+    from ravel.roles import Resources, Role
+
+    real, rng = Store(index).snapshot()[1], random.Random(0)
+    mixing = np.random.default_rng(0)
+
+    class StandIn:
+        name = fingerprint = "stand-in"
+
+        def encode_texts(self, texts):
+            return mixing.choice(real, len(texts))
+
+    vectors = mixing.choice(real, PAPER_IMAGES) + mixing.choice(real, PAPER_IMAGES)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    records = [Record(Path(f"{i}.jpg"), str(i // 4), "test") for i in range(PAPER_IMAGES)]
+    for i in range(count):
+        figure = random_figure(rng)
+        told = (first_description(figure, rng),), (" ".join(recollections(figure).values()),)
+        records[4 * i] = Record(Path(f"{4 * i}.jpg"), str(i), "test", *told)
+    os.environ["RAVEL_CACHE"] = str(scratch)
+    items, split = Items([str(r.image) for r in records], vectors), Split(records)
+    given = Resources(items, TextVectors(StandIn()), load_banks())
+    loop = Loop(
+        items, Role("ranker", "append").build(given), Role("questioner", "planner").build(given)
+    )
+    arena, start = Arena(split, loop, Role("witness", "extractive").build(), 0), time.perf_counter()
+    runner.play(arena, split.queries, 5, scratch, 32)
+    return {"s": (took := time.perf_counter() - start), "ms a query": 1000 * took / count}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("index", type=Path)
+    parser.add_argument("--items", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--queries", type=int, nargs="*", default=[737, PAPER_QUERIES])
+    parser.add_argument("--only", nargs="*", default=["search", "rescan", "evaluation"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for count in options.items if "search" in options.only else ():
+            large, found = scratch / str(count), scratch / "found.json"
+            report(f"making {count:,} items", enlarge, options.index, large, count)
+            report("a round, Python", search, large, found)
+            report("the exact search", search, large, found, True)
+            report("a round, command", command_rounds, large)
+        if "rescan" in options.only:
+            report("ravel index, 100,000 unchanged files", rescan, options.index, scratch, 100_000)
+        for count in options.queries if "evaluation" in options.only else ():
+            report(f"evaluating {count:,} queries", evaluation, options.index, scratch, count)
+
+
+if __name__ == "__main__":
+    main()
