@@ -69,7 +69,7 @@ def evaluation(index, scratch, count):
     """The planner and the extractive witness, on made-up people over the paper's train gallery."""
     import random
 
-    from ravel.datasets.records import Record, Split
+    from ravel.datasets.records import Dataset, Record
     from ravel.datasets.synthetic import first_description, random_figure, recollections
     from ravel.dialogue import Items, Loop
     from ravel.evaluation import runner
@@ -95,7 +95,10 @@ def evaluation(index, scratch, count):
         told = (first_description(figure, rng),), (" ".join(recollections(figure).values()),)
         records[4 * i] = Record(Path(f"{4 * i}.jpg"), str(i), "test", *told)
     os.environ["RAVEL_CACHE"] = str(scratch)
-    items, split = Items([str(r.image) for r in records], vectors), Split(records)
+    items, split = (
+        Items([str(r.image) for r in records], vectors),
+        Dataset(scratch, records).split("test"),
+    )
     given = Resources(items, TextVectors(StandIn()), load_banks())
     loop = Loop(
         items, Role("ranker", "append").build(given), Role("questioner", "planner").build(given)

@@ -1,6 +1,7 @@
 import shutil
 import socket
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
@@ -93,3 +94,9 @@ def test_eight_bits_agree_with_transformers_and_with_themselves(tiny, float32):
         assert (vectors * expected).sum(axis=1).min() > 0.998
         singly = [getattr(quick, kind)([one])[0] for one in inputs]
         np.testing.assert_allclose(vectors, singly, atol=2e-3)
+
+
+def test_with_no_network_a_new_model_is_one_error(monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(RavelError, match="nobody/nothing is not a folder, and could not be down"):
+        DualEncoder("nobody/nothing").encode_texts(["a hat"])

@@ -105,3 +105,9 @@ def test_a_damaged_index_is_named_and_left_alone(tmp_path, part):
         with pytest.raises(RavelError, match=str(index)):
             act(Gallery(index, WordEncoder()))
     assert all(path.read_bytes() == content for path, content in held.items())
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (path := tmp_path / "sft.checkpoint").write_bytes(b"PK half of it")
+    with pytest.raises(RavelError, match=r"sft\.checkpoint is damaged: delete it"):
+        read_checkpoint(path)
