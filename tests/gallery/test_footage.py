@@ -161,7 +161,10 @@ def test_an_index_of_format_2_opens_whole_and_takes_footage(tmp_path, media, det
     assert found.path == str(photo) and gallery.media.thumbnail(found).startswith(b"\xff\xd8")
     assert gallery.add(photo).encoded == 0
     assert gallery.item(found.id).taken == datetime(2024, 2, 3, 4, 5, 6)
-    gallery.add(media, people=True)
+    gallery.add(photo, taken="2019-01-01")
+    assert gallery.item(found.id).taken.year == 2019
+    gallery.add(media, people=True, taken="file")
+    assert gallery.item(found.id).taken.year == 2024
     assert (
         len(items(gallery)) == 3 and json.loads((index / "index.json").read_text())["format"] == 3
     )

@@ -108,7 +108,11 @@ def test_filters(gallery, photos):
     assert (search.results(), search.question, search.suggestions) == ([], None, [])
     search.filter()
     assert search.question and search.candidates == len(gallery)
-    for bad in ({"after": "1/2/2026"}, {"after": "2026-02-01", "before": "2026-01-01"}):
+    for bad in (
+        {"after": "1/2/2026"},
+        {"folder": photos / "nowhere"},
+        {"after": "2026-02-01", "before": "2026-01-01"},
+    ):
         with pytest.raises(RavelError, match="a filter"):
             search.filter(**bad)
 
@@ -152,6 +156,8 @@ def test_nothing_is_written_unasked_and_never_what_conduct_cut(tmp_path):
     saved = tmp_path / "index" / "searches" / f"{search.save()}.json"
     assert not re.search("Muslim|Asian", saved.read_text())
     gallery.discard(search.record.id)
+    gallery.search(like=tmp_path / "a.png").save()
+    assert gallery.forget(tmp_path / "a.png") == 1 and gallery.searches() == []
     for id in (search.record.id, "../index"):
         with pytest.raises(RavelError, match="no such search"):
             gallery.resume(id)
@@ -178,6 +184,8 @@ def test_exports_keep_text_as_text(gallery, photos, tmp_path):
     assert len(re.findall('src="data:image/jpeg', page)) == page.count("src=") == 22
     rows = list(csv.DictReader((tmp_path / "results.csv").open(encoding="utf-8-sig")))
     assert (len(rows), rows[-1]["rank"]) == (len(gallery), "22")
+    with pytest.raises(RavelError, match="exists already"):
+        search.export(tmp_path / "results.csv")
     with pytest.raises(RavelError, match=r"\.html or \.csv"):
         search.export(tmp_path / "report.pdf")
 

@@ -89,16 +89,26 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
         search.undo()
     elif command in ("help", "?"):
         _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
-    elif marked := re.fullmatch(r"(like|not) (\d[\d ,]*)", command):
+    elif marked := re.fullmatch(r"(like|not) *(#?\d(?:[\d ,#]|and)*)", command):
         for result in chosen(marked[2]):
             (search.like if marked[1] == "like" else search.reject)(result)
     elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):
         for path in copy_originals(chosen(copied[1]), Path(copied[2].strip("'\"")).expanduser()):
             note(f"Copied to {path}.")
-    elif command.startswith("drop ") and command[5:] in search.understood:
-        search.edit(command[5:])
+    elif re.match(r"copy\b", command):
+        raise RavelError("to copy originals, write: copy 1 3 to FOLDER")
+    elif command.startswith("drop "):
+        search.edit(_fact_meant(command[5:], search.understood))
     elif command != "more":
         search.answer("" if command == "skip" else line)
+
+
+def _fact_meant(told: str, facts: Sequence[str]) -> str:
+    words = set(told.split()) - {"a", "an", "the"}
+    meant = [told] if told in facts else [fact for fact in facts if words <= {*fact.split()}]
+    if len(meant) != 1:
+        raise RavelError(f"drop one of these facts: {', '.join(facts) or 'there is none'}")
+    return meant[0]
 
 
 def hardest(gallery: Gallery, queries: Sequence[Query]) -> Query:
@@ -138,6 +148,9 @@ def _show(search: Search, results: Sequence[Result], target: str | None) -> None
     _console.print()
     _say_left_out(search)
     _console.print(Text.assemble(("Understood: ", "dim"), printable(" · ".join(search.understood))))
+    if search.liked or search.rejected:
+        marks = f"Marked: more like {len(search.liked)}, and not {len(search.rejected)}"
+        _console.print(marks, style="dim")
     _console.print("Candidates to check, best first:", style="dim")
     for place, result in enumerate(results, 1):
         mark = "  ← the one we look for" if result.path == target else ""

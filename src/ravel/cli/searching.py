@@ -35,7 +35,10 @@ def index(
     end: Annotated[str | None, Option(metavar="TIME", help="Where to stop in each video.")] = None,
     taken: Annotated[
         str | None,
-        Option(metavar="WHEN", help="Set these files' capture time, as '2026-01-31 14:30'."),
+        Option(
+            metavar="WHEN",
+            help="Set these files' capture time, as '2026-01-31 14:30'; 'file' undoes it.",
+        ),
     ] = None,
     ray: Annotated[bool, Option("--ray", help="Encode pictures on a running Ray cluster.")] = False,
     json: _Json = False,
@@ -201,7 +204,8 @@ def forget(
 
     if not paths and older_than is None:
         raise RavelError("name a folder or a file to forget, or give --older-than")
-    print(f"Forgot {Gallery(index).forget(*paths or (), older_than=older_than):,} items.")
+    count = Gallery(index).forget(*paths or (), older_than=older_than)
+    print(f"Forgot {count:,} item{'s' * (count != 1)}.")
 
 
 def demo(

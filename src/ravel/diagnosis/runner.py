@@ -107,7 +107,9 @@ def _labelled(
     found = read_labels(labels or sheet, known)
     if labels and not found:
         raise RavelError(f"{labels} has no label yet")
-    if not found:
+    if found:
+        note(f"Read {len(found):,} labels from {labels or sheet}.")
+    else:
         note(f"To set a person beside the judge, fill in {sheet} and run this again.")
     return {known[id]: value for id, value in found.items()}
 

@@ -75,6 +75,8 @@ def update_index(
     }
     changed = {path: entry for path, entry in wanted.items() if entry != stored.get(path)}
     report.unchanged = len(wanted) - len(changed)
+    if redated := sum(entry.clock == "user" for entry in changed.values() if wishes.taken):
+        note(f"Dating {redated:,} files, whatever their own clocks say. `--taken file` undoes it.")
 
     surveyor = Surveyor(store, encoder, before_encoding)
     unplanned = _store_whole(surveyor, changed, stored, report, wishes.ray)

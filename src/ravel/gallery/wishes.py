@@ -15,6 +15,7 @@ from ravel.gallery.scan import File, is_within
 from ravel.media.pictures import UnreadablePicture, capture_time
 from ravel.media.video import Video, is_video
 
+OWN_CLOCK = "file"  # as a capture time: go back to the one in the file
 _RANGE = ("start", "end")  # true of the files that are there now, not of any that come later
 
 
@@ -52,7 +53,7 @@ class Wishes:
     """`settings` are those of a `Plan` that were given. Links stay inside `confined`."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    taken: datetime | None = None
+    taken: object = None  # a datetime, or OWN_CLOCK
     confined: Sequence[str] | None = None
     ray: bool = False
 
@@ -76,9 +77,10 @@ class Wishes:
         if not self.settings.keys().isdisjoint(_RANGE):
             changes |= {"start": self.settings.get("start", 0), "end": self.settings.get("end")}
         entry = replace(entry, plan=_planned(entry.plan, (*changes.items(),), is_video(file.path)))
-        if self.taken:
+        if isinstance(self.taken, datetime):
             return replace(entry, taken=self.taken, clock="user")
-        if entry.clock == "user" or (entry.clock and like and like.digest == digest):
+        known = entry.clock == "user" or (entry.clock and like and like.digest == digest)
+        if known and not self.taken:
             return entry
         return replace(entry, taken=_taken(file.path), clock="file")
 

@@ -70,6 +70,8 @@ FORMATS = {".html": as_html, ".csv": as_csv}
 def check_destination(file: Path) -> None:
     if file.suffix.lower() not in FORMATS:
         raise RavelError(f"{file}: the name of an export ends in .html or .csv")
+    if file.exists():
+        raise RavelError(f"{file} exists already: choose another name")
     if not file.parent.is_dir():
         raise RavelError(f"{file}: there is no folder {file.parent}")
 

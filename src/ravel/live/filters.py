@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
-from ravel.errors import blaming
+from ravel.errors import RavelError, blaming
 from ravel.gallery.scan import absolute
 from ravel.live.catalog import Catalog, Mask
 
@@ -15,8 +15,8 @@ _KINDS = ("photos", "videos")
 
 def local_time(told: str | date, *, day_end: bool = False) -> datetime:
     """By the local clock. A date alone is its first second, or with `day_end` its last."""
-    if isinstance(told, str):
-        text = told.strip().upper()
+    if not isinstance(told, date):
+        text = str(told).strip().upper()
         try:
             told = (date if len(text) <= len("2026-01-31") else datetime).fromisoformat(text)
         except ValueError:
@@ -41,8 +41,8 @@ class Filters(BaseModel):
         """As a person gives them: paths from the working folder."""
         for key in ("folder", "source"):
             if (path := given.get(key)) is not None:
-                kind = key == "source" and str(path).lower() in _KINDS
-                given[key] = str(path).lower() if kind else absolute(str(path))
+                kind = f"{str(path).lower().removesuffix('s')}s"
+                given[key] = kind if key == "source" and kind in _KINDS else absolute(str(path))
         with blaming("a filter"):
             return cls.model_validate(given)
 
@@ -57,6 +57,11 @@ class Filters(BaseModel):
         if info.data.get("after") and moment < info.data["after"]:
             raise ValueError("it is earlier than `after`")
         return moment
+
+    def check(self, catalog: Catalog) -> None:
+        for path in self.paths():
+            if not catalog.within(path).any():
+                raise RavelError(f"a filter: the index has nothing of {path}")
 
     def mask(self, catalog: Catalog) -> Mask:
         kept = np.ones(len(catalog), bool)

@@ -45,20 +45,20 @@ def forget(store: Store, roots: Sequence[str] | None, before: datetime | None) -
         for path, entry in entries.items()
         if covered(path) and (before is None or _age_from(entry) < before)
     }
-    erase_cached(set(doomed.values()))  # first: after a kill, the rows say what is left to erase
-    store.remove(doomed)
-    store.purge()
-    Thumbnails(store.folder).keep_only({e.digest for p, e in entries.items() if p not in doomed})
-    drop_journals(store.folder)
-
+    erase_cached(digests := set(doomed.values()))
     searches = SavedSearches(store.folder)
     for record, changed in searches.newest_first():
-        if roots is None and before and changed < before:
+        if (roots is None and before and changed < before) or record.example_digest in digests:
             searches.delete(record.id)
         elif before is None or doomed:
             named = (*record.within, *record.filters.paths())
             if any(covered(path) if before is None else path in doomed for path in named):
                 searches.delete(record.id)
+    # Last, since after a kill the rows say what is left to erase.
+    store.remove(doomed)
+    store.purge()
+    Thumbnails(store.folder).keep_only({e.digest for p, e in entries.items() if p not in doomed})
+    drop_journals(store.folder)
     if roots and before is None:
         folders = FolderSettings(store.folder)
         folders.forget(roots)

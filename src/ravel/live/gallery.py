@@ -14,12 +14,13 @@ from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import default_index
 from ravel.gallery import compact
+from ravel.gallery.cached import digests_of
 from ravel.gallery.indexing import IndexReport, update_index
 from ravel.gallery.places import place_of
 from ravel.gallery.reindexing import change_encoder
 from ravel.gallery.scan import absolute
 from ravel.gallery.store import Store
-from ravel.gallery.wishes import Wishes
+from ravel.gallery.wishes import OWN_CLOCK, Wishes
 from ravel.live import examples, forgetting
 from ravel.live.catalog import Catalog, Item
 from ravel.live.filters import Filters, local_time
@@ -89,7 +90,7 @@ class Gallery:
         given = {"people": people, "fps": fps, "start": start, "end": end}
         given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
         with blaming("the capture time"):
-            moment = None if taken is None else local_time(taken)
+            moment = taken if taken is None or taken == OWN_CLOCK else local_time(taken)
         wishes = Wishes({k: v for k, v in given.items() if v is not None}, moment, confined, ray)
         with self._store.writing():
             roots = _absolute(paths)
@@ -138,6 +139,7 @@ class Gallery:
             id=new_id(),
             description=description,
             example=example,
+            example_digest=None if like is None else digests_of([str(like)])[str(like)],
             within=tuple(_spellings([within])),
             filters=filters or Filters(),
         )

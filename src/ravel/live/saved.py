@@ -41,6 +41,7 @@ class Record(BaseModel):
     id: str
     description: str
     example: str | None = None
+    example_digest: str | None = None  # of its file, so that forgetting the file reaches it
     within: tuple[str, ...] = ()
     filters: Filters = Filters()
     steps: tuple[Step, ...] = ()

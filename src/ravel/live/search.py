@@ -163,6 +163,7 @@ class Search:
         self.use_filters(Filters.of(folder=folder, source=source, after=after, before=before))
 
     def use_filters(self, filters: Filters) -> None:
+        filters.check(self._scope.catalog)
         self._change(filters=filters, ask=self.question is None)
 
     def undo(self) -> None:
@@ -205,6 +206,7 @@ class Search:
         export(self, Path(file), count)
 
     def begin(self) -> None:
+        self.filters.check(self._scope.catalog)
         self._change(ask=True, left_out=self.left_out)
 
     def _tell(self, kind: Literal["answer", "edit"], text: str, about: str = "") -> None:
@@ -215,7 +217,7 @@ class Search:
     def _mark(self, kind: Literal["like", "reject", "unmark"], item: Item | str) -> None:
         """The question stays: its answer may be half typed."""
         catalog, beside = self._scope.catalog, []
-        id = catalog.item(item if isinstance(item, str) else item.id).id
+        id = catalog.item(item.id if isinstance(item, Item) else item).id
         if kind == "like":
             passed = {id, *self._marks("like")}
             for result in self.results(_BESIDE, fold=True):

@@ -1,5 +1,6 @@
 """Keeping the newest catalog of an index in memory, while others write to it."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -45,7 +46,9 @@ class Snapshots:
                 return held
             patient = self.prepare and self._took > _QUICK
             if not (held and held.manifest == manifest and patient):
-                self._held = held = None  # its memory is needed
+                if held:
+                    self._held = held = None
+                    gc.collect()  # its caches hold it in cycles, and its memory is needed
                 self._held = self._load()
                 return self._held
             if time.monotonic() > self._rested_at:
@@ -64,6 +67,8 @@ class Snapshots:
                 held = self._held
                 if held is None or (held.manifest == new.manifest and held.version < new.version):
                     self._held = new
+            del held, new
+            gc.collect()
         self._rested_at = start + (1 + _REST) * (time.monotonic() - start)
 
     def _load(self) -> Snapshot:

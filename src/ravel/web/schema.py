@@ -52,9 +52,9 @@ class Mark(_Asked):
 class NewIndexing(_Asked):
     path: str = Field(description="A folder under one of the server's roots.")
     people: bool | None = None
-    fps: float | None = None
-    start: float | None = None
-    end: float | None = None
+    fps: float | None = Field(None, gt=0)
+    start: float | None = Field(None, ge=0)
+    end: float | None = Field(None, gt=0)
     taken: str | None = None
 
 

@@ -81,8 +81,12 @@ function boxAt(trail, time) {
 $("#play").onclick = async () => {
   const shown = item;
   $("#play").ariaBusy = "true";
+  $("#play").lastChild.data = "Preparing the clip…";
   const loaded = Promise.all([fetched("clip"), api("GET", `items/${item.id}`)]);
-  const [src, detail] = await loaded.finally(() => ($("#play").ariaBusy = null));
+  const [src, detail] = await loaded.finally(() => {
+    $("#play").ariaBusy = null;
+    $("#play").lastChild.data = "Play this moment";
+  });
   if (shown !== item) return URL.revokeObjectURL(src);
   const video = el("video", { src, controls: true, autoplay: true, muted: true, loop: true, playsInline: true });
   const draw = framed(video);
