@@ -57,6 +57,25 @@ def plain_loop(folder):
     return {"pictures a second": len(paths) / (time.perf_counter() - start)}
 
 
+def onnx_loop(folder, file):
+    """The other peer: the same tower and processor, with ONNX Runtime in float32."""
+    import onnxruntime
+    import torch
+    from PIL import Image
+    from transformers import AutoModel, AutoProcessor
+
+    tower = AutoModel.from_pretrained(DualEncoder().folder, dtype=torch.float32).vision_model
+    processor = AutoProcessor.from_pretrained(DualEncoder().folder)
+    shapes = {"input_names": ["pixels"], "dynamic_axes": {"pixels": [0]}}
+    torch.onnx.export(tower, (torch.zeros(2, 3, 224, 224),), file, dynamo=False, **shapes)
+    session = onnxruntime.InferenceSession(file)
+    paths, start = sorted(folder.iterdir()), time.perf_counter()
+    for i in range(0, len(paths), 8):
+        images = [Image.open(path).convert("RGB") for path in paths[i : i + 8]]
+        session.run(None, {"pixels": processor(images=images, return_tensors="np").pixel_values})
+    return {"pictures a second": len(paths) / (time.perf_counter() - start)}
+
+
 def indexing(folder, index):
     from PIL import Image
 
@@ -160,6 +179,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pictures", type=int, default=128)
     parser.add_argument("--items", type=int, nargs="*", default=[10_000])
+    parser.add_argument("--onnx", action="store_true", help="needs onnx and onnxruntime")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         sample, index = Path(scratch, "sample"), Path(scratch, "index")
@@ -169,6 +189,8 @@ def main():
         plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
         ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
         print(f"indexing ratio: {ours / plain:.2f}")
+        if options.onnx:
+            report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
         report("ravel index, nothing changed", command, "index", sample, "--index", index)
         report("ravel --help", command, "--help")
         for count in options.items:

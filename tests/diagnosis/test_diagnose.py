@@ -75,6 +75,7 @@ def test_a_planner_run_gives_all_that_needs_no_weights(play):
     assert printed[0] == str(run / "diagnosis.html") and "torch" not in printed
     page, found = (run / "diagnosis.html").read_text(), numbers(run)["runs"]["planner"]
     assert page.count("<article>") == 12 and not re.search("https?:", page)
+    assert (page.count("<table>"), page.count("<figure>"), page.count("&lt;")) == (1, 2, 0)
     types = found["behaviour"]["all queries"]["types"]["all"]
     assert sum(kind["share"] for kind in types.values()) == pytest.approx(1)
     assert (found["reliance"], found["value"]) == (None, None)

@@ -41,7 +41,7 @@ def judgments(values: _Parts) -> Figure:
                     )
             found = value["rounds"]["all"][field]
             told = [
-                f"{test.replace('_', '-')} {correlation(found[test])}"
+                f"{test.replace('_', '-').capitalize()} {correlation(found[test])}"
                 for test in ("spearman", "point_biserial")
             ]
             axes.axhline(0, color="black", linestyle="--", linewidth=0.7)

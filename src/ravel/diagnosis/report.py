@@ -14,7 +14,6 @@ from ravel.diagnosis import figures, tables
 from ravel.diagnosis.cases import Case
 from ravel.diagnosis.pictures import small_picture
 from ravel.files import replacing, write_whole
-from ravel.progress import printable
 
 
 def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[Case]) -> Path:
@@ -45,7 +44,7 @@ def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[C
     )
     pictures = {path: number for number, path in enumerate(dict.fromkeys(paths))}
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("ravel.diagnosis", ""), autoescape=True, finalize=printable
+        loader=jinja2.PackageLoader("ravel.diagnosis", ""), autoescape=True
     )
     with rc_context(figures.STYLE):
         page = templates.get_template("report.html").render(
@@ -60,5 +59,5 @@ def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[C
             figures=figures,
             tables=tables,
         )
-    write_whole(out / "diagnosis.html", page)
+    write_whole(out / "diagnosis.html", page.encode(errors="replace").decode())
     return out / "diagnosis.html"

@@ -10,7 +10,7 @@ import numpy as np
 from ravel.diagnosis import report
 from ravel.diagnosis.behaviour import behaviour
 from ravel.diagnosis.cases import extreme_cases, shared_queries
-from ravel.diagnosis.judge import Judge, JudgeOptions, Verdict
+from ravel.diagnosis.judge import FLAGS, TEXTS, Judge, JudgeOptions, Verdict
 from ravel.diagnosis.labels import read_labels, write_sheet
 from ravel.diagnosis.reliance import MEASURES, Reliance, visual_reliance
 from ravel.diagnosis.steps import Step, sample_steps, steps_of
@@ -165,7 +165,8 @@ def _reliance(run: Run, sample: Sequence[Step], options: QuestionerOptions) -> d
 def _verdicts(run: Run, steps: Sequence[Step], options: JudgeOptions) -> dict[str, Verdict]:
     deciding = {"model", "url", "style", "tries", "image_size", "image_tokens", "reasoning_effort"}
     prompt = options.prompt and read_text(options.prompt)
-    name = f"verdicts-{derive_seed(options.model_dump_json(include=deciding), prompt):08x}.jsonl"
+    asked = derive_seed(options.model_dump_json(include=deciding), prompt, FLAGS, TEXTS)
+    name = f"verdicts-{asked:08x}.jsonl"
 
     def judge(batch: Sequence[Step]) -> list[Verdict]:
         return Judge(options).verdicts(batch)
