@@ -76,13 +76,13 @@ def onnx_loop(folder, file):
     return {"pictures a second": len(paths) / (time.perf_counter() - start)}
 
 
-def indexing(folder, index):
+def indexing(folder, index, precision):
     from PIL import Image
 
     from ravel import Gallery
     from ravel.models.retrievers import open_encoder
 
-    encoder = open_encoder(DEFAULT_ENCODER, quick=True)
+    encoder = open_encoder(DEFAULT_ENCODER, precision=precision)
     encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
@@ -187,8 +187,9 @@ def main():
         for path in random.Random(0).sample(sorted(options.folder.glob("*.jpg")), options.pictures):
             shutil.copy(path, sample)
         plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
-        ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
-        print(f"indexing ratio: {ours / plain:.2f}")
+        for precision, where in (("quick", index), ("fast", Path(scratch, "fast"))):
+            ours = report(f"Gallery.add, {precision}", indexing, sample, where, precision)
+            print(f"indexing ratio: {ours['pictures a second'] / plain:.2f}")
         if options.onnx:
             report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
         report("ravel index, nothing changed", command, "index", sample, "--index", index)

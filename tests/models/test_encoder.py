@@ -85,13 +85,16 @@ def test_a_downloaded_model_needs_no_network(monkeypatch):
     assert attempts == []
 
 
-@pytest.mark.skipif(not quantised.is_quickest(), reason="8 bits are for x86 processors")
-def test_eight_bits_agree_with_transformers_and_with_themselves(tiny, float32):
-    exact, quick = DualEncoder(tiny("siglip")), quantised.Int8Towers(tiny("siglip"))
+@pytest.mark.skipif(not quantised.has_x86_kernels(), reason="these kernels are for x86")
+@pytest.mark.parametrize("bits", [8, 16])
+def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, float32, bits):
+    exact, quick = DualEncoder(tiny("siglip")), quantised.QuickTowers(tiny("siglip"), bits)
     texts = [*TEXTS, "a </s> b \udcff"]
     for kind, inputs in (("images", IMAGES), ("texts", texts)):
         vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
-        assert (vectors * expected).sum(axis=1).min() > 0.998
+        assert (vectors * expected).sum(axis=1).min() > (
+            0.99999 if (kind, bits) == ("images", 16) else 0.998
+        )
         singly = [getattr(quick, kind)([one])[0] for one in inputs]
         np.testing.assert_allclose(vectors, singly, atol=2e-3)
 

@@ -34,9 +34,10 @@ def evaluate(
     limit: Annotated[int | None, Option(min=1, help="Play a fixed sample of the queries.")] = None,
     seed: int = 42,
     gate: Annotated[bool, Option(help="Whether an invalid question spends its round.")] = True,
-    quick: Annotated[
-        bool, Option("--quick", help="Run the default encoder in 8 bits, as a search does.")
-    ] = False,
+    precision: Annotated[
+        Literal["exact", "quick", "fast"],
+        Option(help="Of the default encoder. A search uses quick."),
+    ] = "exact",
     batch_size: Annotated[int, Option(min=1, help="Queries between saves.")] = 32,
 ) -> None:
     """Play every query of a data set against a simulated witness. A rerun resumes."""
@@ -59,7 +60,7 @@ def evaluate(
         limit=limit,
         seed=seed,
         gate=gate,
-        quick=quick or None,
+        precision=None if precision == "exact" else precision,
     )
     with team.joined():
         metrics = runner.evaluate(settings, out, batch_size=batch_size)

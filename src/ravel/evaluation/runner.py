@@ -53,7 +53,7 @@ class Settings(BaseModel):
     limit: int | None = Field(None, ge=1)
     seed: int = 42
     gate: bool = True
-    quick: Literal[True] | None = None  # the default encoder as a live search runs it
+    precision: Literal["quick", "fast"] | None = None  # of the default encoder; None is exact
 
 
 def evaluate(
@@ -72,7 +72,7 @@ def evaluate(
             "--base averages two cosines, and `evidence` gives none: use --ranker append"
         )
     saved = _saved_base(settings.base, split)
-    encoder = encoder or open_encoder(settings.retriever, quick=bool(settings.quick))
+    encoder = encoder or open_encoder(settings.retriever, precision=settings.precision or "exact")
     texts = TextVectors(encoder, keep_all=True)
 
     def arena(split: Split, witness: Witness) -> Arena:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
@@ -30,7 +31,7 @@ from ravel.live.scope import LINEAR_RANKERS, LargeScope, Scope
 from ravel.live.search import Search, screened
 from ravel.live.snapshots import Snapshot, Snapshots
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
-from ravel.models.retrievers import open_encoder
+from ravel.models.retrievers import Precision, open_encoder
 from ravel.models.texts import TextVectors
 from ravel.models.weights import canonical_name
 from ravel.reading.bank import load_banks
@@ -272,8 +273,12 @@ def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role
 
 
 def _opened(encoder: str | Path | Encoder) -> Encoder:
-    quick = os.environ.get("RAVEL_EXACT", "0") in ("", "0")
-    return open_encoder(encoder, quick=quick) if isinstance(encoder, str | Path) else encoder
+    with blaming("RAVEL_PRECISION"):
+        chosen = os.environ.get("RAVEL_PRECISION", "").lower() or "quick"
+        precision: Precision = TypeAdapter(Precision).validate_python(chosen)
+    return (
+        open_encoder(encoder, precision=precision) if isinstance(encoder, str | Path) else encoder
+    )
 
 
 def _flat(paths: Sequence[_Paths]) -> list[str | Path]:

@@ -1,4 +1,4 @@
-"""SigLIP with 8-bit products, for x86 processors. It needs torch alone, which starts far sooner.
+"""SigLIP with weights of 16 or 8 bits, for x86 processors. With torch alone, it starts far sooner.
 
 A few channels of a transformer are far larger than the rest, and would leave the others no bits.
 So each block of channels is first mixed by a Hadamard matrix, as in QuaRot (Ashkboos et al., 2024),
@@ -38,12 +38,25 @@ def has_x86_kernels() -> bool:
 
 
 def is_quickest() -> bool:
-    """A GPU, or a processor with matrix units, does better in 16 bits."""
-    better = torch.cpu.get_capabilities().get("amx_bf16") or torch.accelerator.is_available()
+    """Not where the hardware computes in 16 bits."""
+    has = torch.cpu.get_capabilities()
+    better = has.get("avx512_bf16") or has.get("amx_bf16") or torch.accelerator.is_available()
     return has_x86_kernels() and not better
 
 
-class _Linear:
+class _HalfLinear:
+    """Only the weights are rounded, to 16 bits; the arithmetic is float32."""
+
+    def __init__(self, weights: _Weights, names: Sequence[str], *, mixed: bool = True) -> None:
+        joined = (torch.cat([weights(f"{n}.{part}") for n in names]) for part in ("weight", "bias"))
+        self._packed = torch.ops.quantized.linear_prepack_fp16(*joined)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        product: Tensor = torch.ops.quantized.linear_dynamic_fp16(rows, self._packed)
+        return product
+
+
+class _Int8Linear:
     """Of several layers that read the same input, side by side."""
 
     def __init__(self, weights: _Weights, names: Sequence[str], *, mixed: bool = True) -> None:
@@ -68,12 +81,12 @@ class _Linear:
 
 
 class _Layer:
-    def __init__(self, weights: _Weights, name: str, heads: int) -> None:
-        self._heads = heads
+    def __init__(self, weights: _Weights, name: str, heads: int, bits: int) -> None:
+        self._heads, linear = heads, _Int8Linear if bits == 8 else _HalfLinear
         self._norms = [_pair(weights, f"{name}.layer_norm{n}") for n in (1, 2)]
-        self._qkv = _Linear(weights, [f"{name}.self_attn.{part}_proj" for part in "qkv"])
-        self._out = _Linear(weights, [f"{name}.self_attn.out_proj"], mixed=False)
-        self._up, self._down = (_Linear(weights, [f"{name}.mlp.fc{n}"]) for n in (1, 2))
+        self._qkv = linear(weights, [f"{name}.self_attn.{part}_proj" for part in "qkv"])
+        self._out = linear(weights, [f"{name}.self_attn.out_proj"], mixed=False)
+        self._up, self._down = (linear(weights, [f"{name}.mlp.fc{n}"]) for n in (1, 2))
 
     def __call__(self, hidden: Tensor, *, last_only: bool) -> Tensor:
         """[B, T, D] -> [B, T or 1, D]."""
@@ -86,12 +99,13 @@ class _Layer:
         return self._down(_gelu(self._up(_normed(hidden, self._norms[1])))).add_(hidden)
 
 
-class Int8Towers:
-    """Each tower is loaded when it is first used."""
+class QuickTowers:
+    """Texts take 8 bits, and pictures `picture_bits`. A tower is loaded at its first use."""
 
     batch_size = 8
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, picture_bits: int) -> None:
+        self._picture_bits = picture_bits
         self._folder, self._config = folder, read_config(folder)
         self._resample = read_json(folder / "preprocessor_config.json")["resample"]
         self._file: Any = self._loaded(lambda: safe_open(folder / "model.safetensors", "pt"))
@@ -140,11 +154,11 @@ class Int8Towers:
 
     @cached_property
     def _text_layers(self) -> list[_Layer]:
-        return self._layers("text")
+        return self._layers("text", 8)
 
     @cached_property
     def _vision_layers(self) -> list[_Layer]:
-        return self._layers("vision")
+        return self._layers("vision", self._picture_bits)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -155,10 +169,12 @@ class Int8Towers:
         tokenizer.encode_special_tokens = True  # a user's `<eos>` is text
         return tokenizer
 
-    def _layers(self, tower: str) -> list[_Layer]:
+    def _layers(self, tower: str, bits: int) -> list[_Layer]:
         count = self._setting(tower, "num_hidden_layers", 12)
         heads = self._setting(tower, "num_attention_heads", 12)
-        return [_Layer(self._weights(tower), f"encoder.layers.{n}", heads) for n in range(count)]
+        return [
+            _Layer(self._weights(tower), f"encoder.layers.{n}", heads, bits) for n in range(count)
+        ]
 
     def _setting(self, tower: str, name: str, default: int) -> int:
         return int(self._config[f"{tower}_config"].get(name, default))

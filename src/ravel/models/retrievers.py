@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -15,6 +15,7 @@ from ravel.models.weights import digest_of
 if TYPE_CHECKING:
     from ravel.models.reid_files import ReidTowers
 
+Precision = Literal["exact", "quick", "fast"]
 _PUBLISHED = ("best.pth", "checkpoint.pth")
 
 
@@ -38,28 +39,37 @@ class ReidEncoder(DualEncoder):
 
 
 class QuickEncoder(DualEncoder):
-    """In 8 bits where that is the quickest. Its vectors can be mixed with the exact ones."""
+    """With fewer bits, where that is the quickest. Its vectors can be mixed with the exact ones."""
+
+    def __init__(self, name: str, precision: Precision) -> None:
+        super().__init__(name)
+        self.precision = precision
 
     @cached_property
     def _towers(self) -> Any:
         folder = self.folder
         from ravel.models import quantised  # torch takes seconds to import
 
-        return quantised.Int8Towers(folder) if quantised.is_quickest() else super()._towers
+        if not quantised.is_quickest():
+            return super()._towers
+        return quantised.QuickTowers(folder, 8 if self.precision == "fast" else 16)
 
 
 def cache_name(encoder: Encoder) -> str:
     """Vectors that only nearly agree are cached apart, so that a figure can be reproduced."""
-    return encoder.fingerprint + "-quick" * isinstance(encoder, QuickEncoder)
+    rounded = f"-{encoder.precision}" if isinstance(encoder, QuickEncoder) else ""
+    return encoder.fingerprint + rounded
 
 
-def open_encoder(name: str | Path, device: str | None = None, *, quick: bool = False) -> Encoder:
+def open_encoder(
+    name: str | Path, device: str | None = None, precision: Precision = "exact"
+) -> Encoder:
     """A CLIP or SigLIP model, a trained or adapted one, a checkpoint, or a training's folder.
 
-    `quick` affects only the default encoder, whose loss in 8 bits has been measured.
+    `precision` affects only the default encoder, for which its cost has been measured.
     """
-    if quick and name == DEFAULT_ENCODER:
-        return QuickEncoder(name)
+    if precision != "exact" and name == DEFAULT_ENCODER:
+        return QuickEncoder(DEFAULT_ENCODER, precision)
     path = Path(found := resolve(name, "retriever"))
     if (path / HEADS).is_file():
         settings = read_versioned(path / SETTINGS)
