@@ -1,5 +1,6 @@
 """The paper's Figures 2, 3, 5 and 6, from a diagnosis's numbers for each run."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -110,7 +111,8 @@ def attributes(behaviours: _Parts) -> Figure:
     titles = {"asked": "Share of the questions, %", "covered": "Final texts that speak of it, %"}
     for axes, (key, title) in zip(figure.subplots(2), titles.items(), strict=True):
         shares = {n: [100 * (v or 0) for v in f[key].values()] for n, f in behaviours.items()}
-        _bars(axes, title, [*next(iter(behaviours.values()))[key]], shares)
+        names = next(iter(behaviours.values()))[key]
+        _bars(axes, title, [textwrap.fill(name, 11) for name in names], shares)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
