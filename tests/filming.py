@@ -21,13 +21,15 @@ def scene(**people):
     return image
 
 
-def film(path, frames, *, rotation=0, tags=None, options=None, codec="libx264"):
+def film(path, frames, *, rotation=0, tags=None, options=None, codec="libx264", b_frames=0):
     """`frames` maps seconds to pictures."""
     path.parent.mkdir(parents=True, exist_ok=True)
     tick = Fraction(1, 10 if path.suffix == ".avi" else 1000)
     with av.open(str(path), "w", options=options or {}) as out:
         out.metadata.update(tags or {})
-        stream = out.add_stream(codec, 10, {"g": "12", "crf": "12"} if codec == "libx264" else {})
+        stream = out.add_stream(
+            codec, 10, {"g": "12", "crf": "12", "bf": str(b_frames)} if codec == "libx264" else {}
+        )
         stream.cctx.width, stream.cctx.height = next(iter(frames.values())).size
         stream.time_base = stream.cctx.time_base = tick
         if rotation:

@@ -30,6 +30,16 @@ def test_the_frame_on_show_at_any_moment_in_any_order(tmp_path, name):
             assert level == pytest.approx(5 * min(int(time * 10 + 1e-6), 49), abs=3)
 
 
+def test_frames_that_are_passed_over_undecoded_shift_no_time(tmp_path):
+    path = film(tmp_path / "a.mp4", {n / 10: grey(5 * n) for n in range(50)}, b_frames=3)
+    with Video(str(path)) as video:
+        frames = list(video.frames(2))
+        assert [int(2 * frame.time) for frame in frames] == list(range(10))
+        for frame in frames:
+            assert frame.cells(2)[0, 0, 1] == pytest.approx(50 * frame.time, abs=3)
+            assert video.frame_at(frame.time).time == frame.time
+
+
 def test_a_variable_frame_rate_keeps_its_own_clock(tmp_path):
     times = [0, 0.04, 0.08, 3, 3.02, 3.6, 9]
     path = film(tmp_path / "a.mkv", {time: grey(30 * n) for n, time in enumerate(times)})

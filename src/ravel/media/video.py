@@ -36,6 +36,7 @@ class Frame:
     time: float
     _decoded: Any
     _stretch: float
+    _shrinker: Any  # shared by all the frames, since it takes longer to set up than to run
 
     def image(self, side: int) -> Image.Image:
         """With a short side of at most `side`."""
@@ -47,9 +48,8 @@ class Frame:
 
     def cells(self, count: int) -> NDArray[np.int16]:
         """The mean colour of each cell of a grid: [count, count, 3]."""
-        grid = self._decoded.to_ndarray(
-            format="rgb24", width=count, height=count, interpolation="AREA"
-        )
+        size = {"width": count, "height": count, "interpolation": "AREA"}
+        grid = self._shrinker.reformat(self._decoded, format="rgb24", **size).to_ndarray()
         return np.rot90(np.asarray(grid, np.int16), round(self._decoded.rotation / 90))
 
 
@@ -104,7 +104,7 @@ class Video:
 
     def frames(self, fps: float, start: float = 0, end: float = math.inf) -> Iterator[Frame]:
         """The first frame at or after each tick of `fps`, however unevenly frames are spaced."""
-        sparse = (self._stream.average_rate or 0) >= 8 * fps  # then B-frames need no decoding
+        sparse = (self._stream.average_rate or 0) >= 4 * fps  # then B-frames need no decoding
         self._stream.cctx.skip_frame = "NONREF" if sparse else "DEFAULT"
         tick = -1
         for frame in self._from(start):
@@ -173,6 +173,7 @@ class Video:
         import av
 
         stretch = float(self._stream.sample_aspect_ratio or 1)
+        shrinker = av.video.reformatter.VideoReformatter()
         with suppress(av.FFmpegError, OSError):
             for packet in self._container.demux(self._stream):
                 with suppress(av.FFmpegError):
@@ -182,4 +183,4 @@ class Video:
                                 round(float(stamp * self._stream.time_base) - self._origin, 3), 0
                             )
                             self.read_to = max(self.read_to, time, 0.001)
-                            yield Frame(time, frame, stretch)
+                            yield Frame(time, frame, stretch, shrinker)

@@ -29,7 +29,7 @@ class TextVectors:
         self.encoder = encoder
         self._keep_all = keep_all
         self._recent: OrderedDict[str, Floats] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock, self._encoding = threading.Lock(), threading.Lock()
         if isinstance(encoder, AdaptedEncoder):  # its base's vectors are the slow part
             self._base = TextVectors(encoder.base, keep_all=keep_all)
 
@@ -38,17 +38,20 @@ class TextVectors:
         if isinstance(self.encoder, AdaptedEncoder):
             return self.encoder.adapt_texts(texts, partial(self._base, keep=keep))
         with self._lock:
-            if new := [text for text in dict.fromkeys(texts) if text not in self._recent]:
+            found = {text: self._recent[text] for text in texts if text in self._recent}
+        if new := [text for text in dict.fromkeys(texts) if text not in found]:
+            with self._encoding:  # a lock of its own, so that a known text waits for no other
                 if keep or self._keep_all:
-                    self._recent.update(self._through_disk(new, shown=keep))
+                    found |= self._through_disk(new, shown=keep)
                 else:
-                    self._recent.update(zip(new, self.encoder.encode_texts(new), strict=True))
-            vectors = np.stack([self._recent[text] for text in texts])
-            for text in texts:
+                    found |= zip(new, self.encoder.encode_texts(new), strict=True)
+        with self._lock:
+            self._recent.update(found)
+            for text in found:
                 self._recent.move_to_end(text)
             while len(self._recent) > REMEMBERED:
                 self._recent.popitem(last=False)
-            return vectors
+        return np.stack([found[text] for text in texts])
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
         cache = Cache(f"texts-{cache_name(self.encoder)}")
