@@ -18,8 +18,6 @@ from ravel.models.chat import Message, Request, Sampling
 from ravel.models.engine import Engine
 from ravel.models.lora import Lora, targets
 from ravel.models.prompting import Prompt
-from ravel.models.quantised import has_x86_kernels
-from ravel.models.runtime import pack_frozen_products
 from ravel.models.sampling import sample
 from ravel.roles import Role
 
@@ -220,13 +218,3 @@ def test_a_prompt_file_and_what_is_filled_into_it(tmp_path):
     )
     with pytest.raises(RavelError, match=r"\{image\} is unknown or missing"):
         Prompt(path, ["question"])
-
-
-@pytest.mark.skipif(not has_x86_kernels(), reason="the packed kernels are for x86 processors")
-def test_only_weights_that_fit_sixteen_bits_are_packed():
-    tower = torch.nn.Sequential(torch.nn.Linear(32, 48), torch.nn.Linear(48, 8))
-    tower[0].bfloat16().float()
-    expected = tower(rows := torch.randn(2, 5, 32))
-    pack_frozen_products(tower)
-    assert [type(layer) is torch.nn.Linear for layer in tower] == [False, True]
-    torch.testing.assert_close(tower(rows), expected)

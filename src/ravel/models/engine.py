@@ -20,13 +20,7 @@ from ravel.errors import RavelError
 from ravel.models.adapters import ADAPTERS, Mark
 from ravel.models.chat import METER, Message, Request, Sampling, cut
 from ravel.models.drafts import Drafts
-from ravel.models.runtime import (
-    VISION_TOWERS,
-    load_model,
-    loading,
-    pack_frozen_products,
-    quicken_small_products,
-)
+from ravel.models.runtime import load_model, loading, quicken_small_products
 from ravel.models.sampling import sample
 from ravel.models.template import Template
 from ravel.models.tree import ATTENTION, PrefixTree, fits_a_tree
@@ -60,9 +54,6 @@ class Engine:
         if not fits_a_tree(self.decoder):
             raise RavelError(f"{name} cannot run locally, for its kind of attention: serve it")
         self.decoder.config._attn_implementation = ATTENTION
-        for name, part in self.model.base_model.named_children():
-            if name in VISION_TOWERS:
-                pack_frozen_products(part)
         quicken_small_products(self.model)
         with loading(folder):
             self.template = Template(folder, self.model.generation_config.eos_token_id, adapter)

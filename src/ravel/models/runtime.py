@@ -10,9 +10,7 @@ import torch
 from transformers.utils import logging
 
 from ravel.errors import RavelError
-from ravel.models.quantised import has_x86_kernels
 
-VISION_TOWERS = ("vision_model", "vision_tower", "visual")
 _FEW_ROWS = 64
 
 
@@ -94,25 +92,6 @@ class _FewRows(torch.nn.Linear):
         return (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
 
 
-def pack_frozen_products(tower: torch.nn.Module) -> None:
-    """Weights that were saved in 16 bits can stay so in memory, where a processor multiplies them
-    a fourth faster. The arithmetic is still float32. No gradient can pass such a layer."""
-    if not has_x86_kernels():
-        return
-    for module in tower.modules():
-        if type(module) is torch.nn.Linear and module.weight.is_cpu:
-            weight = module.weight.detach()
-            if weight.dtype == torch.float32 and (weight.half() - weight).abs().max() < 2**-24:
-                module.__class__ = _Packed
-                module.packed = torch.ops.quantized.linear_prepack_fp16(weight, module.bias)
-
-
-class _Packed(torch.nn.Linear):
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        output: torch.Tensor = torch.ops.quantized.linear_dynamic_fp16(input, self.packed)
-        return output
-
-
 def require_four_bit() -> None:
     if not importlib.util.find_spec("bitsandbytes"):
         raise RavelError("4-bit weights need the extra: pip install 'ravel-search[4bit]'")
@@ -123,7 +102,7 @@ def _nf4(dtype: torch.dtype) -> Any:
     from transformers import BitsAndBytesConfig
 
     require_four_bit()
-    seeing = (*VISION_TOWERS, "connector", "multi_modal_projector")
+    seeing = ("vision_model", "vision_tower", "visual", "connector", "multi_modal_projector")
     return BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
