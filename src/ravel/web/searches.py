@@ -1,7 +1,6 @@
 """The routes of searches. Each request reads its search from the index, and writes it back."""
 
 import base64
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -35,14 +34,13 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
     router = APIRouter(prefix="/api/searches", tags=["searches"])
     locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
     making = threading.Lock()
-    turns = threading.Semaphore(max(os.cpu_count() or 1, 2))  # first come, first served
 
     def lock_of(id: str) -> threading.Lock:
         with making:
             return locks.setdefault(id, threading.Lock())
 
     def changed(id: str, change: Callable[[Search], None], revision: int | None = None) -> Search:
-        with lock_of(id), turns:
+        with lock_of(id):
             search = gallery.resume(id, **roles)
             if revision not in (None, search.record.revision):
                 raise Stale("this search has moved on, perhaps in another tab")
@@ -53,7 +51,7 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
     @router.post("", response_model=schema.SearchView, status_code=201)
     def start(asked: schema.NewSearch, count: _Count = 24, fold: _Fold = True) -> Response:
         """Start a search from words, from a picture, or from both."""
-        with turns, tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder:
             example = None if asked.example is None else Path(folder, "example")
             if example:
                 example.write_bytes(asked.example or b"")
