@@ -89,11 +89,13 @@ def evaluation(index, scratch, count):
 
     vectors = mixing.choice(real, PAPER_IMAGES) + mixing.choice(real, PAPER_IMAGES)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    records = [Record(Path(f"{i}.jpg"), str(i // 4), "test") for i in range(PAPER_IMAGES)]
+    records = [Record(scratch / f"{i}.jpg", str(i // 4), "test") for i in range(PAPER_IMAGES)]
     for i in range(count):
         figure = random_figure(rng)
         told = (first_description(figure, rng),), (" ".join(recollections(figure).values()),)
-        records[4 * i] = Record(Path(f"{4 * i}.jpg"), str(i), "test", *told)
+        records[4 * i] = Record(scratch / f"{4 * i}.jpg", str(i), "test", *told)
+    for record in records:
+        record.image.touch()
     os.environ["RAVEL_CACHE"] = str(scratch)
     items, split = (
         Items([str(r.image) for r in records], vectors),
