@@ -17,7 +17,7 @@ import numpy as np
 from speed import DESCRIPTIONS, command, command_rounds, enlarge, percentiles, replies, report
 
 from ravel import Gallery
-from ravel.gallery import compact
+from ravel.gallery import compact, loading
 from ravel.gallery.store import Store
 
 PAPER_QUERIES, PAPER_IMAGES = 7_373, 47_376
@@ -57,7 +57,7 @@ def rescan(index, scratch, count):
             (inside := folder / str(number)).mkdir(parents=True)
         os.mknod(inside / f"{number}.jpg")
     store.record_encoder(small.manifest().encoder, small.manifest().fingerprint)
-    vector, files = small.snapshot()[1][0], scan([str(folder)]).files.values()
+    vector, files = loading.load(small)[1][0], scan([str(folder)]).files.values()
     store.put(
         [Row(Entry(f, f"{i:x}", clock="file"), vector) for i, f in enumerate(files)],
         replacing=False,
@@ -78,7 +78,7 @@ def evaluation(index, scratch, count):
     from ravel.reading.bank import load_banks
     from ravel.roles import Resources, Role
 
-    real, rng = Store(index).snapshot()[1], random.Random(0)
+    real, rng = loading.load(Store(index))[1], random.Random(0)
     mixing = np.random.default_rng(0)
 
     class StandIn:

@@ -76,13 +76,13 @@ def onnx_loop(folder, file):
     return {"pictures a second": len(paths) / (time.perf_counter() - start)}
 
 
-def indexing(folder, index, precision):
+def indexing(folder, index):
     from PIL import Image
 
     from ravel import Gallery
     from ravel.models.retrievers import open_encoder
 
-    encoder = open_encoder(DEFAULT_ENCODER, precision=precision)
+    encoder = open_encoder(DEFAULT_ENCODER, precision="quick")
     encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
@@ -91,12 +91,13 @@ def indexing(folder, index, precision):
 
 def enlarge(index, large, count):
     """An index of `count` items, each a mix of three real vectors."""
+    from ravel.gallery import loading
     from ravel.gallery.rows import Entry, Row
     from ravel.gallery.scan import File
     from ravel.gallery.store import Store
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
-    real = small.snapshot()[1]
+    real = loading.load(small)[1]
     store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
     for start in range(0, count, 50_000):
         numbers = range(start, min(start + 50_000, count))
@@ -105,7 +106,9 @@ def enlarge(index, large, count):
         entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in numbers]
         vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
         store.put([*map(Row, entries, vectors)], replacing=False)
-    return {}
+    start = time.perf_counter()
+    loading.prepare(store)  # as `ravel index` does last
+    return {"preparing s": time.perf_counter() - start}
 
 
 def replies():
@@ -187,11 +190,11 @@ def main():
         for path in random.Random(0).sample(sorted(options.folder.glob("*.jpg")), options.pictures):
             shutil.copy(path, sample)
         plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
-        for precision, where in (("quick", index), ("fast", Path(scratch, "fast"))):
-            ours = report(f"Gallery.add, {precision}", indexing, sample, where, precision)
-            print(f"indexing ratio: {ours['pictures a second'] / plain:.2f}")
+        ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
+        print(f"{ours / plain:.2f} times the plain loop")
         if options.onnx:
-            report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
+            onnx = report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
+            print(f"{ours / onnx['pictures a second']:.2f} times ONNX Runtime")
         report("ravel index, nothing changed", command, "index", sample, "--index", index)
         report("ravel --help", command, "--help")
         for count in options.items:

@@ -1,5 +1,6 @@
 """Where Ravel keeps its own files, and how it reads and writes small ones."""
 
+import hashlib
 import io
 import json
 import os
@@ -18,6 +19,8 @@ from safetensors import SafetensorError
 from ravel import team
 from ravel.errors import RavelError, blaming
 
+_DRAFT = ".ravel-draft"
+
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -27,6 +30,16 @@ def default_index() -> str | Path:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("RAVEL_CACHE") or platformdirs.user_cache_path("ravel"))
+
+
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder. Unlike pathlib's, it leaves `~Desktop` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def short_digest(path: Path) -> str:
+    with blaming(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def read_text(path: Path) -> str:
@@ -41,7 +54,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         yield (content := io.BytesIO())
         path.write_bytes(content.getvalue())
         return
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}{_DRAFT}")
     try:
         with draft.open("wb") as file:
             yield file
@@ -55,15 +68,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yield a draft to fill, so that `folder` appears whole or not at all."""
-    draft = folder.with_name(f".{folder.name}.ravel-draft")
+    draft = folder.with_name(f".{folder.name}{_DRAFT}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
         yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
     except SafetensorError as error:  # which is how it reports a full disk
         raise RavelError(f"cannot write {folder}: {error}") from None
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -126,6 +141,8 @@ def only_writer(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise RavelError(f"another process is writing to {folder}") from None
     with lock:
+        for draft in filter(Path.is_file, folder.glob(f".*{_DRAFT}")) if team.leads() else ():
+            draft.unlink()  # which a kill has left
         yield
 
 

@@ -1,6 +1,5 @@
 """Notes and progress bars, on standard error."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from ravel import team
+from ravel.escaping import printable
 
 LOG_SECONDS = 15  # between progress lines, where standard error is not a terminal
 
@@ -17,16 +17,6 @@ LOG_SECONDS = 15  # between progress lines, where standard error is not a termin
 WATCHER: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def printable(text: object) -> str:
-    """`text` without the control characters by which a file name could drive a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(text))
-
-
-def as_cell(text: object) -> str:
-    """`text` as a spreadsheet will show it, and not run it as a formula."""
-    return re.sub(r"(^|[;,])(?=\s*[=+\-@])", r"\1'", printable(text))
 
 
 def note(text: str, *, by_any: bool = False) -> None:

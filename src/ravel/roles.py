@@ -75,6 +75,8 @@ class Role:
         if self.kind == "questioner" and _names_a_model(self.name):
             self.options = {**self.options, "model": self.name}
             self.name = "llava-reid" if selector_of(self.name) else "model"
+        if self.name.lower() in BUILT_IN[self.kind]:
+            self.name = self.name.lower()
         self._factory = self._import()
         parameters = inspect.signature(self._factory).parameters
         self._wants = [name for name in _OFFERED if name in parameters]
@@ -129,13 +131,13 @@ class Role:
 
     def _import(self) -> Callable[..., Any]:
         known = BUILT_IN[self.kind]
-        module, _, attribute = known.get(self.name.lower(), self.name).partition(":")
+        module, _, attribute = known.get(self.name, self.name).partition(":")
         if not (module and attribute):
             raise RavelError(
                 f"there is no {self.kind} {self.name!r}; choose {', '.join(known)} or module:Class"
                 + (", or name a model's folder" if self.kind == "questioner" else "")
             )
-        if self.name.lower() not in known and str(Path.cwd()) not in sys.path:
+        if self.name not in known and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
         try:
             factory: Callable[..., Any] = getattr(importlib.import_module(module), attribute)

@@ -8,6 +8,8 @@ from ravel.dialogue.conduct import screen
 @pytest.mark.parametrize(
     ("text", "kept", "topic"),
     [
+        ("a tall black athlete", "a tall athlete", "race or ethnicity"),
+        ("the suspect was black, male", "the suspect, male", "race or ethnicity"),
         ("a black man in a black coat", "a man in a black coat", "race or ethnicity"),
         ("An ASIAN woman with a hat", "An woman with a hat", "race or ethnicity"),
         ("he was white, with a beard", "he, with a beard", "race or ethnicity"),
@@ -32,6 +34,9 @@ def test_the_part_is_cut_and_named(text, kept, topic):
     [
         "black",
         "they were white",
+        "his jacket was black, young guy",
+        "a man in red and black, tall guy",
+        "a white chef hat",
         "a man in black",
         "a Chinese lantern",
         "straight hair",

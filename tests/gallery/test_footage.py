@@ -101,7 +101,7 @@ def test_a_stopped_indexing_repeats_no_detection(gallery, media, detector, tmp_p
         gallery.add(media, people=True)
     detector.fails_at = None
     assert gallery.add(media).encoded < encoded and detector.calls == calls
-    assert gallery.catalog.names == whole.catalog.names
+    assert [*gallery.catalog.items().paths] == [*whole.catalog.items().paths]
     assert gallery.add(media).unchanged == 1
 
 
@@ -180,3 +180,11 @@ def test_detr_finds_the_one_person_in_a_wide_picture():
     wide.paste(portrait.resize((300, 350)), (540, 50))
     (found,) = Detector("facebook/detr-resnet-50")(wide, 320)
     assert found == pytest.approx([0.6, 0.15, 0.93, 1, 1], abs=0.1)
+
+
+def test_new_footage_under_an_old_name_takes_neither_its_range_nor_its_date(gallery, media):
+    gallery.add(media, start=4, taken="2020-01-01")
+    crossing(media / "other.mkv").replace(media / "yard.mp4")
+    gallery.add(media)
+    first = items(gallery, people=False)[0]
+    assert first.start == 0 and first.entry.clock == "file"

@@ -46,7 +46,7 @@ def test_the_old_encoder_serves_until_the_new_one_is_done(index, tmp_path):
 
     (gallery := Gallery(index, WordEncoder())).reindex(encoder := Opposite("opposite"))
     after = Catalog(Store(index)).items()
-    assert encoder.images <= 10 and after.paths == before.paths
+    assert encoder.images <= 10 and [*after.paths] == [*before.paths]
     np.testing.assert_array_equal(after.vectors, -before.vectors)
     assert len([*index.glob("*.lance")]) == 1
     assert gallery.add(tmp_path / "photos").unchanged == 41 and gallery.search("a hat").results()

@@ -1,11 +1,14 @@
 """A gallery that is held compactly, and ranked through a shortlist."""
 
+import os
+import shutil
+
 import numpy as np
 import pytest
-from doubles import WordEncoder, resources, unit
+from doubles import WordEncoder, paint, resources, unit
 
 from ravel import Gallery
-from ravel.gallery import compact
+from ravel.gallery import compact, loading
 from ravel.gallery.rows import Entry, Row
 from ravel.gallery.scan import File
 from ravel.gallery.store import Store
@@ -57,9 +60,34 @@ def test_it_ranks_as_the_exact_search_does(index, monkeypatch):
 
 def test_vectors_are_rebuilt_almost_exactly_and_the_probes_columns_whole():
     vectors = unit(np.random.default_rng(0).normal(1, 1, (300, 260)))
-    held = compact.CompactVectors(vectors[::2], len(vectors), whole=4)
+    held = compact.CompactVectors.empty(vectors[::2], len(vectors), whole=4)
     held[0:100], held[100:300] = vectors[:100], vectors[100:]
     rebuilt = held[np.arange(300)]
     np.testing.assert_allclose(rebuilt, vectors, atol=1e-3)
     np.testing.assert_array_equal(rebuilt[:, -4:], held.coarse[:, -4:])
     np.testing.assert_array_equal(rebuilt[:, -4:], vectors[:, -4:])
+
+
+def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(compact, "LARGE", 500)
+    store, built = Store(shutil.copytree(index, tmp_path / "index")), []
+    build = loading._compacted
+    monkeypatch.setattr(loading, "_compacted", lambda *given: built.append(1) or build(*given))
+
+    def best():
+        built.clear()
+        search = Gallery(store.folder, WordEncoder()).search("a woman with a tartan poncho")
+        return search.results(1)[0].path, bool(built)
+
+    assert best() == ("/1/700.jpg", True) and not store.derived.exists()
+    Gallery(store.folder, WordEncoder()).add(paint(tmp_path / "new/a.png", 1))
+    assert best() == ("/1/700.jpg", False)
+    store.remove(["/0/0.jpg"])  # as by a writer that is then killed
+    assert best() == ("/1/700.jpg", True)
+    Gallery(store.folder, WordEncoder()).forget("/2")
+    (coarse,) = store.derived.glob("*/coarse.npy")
+    assert len(np.load(coarse)) == 1000 and best() == ("/1/700.jpg", False)
+    os.truncate(coarse, 999)
+    assert best() == ("/1/700.jpg", True)
+    Gallery(store.folder, WordEncoder()).forget("/0", "/1")
+    assert not store.derived.exists()

@@ -10,7 +10,7 @@ from doubles import WordEncoder, unit
 from PIL import Image
 
 from ravel import RavelError
-from ravel.models import quantised, runtime
+from ravel.models import runtime
 from ravel.models.encoder import DualEncoder
 from ravel.models.texts import TextVectors
 
@@ -83,20 +83,6 @@ def test_a_downloaded_model_needs_no_network(monkeypatch):
     encoder = DualEncoder()
     assert encoder.encode_texts(["a hat"]).shape == encoder.encode_images(IMAGES[:1]).shape
     assert attempts == []
-
-
-@pytest.mark.skipif(not quantised.has_x86_kernels(), reason="these kernels are for x86")
-@pytest.mark.parametrize("bits", [8, 16])
-def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, float32, bits):
-    exact, quick = DualEncoder(tiny("siglip")), quantised.QuickTowers(tiny("siglip"), bits)
-    texts = [*TEXTS, "a </s> b \udcff"]
-    for kind, inputs in (("images", IMAGES), ("texts", texts)):
-        vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
-        assert (vectors * expected).sum(axis=1).min() > (
-            0.99999 if (kind, bits) == ("images", 16) else 0.998
-        )
-        singly = [getattr(quick, kind)([one])[0] for one in inputs]
-        np.testing.assert_allclose(vectors, singly, atol=2e-3)
 
 
 def test_with_no_network_a_new_model_is_one_error(monkeypatch):

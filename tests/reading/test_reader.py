@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ravel.reading.captions import captions
-from ravel.reading.reader import read_dialogue
+from ravel.reading.reader import bank_named_in, read_dialogue
 
 HAT = "Is he wearing a hat?"
 TOP = "What colour was their top?"
@@ -22,6 +22,12 @@ def understood(*texts, bank=PEOPLE):
     [
         (HAT, "yes", ["a hat"]),
         (HAT, "he was", ["a hat"]),
+        (HAT, "no way", ["no hat"]),
+        (HAT, "never saw one", ["no hat"]),
+        (HAT, "no other hat just a red cap", ["a red cap"]),
+        ("Was he wearing a hat at the time?", "no", ["no hat"]),
+        ("Did he have a hat of any kind?", "no", ["no hat"]),
+        ("Was he near a bench?", "no", ["no bench"]),
         (HAT, "nope", ["no hat"]),
         (HAT, "He isn\u2019t wearing a hat.", ["no hat"]),
         (HAT, "no hat but glasses", ["glasses", "no hat"]),
@@ -122,3 +128,18 @@ def test_any_text_is_read_and_not_knowing_changes_nothing(description, question,
 def test_no_caption_joins_words_into_what_conduct_rules_out():
     facts = read_dialogue(dialogue("a woman near a waiter, black"), PEOPLE).facts
     assert "black waiter" not in captions(facts, PEOPLE)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "bank", "fact"),
+    [
+        ("a lost child in a red jacket", PEOPLE, "a red jacket"),
+        ("My son is lost, red cap", PEOPLE, "a red cap"),
+        ("a man who left a bag, wearing a blue coat", PEOPLE, "a blue coat"),
+        ("A lady lost her red scarf", OBJECTS, "a red scarf"),
+        ("lost my baby hat", OBJECTS, "a baby hat"),
+        ("lost kids shoes", OBJECTS, "kids shoes"),
+    ],
+)
+def test_who_is_lost_is_told_from_who_lost_something(text, bank, fact):
+    assert bank_named_in(text, BANKS) is bank and fact in understood(text, bank=bank)

@@ -23,7 +23,8 @@ KILLS = int(os.environ.get("RAVEL_KILLS", "3"))
 def items(folder):
     found = Gallery(folder, CoatEncoder()).catalog
     return [
-        (name, vector.tobytes()) for name, vector in zip(found.names, found.vectors, strict=True)
+        (name, vector.tobytes())
+        for name, vector in zip(found.items().paths, found.vectors, strict=True)
     ]
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from doubles import paint
+from PIL import Image
 
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
@@ -88,3 +89,21 @@ def test_faults(model, tmp_path):
     model.replies = {}
     with pytest.raises(RavelError, match="could describe no picture"):
         describe_folder(tmp_path / "in", tmp_path / "out", {})
+
+
+def test_no_label_is_lost_to_a_dead_link_or_to_another_folder(model, tmp_path):
+    paint(tmp_path / "in/0.png", 0)
+    (tmp_path / "in/drive").symlink_to(paint(tmp_path / "drive/1.png", 1).parent)
+    out = tmp_path / "out"
+    assert describe_folder(tmp_path / "in", out, {}) == 2
+    (tmp_path / "drive").rename(tmp_path / "unplugged")
+    assert describe_folder(tmp_path / "in", out, {}) == 2
+    with pytest.raises(RavelError, match="describes none"):
+        describe_folder(paint(tmp_path / "other/2.png", 2).parent, out, {})
+    assert len([*(out / "imgs").iterdir()]) == 2
+
+
+def test_a_copy_keeps_no_comment(model, tmp_path):
+    Image.new("RGB", (40, 40)).save(tmp_path / "a.jpg", comment=b"12 Mill Lane")
+    describe_folder(tmp_path, tmp_path / "out", {})
+    assert b"Mill Lane" not in next((tmp_path / "out/imgs").iterdir()).read_bytes()

@@ -14,10 +14,12 @@ from rich.text import Text
 from ravel.datasets.records import Query
 from ravel.dialogue import Memory
 from ravel.errors import RavelError
+from ravel.escaping import printable
+from ravel.files import expanded
 from ravel.live import Gallery, Result, Search
 from ravel.live.exports import clock
 from ravel.live.media import copy_originals
-from ravel.progress import note, printable
+from ravel.progress import note
 from ravel.witnesses.extractive import ExtractiveWitness
 
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
@@ -93,7 +95,7 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
         for result in chosen(marked[2]):
             (search.like if marked[1] == "like" else search.reject)(result)
     elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):
-        for path in copy_originals(chosen(copied[1]), Path(copied[2].strip("'\"")).expanduser()):
+        for path in copy_originals(chosen(copied[1]), expanded(copied[2].strip("'\""))):
             note(f"Copied to {path}.")
     elif re.match(r"copy\b", command):
         raise RavelError("to copy originals, write: copy 1 3 to FOLDER")

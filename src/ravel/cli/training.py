@@ -11,7 +11,9 @@ from ravel.cli import options
 if TYPE_CHECKING:
     from ravel.training.recipe import Recipe
 
-_Recipe = Annotated[str, Argument(help="cpu, adapt, smoke, paper, llava-reid or a TOML file.")]
+_Recipe = Annotated[
+    str, Argument(help="cpu, gallery, adapt, smoke, paper, llava-reid or a TOML file.")
+]
 _Dtype = Literal["float32", "bfloat16", "float16"]
 _Dataset = Annotated[
     Path | None, Option(metavar="DIR", help="The data set. [default: the recipe's]")

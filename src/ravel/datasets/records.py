@@ -4,7 +4,11 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ravel.dialogue import Memory, derive_seed
 from ravel.errors import RavelError
@@ -50,6 +54,10 @@ class Split:
     name: str
     records: Sequence[Record]
     queries: Sequence[Query]
+
+    @cached_property
+    def identities(self) -> NDArray[np.str_]:
+        return np.array([record.identity for record in self.records])
 
 
 @dataclass(frozen=True)

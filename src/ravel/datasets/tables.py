@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ravel.datasets.records import Record
 from ravel.errors import RavelError, blaming
-from ravel.files import read_text
+from ravel.files import expanded, read_text
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 COLUMNS = ("image", "identity", "description", "memory")
@@ -38,7 +38,7 @@ def read_table(path: Path) -> list[Record]:
         split = _SPLITS.get(row.get("split", "").lower())
         if split is None:
             raise RavelError(f"{path}, line {line}: split must be train, val or test")
-        file = path.parent / Path(image.replace("\\", "/")).expanduser()
+        file = path.parent / expanded(image.replace("\\", "/"))
         # A spreadsheet may turn 7 into 7.0 in some rows, and people vary the case of a name.
         identity = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", identity))
         if _SPOILT.fullmatch(identity):

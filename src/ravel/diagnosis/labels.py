@@ -11,8 +11,8 @@ from ravel.datasets.tables import csv_rows, named_rows
 from ravel.diagnosis.pictures import SIDE, small_picture
 from ravel.diagnosis.steps import Step
 from ravel.errors import RavelError, blaming
+from ravel.escaping import as_cell
 from ravel.files import replacing
-from ravel.progress import as_cell
 
 USEFULNESS = {"useless": 0.0, "partial": 0.5, "useful": 1.0}
 MAX_BYTES = 256 * 2**20

@@ -1,12 +1,12 @@
 """From one or two finished runs to the numbers of a diagnosis, and its files."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ravel.batching import batched
 from ravel.diagnosis import report
 from ravel.diagnosis.behaviour import behaviour
 from ravel.diagnosis.cases import extreme_cases, shared_queries
@@ -20,7 +20,7 @@ from ravel.errors import RavelError, blaming
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.metrics import interval
 from ravel.evaluation.runs import Run
-from ravel.files import append_lines, only_writer, read_text, resume_lines, write_json
+from ravel.files import append_lines, only_writer, read_text, resume_lines, short_digest, write_json
 from ravel.models import source
 from ravel.models.trained import resolve
 from ravel.progress import note, progress
@@ -122,8 +122,7 @@ def _questioner(run: Run) -> QuestionerOptions | None:
         return None
     given = {key: value for key, value in given.items() if key != "selector"}
     model = Path(resolve(given.get("model") or name, "questioner"))
-    weights = (path.read_bytes() for path in model.glob("adapter_model.*"))
-    digests = {hashlib.sha256(content).hexdigest()[:16] for content in weights}
+    digests = set(map(short_digest, model.glob("adapter_model.*")))
     if not digests <= set(run.settings["file_digests"]):
         raise RavelError(f"{model} has changed since {run.folder} was played: use --no-reliance")
     with blaming(run.folder):
@@ -187,8 +186,8 @@ def _resumed(
     done = {result.id: result for result in resume_lines(journal, kind)}
     left = sorted((step for step in steps if step.id not in done), key=lambda s: s.candidates)
     with progress(f"{label} in {journal.parents[1].name}", len(left)) as advance:
-        for start in range(0, len(left), size):
-            append_lines(journal, results := work(left[start : start + size]))
+        for batch in batched(left, size):
+            append_lines(journal, results := work(batch))
             done |= {result.id: result for result in results}
             advance(len(results))
     return done

@@ -6,7 +6,7 @@ The rules read English. They aim at words about a person, and spare the same wor
 
 import re
 
-_PERSON = (
+PERSON = (
     r"(?:business|police|sales|work|post|fire|gentle|sports|door|delivery)?(?:wo)?m[ae]n|persons?"
     r"|people|guys?|lad(?:y|ies)|girls?|boys?|kids?|child(?:ren)?|(?:fe)?males?|teen(?:ager)?s?"
     r"|blokes?|dudes?|chaps?|fellows?|lads?|couple|family|tourists?|students?|adults?|bab(?:y|ies)"
@@ -17,6 +17,7 @@ _PERSON = (
     r"|drivers?"
     r"|workers?|teachers?|cashiers?|cyclists?|joggers?|shoppers?|passengers?|players?|singers?"
     r"|couriers?|cleaners?|chefs?|soldiers?|suspects?|strangers?|neighbou?rs?|colleagues?"
+    r"|athletes?|youngsters?"
 )
 _BETWEEN = (
     r"(?:(?:young|old|older|elderly|middle[- ]aged|teenage|little|tall|short|thin|slim|big|bald"
@@ -30,12 +31,20 @@ _CLAUSE_END = (
     r"(?= *(?:$|[.,;!?)\n]|(?:and|or|but|with|in|wearing|carrying|i|maybe|too|to me|though)\b))"
 )
 _FOR_WHOM = (  # `a black ladies handbag` is about a handbag
+    r"(?:chef|nurse|doctor|waiter|soldier|(?:security )?guard|(?:police )?officer) "
+    r"(?:uniform|hat|cap|jacket|coat|apron|scrubs|outfit|costume|vest)|"
     r"man bag|(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
     r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ed)\b)"
     r"(?:(?!\w+ing\b)\w|sling|(?:changing|swimming|shopping|running|walking|riding) "
     r"(?:bag|mat|cap|costume|shoes|boots|shorts|jacket|hat))"
 )
 _SHADE = r"black|white|brown|colou?red"
+_COLOUR = r"black|white|brown|grey|gray|red|blue|green|yellow|orange|pink|purple|beige|navy"
+# `his jacket was black, young guy` and `in red and black, tall guy`: the comma ends a clause.
+_SAID_OF_A_THING = "".join(
+    rf"(?!(?<=\b{words} )\w+,)"
+    for words in ("is", "was", "were", *(f"{c} and" for c in _COLOUR.split("|")))
+)
 _ORIGIN = (
     r"(?:(?:south|east|south[- ]?east|west|north|central)(?:ern)?[- ])?"
     r"(?:asian|african(?:[- ]american)?|european|arab(?:ic)?|middle[- ]eastern|indian|chinese"
@@ -54,10 +63,11 @@ _SKIN_TONE = (
 
 def _of_a_person(words: str, *, also_they: bool) -> str:
     """`words` before a noun for a person, or said of one: `he was ...`, `was she ...`."""
-    subject = rf"s?he|{_PERSON}" + ("|they" if also_they else "")
+    subject = rf"s?he|{PERSON}" + ("|they" if also_they else "")
     return (
-        rf"(?<!\bin )(?<!wearing )(?:{words})(?: or (?:{words}))?(?:[- ]looking)?"
-        rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{_PERSON})\b(?!'s))"
+        rf"(?<!\bin )(?<!wearing ){_SAID_OF_A_THING if words == _SHADE else ''}"
+        rf"(?:{words})(?: or (?:{words}))?(?:[- ]looking)?"
+        rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{PERSON})\b(?!'s))"
         rf"|(?P<keep_a>(?:{subject}))(?:,? who)?{_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
         rf"|(?P<keep_b>(?:is|was|were|are|did|does) (?:the |this |that )?(?:{subject})"
         rf"(?: look)?) (?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
@@ -116,7 +126,7 @@ _RULES = [
         (
             "a name",
             rf"(?:his|her|their) name(?:'s| is| was)(?: (?!and\b|with\b|in\b)\w+){{0,2}}"
-            rf"|(?P<keep_a>{_PERSON}|someone) (?:named|called) \w+(?-i: [A-Z]\w+)?",
+            rf"|(?P<keep_a>{PERSON}|someone) (?:named|called) \w+(?-i: [A-Z]\w+)?",
         ),
     ]
 ]

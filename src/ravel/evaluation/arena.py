@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ravel.datasets.records import Query, Split
 from ravel.dialogue import Floats, Loop, Memory, State, Witness, derive_seed
@@ -91,13 +89,9 @@ class Arena:
             (
                 standing(
                     fuse(state.scores, self.base(query)) if self.base else state.scores,
-                    self._identities == query.identity,
+                    self.split.identities == query.identity,
                 ),
                 [self.loop.items.paths[i] for i in state.best(TOP_K)],
             )
             for query, state in zip(queries, states, strict=True)
         ]
-
-    @cached_property
-    def _identities(self) -> NDArray[np.str_]:
-        return np.array([record.identity for record in self.split.records])

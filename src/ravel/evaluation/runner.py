@@ -11,14 +11,23 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from ravel import team
+from ravel.batching import batched
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import Dataset, Query, Split
 from ravel.dialogue import Floats, Loop, Witness, derive_seed
 from ravel.dialogue.conduct import screen
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError
 from ravel.evaluation import runs
 from ravel.evaluation.arena import Arena
-from ravel.files import append_lines, read_lines, resume_lines, write_json, write_whole
+from ravel.files import (
+    append_lines,
+    expanded,
+    read_lines,
+    resume_lines,
+    short_digest,
+    write_json,
+    write_whole,
+)
 from ravel.gallery.cached import cached_items, share_encoding
 from ravel.gallery.encoding import digest_files
 from ravel.models.chat import METER
@@ -53,21 +62,21 @@ class Settings(BaseModel):
     limit: int | None = Field(None, ge=1)
     seed: int = 42
     gate: bool = True
-    precision: Literal["quick", "fast"] | None = None  # of the default encoder; None is exact
+    precision: Literal["quick"] | None = None  # of the default encoder; None is exact
 
 
 def evaluate(
     settings: Settings, out: Path, *, batch_size: int = 32, encoder: Encoder | None = None
 ) -> dict[str, Any]:
     """Run or resume an evaluation in the folder `out`, and return its metrics."""
-    dataset = load_dataset(settings.dataset.expanduser().resolve())
+    dataset = load_dataset(expanded(settings.dataset).resolve())
     split = dataset.split(settings.split)
     roles = {
         kind: Role(kind, getattr(settings, kind), getattr(settings, f"{kind}_options"))
         for kind in ("ranker", "questioner", "witness")
     }
     banks = load_banks(settings.banks)
-    if settings.base and settings.ranker == "evidence":
+    if settings.base and roles["ranker"].name == "evidence":
         raise RavelError(
             "--base averages two cosines, and `evidence` gives none: use --ranker append"
         )
@@ -127,8 +136,8 @@ def play(arena: Arena, queries: Sequence[Query], rounds: int, out: Path, size: i
         return played
 
     with progress("Evaluating", len(queries)) as advance:
-        for start in range(0, len(queries), step := size * team.size()):
-            played = team.mapped(play_batch, queries[start : start + step])
+        for batch in batched(queries, size * team.size()):
+            played = team.mapped(play_batch, batch)
             append_lines(out / runs.DIALOGUES, played)
             advance(len(played))
 
@@ -173,10 +182,7 @@ def _recorded(
     for role in roles.values():  # an adapter that was trained again is another model
         files += sorted(Path(str(role.values.get("model"))).glob("adapter_model.*"))
     files += filter(None, (role.own_source for role in roles.values()))
-    digests = []
-    for path in filter(Path.is_file, files):
-        with blaming(path), path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    digests = [*map(short_digest, filter(Path.is_file, files))]
     return settings.model_dump(mode="json") | {
         "dataset": str(dataset.source),
         "retriever": encoder.name,

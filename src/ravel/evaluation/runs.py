@@ -20,6 +20,8 @@ from ravel.files import holds_files, only_writer, read_json, read_lines, write_j
 from ravel.reading.clauses import says_unknown
 
 FORMAT = 1
+# Options that say how a model is reached, not which it is: a resume may change them.
+REACH = ("device", "url", "key_env", "concurrency", "timeout", "retries")
 DIALOGUES = "dialogues.jsonl"
 
 
@@ -117,8 +119,9 @@ def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
 
 
 def _anywhere(setting: object) -> object:
-    """A role may move to another device."""
-    return setting | {"device": None} if isinstance(setting, dict) else setting
+    if isinstance(setting, dict):
+        return {name: value for name, value in setting.items() if name not in REACH}
+    return setting
 
 
 def _read_settings(folder: Path) -> dict[str, Any]:

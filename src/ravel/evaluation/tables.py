@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from ravel.escaping import as_cell, printable
 from ravel.evaluation.comparison import LABELS, Comparison
-from ravel.progress import as_cell, printable
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 

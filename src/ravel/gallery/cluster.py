@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ravel.batching import batched
 from ravel.errors import RavelError
 from ravel.gallery.encoding import BATCH, Batch, encode_here
 from ravel.gallery.thumbnails import SIDE
@@ -38,7 +39,7 @@ def encode_on_cluster(digests: Mapping[str, str], encoder: Encoder) -> Iterator[
     ray, files = connect(), list(digests.items())
     ray.data.DataContext.get_current().enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    steps = [{"step": pickle.dumps(files[i : i + BATCH])} for i in range(0, len(files), BATCH)]
+    steps = [{"step": pickle.dumps(step)} for step in batched(files, BATCH)]
     resources = ray.cluster_resources()
     unit = "GPU" if resources.get("GPU") else "CPU"
     encoded = ray.data.from_items(steps, override_num_blocks=len(steps)).map(

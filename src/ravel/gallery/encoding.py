@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
+from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.media.pictures import UnreadablePicture, check_size, read_picture
 from ravel.media.video import is_video
@@ -71,8 +72,7 @@ def encode_files(
         yield batch
 
     copies = [path for path, digest in digests.items() if first.get(digest) != path]
-    for start in range(0, len(copies), 64 * BATCH):
-        step = copies[start : start + 64 * BATCH]
+    for step in batched(copies, 64 * BATCH):
         good = {path: digests[path] for path in step if digests[path] not in failed}
         skipped = {path: failed[digests[path]] for path in step if path not in good}
         yield Batch(good, dict(fetch(set(good.values()))), skipped=skipped)
@@ -80,7 +80,7 @@ def encode_files(
 
 def encode_here(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Batch]:
     new = list(digests)
-    steps = [new[i : i + BATCH] for i in range(0, len(new), BATCH)]
+    steps = batched(new, BATCH)
     passes = 0
 
     with progress("Encoding pictures", len(new)) as advance, ThreadPoolExecutor(_READERS) as pool:
@@ -93,7 +93,7 @@ def encode_here(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Batch]
             advance(len(batch.skipped))
             paths = list(images)
             size = encoder.batch_size if paths else 1
-            for part in (paths[i : i + size] for i in range(0, len(paths), size)):
+            for part in batched(paths, size):
                 start = time.monotonic()
                 vectors = encoder.encode_images([images[path] for path in part])
                 passes += 1

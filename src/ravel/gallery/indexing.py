@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from ravel.batching import batched
 from ravel.gallery import cluster
 from ravel.gallery.encoding import digest_files, encode_files
 from ravel.gallery.rows import Entry, Row
-from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, scan
+from ravel.gallery.scan import Scan, absolute, is_mounted, is_within, lineage, scan
 from ravel.gallery.store import Store
 from ravel.gallery.surveying import Surveyor
 from ravel.gallery.thumbnails import Thumbnails
 from ravel.gallery.wishes import FolderSettings, Wishes
 from ravel.media.pictures import SUFFIXES, looks_like_picture
 from ravel.media.video import is_video
-from ravel.media.views import WHOLE
 from ravel.models.encoder import Encoder
 from ravel.progress import note
 
@@ -56,7 +56,7 @@ def update_index(
     """Removals come last, so that after a kill a moved file still finds its vectors."""
     report, found, stored = IndexReport(), scan(roots, wishes.confined), store.entries()
     folders = FolderSettings(store.folder)
-    folders.set(roots, wishes.lasting)
+    folders.set(set(roots), wishes.lasting)
 
     @cache
     def before_encoding() -> None:
@@ -84,7 +84,7 @@ def update_index(
     report.encoded += surveyor.encoded
 
     arrived = [e.digest for p, e in changed.items() if p not in stored and p not in report.skipped]
-    gone = _gone(stored, found, roots, set(arrived), report)
+    gone = _gone(stored, found, set(roots), set(arrived), report)
     report.moved = len({stored[path].digest for path in gone} & set(arrived))
     report.added = len(arrived) - report.moved
     report.updated = sum(path in stored and path not in report.skipped for path in changed)
@@ -139,8 +139,8 @@ def _store_whole(
     store, thumbnails = surveyor.store, Thumbnails(surveyor.store.folder)
     old = {p: stored[p] for p, e in changed.items() if p in stored and stored[p].digest == e.digest}
     relabelled = [p for p, entry in old.items() if entry.done and entry.plan == changed[p].plan]
-    for start in range(0, len(relabelled), _RELABELLED):
-        rows = store.rows_of(relabelled[start : start + _RELABELLED])
+    for paths in batched(relabelled, _RELABELLED):
+        rows = store.rows_of(paths)
         store.put([replace(r, entry=changed[r.entry.file.path]) for r in rows], replacing=True)
 
     digests = {p: e.digest for p, e in changed.items() if not (p in old or is_video(p))}
@@ -155,8 +155,7 @@ def _store_whole(
         digests, surveyor.encoder, known, lambda d: store.vectors_of(d) | held, encode
     ):
         report.skip(batch.skipped)
-        for path, image in batch.encoded.items():
-            thumbnails.put(digests[path], WHOLE, image)
+        thumbnails.put_whole({digests[path]: image for path, image in batch.encoded.items()})
         if rows := [
             Row(replace(changed[path], done=not changed[path].plan.people), batch.vectors[digest])
             for path, digest in batch.digests.items()
@@ -171,20 +170,21 @@ def _store_whole(
 def _gone(
     stored: dict[str, Entry],
     found: Scan,
-    roots: Sequence[str],
+    roots: set[str],
     arrived: set[str],
     report: IndexReport,
 ) -> list[str]:
     """Stored paths that were deleted or moved, and not merely out of reach."""
+    if not (missing := {path: e for path, e in stored.items() if path not in found.files}):
+        return []
     # A drive that is not plugged in leaves an empty folder, a dead link or an unused mount point.
-    empty = [root for root in roots if not any(is_within(path, [root]) for path in found.files)]
-    out_of_reach = [*empty, *found.unreachable]
+    out_of_reach = roots.difference(*map(lineage, found.files)) | found.unreachable.keys()
     mounted, real_paths = cache(is_mounted), cache(lambda: set(map(absolute, found.files)))
     gone = []
-    for path, entry in stored.items():
+    for path, entry in missing.items():
         scanned = is_within(path, roots)
         moved = entry.digest in arrived
-        if path in found.files or not (scanned or moved):
+        if not (scanned or moved):
             continue
         if os.path.exists(path):  # noqa: PTH110
             if absolute(path) in real_paths():  # found under another name, through a link

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from PIL.Image import Image
 
+from ravel.batching import batched
 from ravel.errors import RavelError
 from ravel.gallery.encoding import BATCH, digest_files, encode_files, encode_parts
 from ravel.gallery.rows import Row
@@ -39,7 +40,7 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
 
     parts = [row for row in left if row.part]
     with progress("Encoding frames and people", len(parts)) as advance:
-        for step in (parts[i : i + BATCH] for i in range(0, len(parts), BATCH)):
+        for step in batched(parts, BATCH):
             vectors = encode_parts([*map(_images, step)], encoder)
             rows = [replace(row, vector=vector) for row, vector in zip(step, vectors, strict=True)]
             draft.put(rows, replacing=False)

@@ -11,7 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.gallery.parts import Part, Plan
 from ravel.gallery.scan import File
@@ -93,6 +95,15 @@ def as_table(rows: Sequence[Row]) -> Any:
     )
 
 
+def read(table: Any, columns: Sequence[str], where: str | None = None) -> Any:
+    """From a LanceDB table. A column that the index's format lacks is null."""
+    query = table.search().select([c for c in columns if c in table.schema.names]).limit(None)
+    rows = (query.where(where) if where else query).to_arrow()
+    for field in (SCHEMA.field(name) for name in columns if name not in rows.column_names):
+        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+    return rows
+
+
 def entries_of(table: Any) -> list[Entry]:
     columns = (table[name].to_pylist() for name in FILE_COLUMNS)
     return [
@@ -112,9 +123,24 @@ def entries_of(table: Any) -> list[Entry]:
 
 def parts_of(table: Any) -> list[Part | None]:
     return [
-        Part(_spots(spots), _spots(trail)) if spots else None
+        Part(spots_of(spots), spots_of(trail)) if spots else None
         for spots, trail in zip(table["spots"].to_pylist(), table["trail"].to_pylist(), strict=True)
     ]
+
+
+def outlines_of(table: Any) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Whether each item has a box, and its first and last time or NaN, with no `Part` made."""
+
+    def numbers(name: str, at: int) -> NDArray[np.float64]:
+        lists = table[name].combine_chunks()
+        offsets, found = lists.offsets.to_numpy(), np.full(len(lists), np.nan)
+        filled = np.flatnonzero(lists.value_lengths().fill_null(0).to_numpy())
+        found[filled] = lists.values.take(offsets[filled + (at < 0)] + at).to_numpy()
+        return found
+
+    first = np.fmin(numbers("trail", 0), numbers("spots", 0))
+    last = np.fmax(numbers("trail", -5), numbers("spots", -5))
+    return ~np.isnan(numbers("spots", 1)), np.stack([first, last])
 
 
 def vectors_of(table: Any) -> Floats:
@@ -142,9 +168,8 @@ def _flat(spots: Sequence[Spot]) -> list[float]:
     ]
 
 
-def _spots(flat: list[float]) -> tuple[Spot, ...]:
-    fives = (flat[i : i + 5] for i in range(0, len(flat), 5))
+def spots_of(flat: list[float]) -> tuple[Spot, ...]:
     return tuple(
         Spot(None if math.isnan(time) else time, None if math.isnan(a) else (a, b, c, d))
-        for time, a, b, c, d in fives
+        for time, a, b, c, d in batched(flat, 5)
     )

@@ -3,11 +3,13 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from ravel.errors import RavelError
+from ravel.files import expanded
 
 # Folders of thumbnails, sidecars and deleted files. Names that start with a dot are passed too.
 _PASSED_OVER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"}
@@ -32,15 +34,24 @@ class Scan:
 def absolute(path: str | Path) -> str:
     if path == "":  # an unset shell variable must not stand for the working folder
         raise RavelError("a path is empty")
-    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on odd paths)
+    return os.path.realpath(expanded(path))
 
 
 def is_passed_over(name: str) -> bool:
     return name.startswith(".") or name in _PASSED_OVER
 
 
-def is_within(path: str, roots: Iterable[str]) -> bool:
-    return any(path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in roots)
+def lineage(path: str) -> tuple[str, ...]:
+    """The folders above an absolute path, the topmost first, and then the path."""
+    return (*_above(folder), path) if (folder := os.path.dirname(path)) != path else (path,)  # noqa: PTH120
+
+
+_above = lru_cache(maxsize=4096)(lineage)
+
+
+def is_within(path: str, roots: Collection[str]) -> bool:
+    """Many `roots` should be a set."""
+    return any(folder in roots for folder in lineage(path))
 
 
 def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:

@@ -18,17 +18,15 @@ from pydantic import BaseModel, Field
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import read_text, write_json
-from ravel.gallery import compact, places
+from ravel.gallery import places
 from ravel.gallery import rows as layout
-from ravel.gallery.compact import CompactVectors
 from ravel.gallery.rows import Entry, Row, file_id
-from ravel.progress import progress
 
 FORMAT = 3
 _FIRST_TABLE = "items"  # format 1 has no other
 _WHOLE = f"length(id) = {layout.ID_LENGTH}"
 _COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
-_BATCH = 2_048  # rows that are read at a time
+BATCH = 2_048  # rows that are read at a time
 _READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
 
 
@@ -45,7 +43,7 @@ class Store:
 
     def __init__(self, folder: Path, table: str | None = None) -> None:
         self.folder, self._draft = folder, table
-        self._manifest_path = folder / "index.json"
+        self._manifest_path, self.derived = folder / "index.json", folder / "derived"
         with blaming(folder):
             places.make_folder(folder)
             foreign = any(not path.name.startswith(".") for path in folder.glob("*"))
@@ -69,7 +67,12 @@ class Store:
         """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
         return Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
 
+    def drop_derived(self) -> None:
+        """What can be made again from the table."""
+        places.remove_folder(self.derived)
+
     def drop_other_tables(self) -> None:
+        self.drop_derived()
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
             if path.stem != self._name:
                 places.remove_folder(path)
@@ -81,29 +84,17 @@ class Store:
         return places.write_lock(self.folder)
 
     def __len__(self) -> int:
-        with self._table() as table:
+        with self.table() as table:
             return 0 if table is None else int(table.count_rows())
 
     def version(self) -> int:
-        with self._table() as table:
+        with self.table() as table:
             return 0 if table is None else int(table.version)
 
     def entries(self) -> dict[str, Entry]:
         """Of a file whose items disagree, the unfinished entry."""
         entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
         return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
-
-    def snapshot(self, whole: int = 0) -> tuple[Any, Floats | CompactVectors]:
-        """Every item: all other columns, and the vectors.
-
-        A small index is put in path order, so that ties do not depend on the order of indexing.
-        `whole` is the number of last columns that a large one must keep as they are.
-        """
-        with self._table() as table:
-            if table is not None and (count := table.count_rows()) >= compact.LARGE:
-                return _compactly(table, count, whole)
-        rows = self.read(layout.COLUMNS).sort_by([("path", "ascending"), ("id", "ascending")])
-        return rows.drop_columns("vector").combine_chunks(), layout.vectors_of(rows)
 
     def vectors_of(self, digests: Collection[str]) -> dict[str, Floats]:
         """Of whole pictures."""
@@ -123,7 +114,7 @@ class Store:
     def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
         """One commit. With `replacing`, these become the only items of their files."""
         new = layout.as_table(rows)
-        with self._table() as table:
+        with self.table() as table:
             if table is None:
                 self._db.create_table(self._name, new, mode="overwrite")
                 return
@@ -141,12 +132,12 @@ class Store:
                 self.compact()
 
     def remove(self, paths: Collection[str]) -> None:
-        with self._table() as table:
+        with self.table() as table:
             if table is not None and paths:
                 table.delete(_of_files(paths))
 
     def compact(self) -> None:
-        with self._table() as table:
+        with self.table() as table:
             if table is not None:
                 table.optimize(cleanup_older_than=_READER_GRACE)
 
@@ -158,21 +149,20 @@ class Store:
         of): that reader gets an error, and the promise to forget is kept.
         """
         self.drop_other_tables()
-        with self._table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
+        with self.table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
             if table is not None:
-                self._db.create_table(self._name, table.to_arrow(), mode="overwrite").optimize(
+                rows = table.search().limit(None).to_batches(BATCH)
+                self._db.create_table(self._name, rows, mode="overwrite").optimize(
                     cleanup_older_than=timedelta(0), delete_unverified=True
                 )
                 self._amend(purges=(made.purges if (made := self.manifest()) else 0) + 1)
 
     def read(self, columns: Sequence[str], where: str | None = None) -> Any:
-        """An Arrow table. A column that the index's format lacks is null."""
-        with self._table() as table:
+        """An Arrow table."""
+        with self.table() as table:
             if table is None:
                 return layout.SCHEMA.empty_table().select(columns)
-            present = [column for column in columns if column in table.schema.names]
-            query = table.search().select(present).limit(None)
-            return _with((query.where(where) if where else query).to_arrow(), columns)
+            return layout.read(table, columns, where)
 
     def _amend(self, **changes: object) -> None:
         made = self.manifest()
@@ -184,7 +174,7 @@ class Store:
         return self._draft or (made.table if (made := self.manifest()) else _FIRST_TABLE)
 
     @contextmanager
-    def _table(self) -> Iterator[Any]:
+    def table(self) -> Iterator[Any]:
         """The newest version, or None before the first commit."""
         name = self._name
         try:
@@ -193,24 +183,6 @@ class Store:
         except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise RavelError(f"the index {self.folder} failed: {cause}") from error
-
-
-def _compactly(table: Any, count: int, whole: int) -> tuple[Any, CompactVectors]:
-    offsets = list(range(0, count, max(count // compact.SAMPLE, 1)))
-    sample = layout.vectors_of(table.take_offsets(offsets).select(["vector"]).to_arrow())
-    vectors, start, parts = CompactVectors(sample, count, whole), 0, []
-    with progress("Loading the index", count) as advance:
-        for batch in table.search().limit(None).to_batches(_BATCH):
-            vectors[start : (start := start + len(batch))] = layout.vectors_of(pa.table(batch))
-            parts.append(batch.drop_columns("vector"))
-            advance(len(batch))
-    return _with(pa.Table.from_batches(parts), layout.COLUMNS[:-1]).combine_chunks(), vectors
-
-
-def _with(rows: Any, columns: Sequence[str]) -> Any:
-    for field in (layout.SCHEMA.field(name) for name in columns if name not in rows.column_names):
-        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
-    return rows
 
 
 def _of_files(paths: Collection[str]) -> str:

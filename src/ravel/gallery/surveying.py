@@ -11,13 +11,14 @@ import numpy as np
 from PIL.Image import Image
 from pydantic import BaseModel
 
+from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.files import append_lines, cache_folder, resume_lines
 from ravel.gallery.encoding import encode_parts
 from ravel.gallery.parts import Part, Plan
 from ravel.gallery.places import make_folder, remove_folder
 from ravel.gallery.rows import Entry, Row, file_id
-from ravel.gallery.store import Store
+from ravel.gallery.store import BATCH, Store
 from ravel.gallery.thumbnails import Thumbnails
 from ravel.media.pictures import UnreadablePicture, read_picture
 from ravel.media.video import Video, is_video
@@ -69,9 +70,9 @@ class Surveyor:
         due = time.monotonic() + COMMIT_SECONDS
         photos = [entry for entry in wanted if not is_video(entry.file.path)]
         with progress("Finding people", len(photos)) as advance:
-            for entry in photos:
-                with _noting(entry, skipped):
-                    ready += self._copied(entry, twins) or self._photo(entry)
+            for whole in self._wholes(photos):
+                with _noting(entry := whole.entry, skipped):
+                    ready += self._copied(entry, twins) or self._photo(whole)
                 if ready and (time.monotonic() > due or entry is photos[-1]):
                     self.store.put(ready, replacing=True)
                     ready, due = [], time.monotonic() + COMMIT_SECONDS
@@ -91,11 +92,16 @@ class Surveyor:
         same = all((row.entry.digest, row.entry.plan) == (entry.digest, entry.plan) for row in rows)
         return [replace(row, entry=entry) for row in rows if same]
 
-    def _photo(self, entry: Entry) -> list[Row]:
+    def _wholes(self, photos: Sequence[Entry]) -> Iterator[Row]:
+        """Many at a time, since each reading scans the table."""
+        for entries in batched(photos, BATCH):
+            vectors = self.store.vectors_of({entry.digest for entry in entries})
+            yield from (Row(entry, vectors[entry.digest]) for entry in entries)
+
+    def _photo(self, whole: Row) -> list[Row]:
         from ravel.gallery.footage import people_in
 
-        whole = Row(entry, self.store.vectors_of([entry.digest])[entry.digest])
-        if not entry.plan.people:
+        if not (entry := whole.entry).plan.people:
             return [whole]
         image = read_picture(entry.file.path, DETAIL_SIDE)
         return [whole, *self._rows(entry, people_in(image, open_detector(entry.plan.detector)))]

@@ -1,6 +1,8 @@
 """Small pictures of the items, kept in the index under their files' digests."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 from PIL.Image import Image
@@ -9,7 +11,7 @@ from ravel.files import replacing
 from ravel.gallery.places import make_folder
 from ravel.gallery.rows import file_id
 from ravel.media.pictures import as_jpeg
-from ravel.media.views import Spot
+from ravel.media.views import WHOLE, Spot
 
 SIDE = 384
 
@@ -24,6 +26,11 @@ class Thumbnails:
         with replacing(path) as file:
             file.write(jpeg := as_jpeg(image, SIDE))
         return jpeg
+
+    def put_whole(self, images: Mapping[str, Image]) -> None:
+        """By digest. Side by side, since each write waits for the disk or the network."""
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.put, images, repeat(WHOLE), images.values()))
 
     def keep_only(self, digests: Collection[str]) -> None:
         for path in self._folder.glob("*/*"):

@@ -1,6 +1,6 @@
 """What a user asks of one indexing, and what each folder remembers of earlier ones."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
@@ -11,7 +11,7 @@ from ravel.errors import RavelError, blaming
 from ravel.files import read_json, write_json
 from ravel.gallery.parts import Plan
 from ravel.gallery.rows import Entry
-from ravel.gallery.scan import File, is_within
+from ravel.gallery.scan import File, is_within, lineage
 from ravel.media.pictures import UnreadablePicture, capture_time
 from ravel.media.video import Video, is_video
 
@@ -31,15 +31,15 @@ class FolderSettings:
                 Plan.model_validate(settings)
 
     def of(self, path: str) -> dict[str, Any]:
-        roots = sorted((root for root in self._settings if is_within(path, [root])), key=len)
+        roots = filter(self._settings.__contains__, lineage(path)) if self._settings else ()
         return {key: value for root in roots for key, value in self._settings[root].items()}
 
-    def set(self, roots: Sequence[str], settings: dict[str, Any]) -> None:
+    def set(self, roots: Collection[str], settings: dict[str, Any]) -> None:
         for folder in (*self._settings, *roots) if settings else ():
             if is_within(folder, roots):
                 self._settings[folder] = self._settings.get(folder, {}) | settings
 
-    def forget(self, roots: Sequence[str]) -> None:
+    def forget(self, roots: Collection[str]) -> None:
         self._settings = {f: s for f, s in self._settings.items() if not is_within(f, roots)}
 
     def save(self) -> None:
@@ -74,6 +74,8 @@ class Wishes:
             return like
         entry = replace(like, file=file, digest=digest, done=True) if like else Entry(file, digest)
         changes = dict(folder)
+        if like and like.digest != digest and is_video(file.path):  # other footage, same name
+            entry, changes = replace(entry, clock=None), changes | {"start": 0, "end": None}
         if not self.settings.keys().isdisjoint(_RANGE):
             changes |= {"start": self.settings.get("start", 0), "end": self.settings.get("end")}
         entry = replace(entry, plan=_planned(entry.plan, (*changes.items(),), is_video(file.path)))

@@ -1,10 +1,12 @@
 """An index in memory, as it was at one moment."""
 
 import os
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,9 @@ from numpy.typing import NDArray
 from ravel.dialogue import Items
 from ravel.errors import RavelError
 from ravel.gallery import rows as layout
+from ravel.gallery.loading import load
 from ravel.gallery.rows import Entry
 from ravel.gallery.store import Store
-from ravel.media.video import is_video
 from ravel.media.views import WHOLE, Box, Spot, view_name
 
 Mask = NDArray[np.bool_]
@@ -60,35 +62,26 @@ class Item:
 
 
 class Catalog:
-    """`names` are those that `read_view` takes."""
+    """Its columns stay in Arrow: a million items make no Python object until one is asked for."""
 
     def __init__(self, store: Store, whole: int = 0) -> None:
-        self._table, self.vectors = store.snapshot(whole)
-        self.files = [os.fsdecode(path) for path in self._table["path"].to_pylist()]
-        names, seconds = list(self.files), np.zeros((len(self.files), 2))
-        self.is_person: Mask = np.zeros(len(names), bool)
-        parted = np.flatnonzero(self._table["spots"].is_valid().to_numpy())
-        for row, part in zip(parted, layout.parts_of(self._table.take(parted)), strict=True):
-            assert part
-            names[row] = view_name(names[row], part.spots[0])
-            self.is_person[row] = part.spots[0].box is not None
-            seconds[row] = [(part.trail or part.spots)[i].time or 0 for i in (0, -1)]
-        self.names = names
+        self._table, self.vectors = load(store, whole)
+        self.is_person, seconds = layout.outlines_of(self._table)
+        self.is_video: Mask = ~np.isnan(seconds[0])
         taken = self._table["taken"].to_numpy().astype("datetime64[s]")
-        self.first_seen, self.last_seen = (taken + s.astype("timedelta64[s]") for s in seconds.T)
+        self.first_seen, self.last_seen = taken + np.nan_to_num(seconds).astype("timedelta64[s]")
+        self.find = lru_cache(maxsize=2**16)(partial(_row_of, self._table["id"]))
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self._table)
 
     def items(self, rows: NDArray[np.intp] | None = None) -> Items:
         """All of them, or those in these rows, which must be in order."""
         rows = np.arange(len(self)) if rows is None else rows
+        table = self._table.select(["path", "spots"]).take(rows)
         if len(rows) == len(self) and isinstance(self.vectors, np.ndarray):
-            return Items(self.names, self.vectors)
-        return Items([self.names[row] for row in rows.tolist()], self.vectors[rows])
-
-    def find(self, id: str) -> int | None:
-        return self._rows.get(id)
+            return Items(_Names(table), self.vectors)
+        return Items(_Names(table), self.vectors[rows])
 
     def item(self, id: str) -> Item:
         if (row := self.find(id)) is None:
@@ -120,27 +113,48 @@ class Catalog:
         return np.asarray(found.to_numpy(), bool)
 
     @cached_property
-    def is_video(self) -> Mask:
-        return np.fromiter(map(is_video, self.files), bool, len(self))
-
-    @cached_property
     def stands_for_people(self) -> Mask:
         """The people that were found, and the files in which none was."""
-        peopled = {self.files[row] for row in np.flatnonzero(self.is_person)}
-        return np.asarray(self.is_person | [path not in peopled for path in self.files], bool)
+        paths = self._table["path"]
+        peopled = pc.is_in(paths, paths.filter(self.is_person).unique())
+        return np.asarray(self.is_person | ~peopled.to_numpy(), bool)
 
     @cached_property
     def folders(self) -> dict[str, int]:
         """The number of items in each folder, less the folders above all of them."""
+        own = pc.replace_substring_regex(
+            self._table["path"], f"[^{re.escape(os.sep)}]*$", "", max_replacements=1
+        )
         counts: Counter[str] = Counter()
-        for folder, count in Counter(map(os.path.dirname, self.files)).items():
-            counts.update(dict.fromkeys([folder, *map(str, Path(folder).parents)], count))
+        for folder, count in _counted(own).items():
+            counts.update(dict.fromkeys(map(str, [Path(folder), *Path(folder).parents]), count))
         return {folder: count for folder, count in sorted(counts.items()) if count < len(self)}
 
     @cached_property
     def videos(self) -> dict[str, int]:
-        return Counter(self.files[row] for row in np.flatnonzero(self.is_video))
+        return _counted(self._table["path"].filter(self.is_video))
 
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {id: row for row, id in enumerate(self._table["id"].to_pylist())}
+
+class _Names(Sequence[str]):
+    """Those that `read_view` takes, each made when it is needed."""
+
+    def __init__(self, table: Any) -> None:
+        self._paths, self._spots = table["path"], table["spots"]
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return [self[one] for one in range(len(self))[row]]
+        spots = layout.spots_of(self._spots[row].as_py() or [])
+        return view_name(os.fsdecode(self._paths[row].as_py()), spots[0] if spots else WHOLE)
+
+
+def _row_of(ids: Any, id: str) -> int | None:
+    row = pc.index(ids, id).as_py() if id.isascii() else -1
+    return None if row < 0 else row
+
+
+def _counted(paths: Any) -> dict[str, int]:
+    return {os.fsdecode(one["values"]): one["counts"] for one in pc.value_counts(paths).to_pylist()}

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from ravel.errors import RavelError, blaming
+from ravel.escaping import as_cell, printable
 from ravel.files import write_whole
 from ravel.live.catalog import Item
-from ravel.progress import as_cell, printable
 
 if TYPE_CHECKING:
     from ravel.live.search import Search

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -35,24 +36,33 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
 
     groups: list[list[int]] = []
     free = np.ones(len(items), bool)
+    starts, ends = np.array([*map(_span, items)]).reshape(-1, 2).T
+    places = np.array([hash(item.path if item.time is not None else None) for item in items])
     while len(groups) < count and free.any():
         group = [leader := int(free.argmax())]
         free[leader] = False
-        alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _ALIKE)).tolist()
+        alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _ALIKE))
         for member in group:  # which grows: a burst is a chain
-            for i in alike:
-                if (
-                    free[i]
-                    and (
-                        (member == leader and is_copy(leader, i))
-                        or _follows(items[member], items[i])
-                    )
-                    and not any(_side_by_side(items[i], items[other]) for other in group)
+            alike = alike[free[alike]]
+            gaps = np.maximum(starts[alike] - ends[member], starts[member] - ends[alike])
+            near = (places[alike] == places[member]) & (gaps <= _SAME_SCENE)
+            for i in (alike if member == leader else alike[near]).tolist():
+                joins = (member == leader and is_copy(leader, i)) or _follows(
+                    items[member], items[i]
+                )
+                if joins and not (
+                    items[i].box and any(_side_by_side(items[i], items[j]) for j in group)
                 ):
                     group.append(i)
                     free[i] = False
         groups.append(sorted(group))
     return groups
+
+
+def _span(item: Item) -> tuple[float, float]:
+    """In seconds: into its video, or of a photo's clock."""
+    taken = (item.taken - datetime.min).total_seconds() if item.taken else np.nan
+    return (taken, taken) if item.time is None else (item.start or 0, item.end or 0)
 
 
 def _side_by_side(a: Item, b: Item) -> bool:

@@ -1,7 +1,6 @@
 """Erasing items, with all that was derived from them."""
 
 import re
-from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from ravel.errors import blaming
@@ -33,7 +32,7 @@ def cutoff(age: str | timedelta | date) -> datetime:
         return (now := datetime.now()) - min(age, now - datetime.min)
 
 
-def forget(store: Store, roots: Sequence[str] | None, before: datetime | None) -> int:
+def forget(store: Store, roots: set[str] | None, before: datetime | None) -> int:
     """What is within `roots` and older than `before`; None sets no bound. Returns the items."""
 
     def covered(path: str) -> bool:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, blaming
 from ravel.files import default_index
-from ravel.gallery import compact
+from ravel.gallery import compact, loading
 from ravel.gallery.cached import digests_of
 from ravel.gallery.indexing import IndexReport, update_index
 from ravel.gallery.places import place_of
@@ -33,7 +33,7 @@ from ravel.live.snapshots import Snapshot, Snapshots
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder, Encoder
 from ravel.models.retrievers import Precision, open_encoder
 from ravel.models.texts import TextVectors
-from ravel.models.weights import canonical_name
+from ravel.models.weights import canonical_name, locate
 from ravel.reading.bank import load_banks
 from ravel.reading.reader import bank_named_in
 from ravel.roles import Role
@@ -90,12 +90,15 @@ class Gallery:
         """Bring the index up to date with these folders and files. None keeps a setting."""
         given = {"people": people, "fps": fps, "start": start, "end": end}
         given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
+        if detector:
+            locate(canonical_name(detector))  # before a folder remembers a misspelt one
         with blaming("the capture time"):
             moment = taken if taken is None or taken == OWN_CLOCK else local_time(taken)
         wishes = Wishes({k: v for k, v in given.items() if v is not None}, moment, confined, ray)
         with self._store.writing():
             roots = _absolute(paths)
             report = update_index(self._store, self._encoder, roots, self._check_encoder, wishes)
+            loading.prepare(self._store, self._whole)
         if self._snapshots.prepare:
             self._snapshots.renew()
         return report
@@ -107,14 +110,19 @@ class Gallery:
             if not len(self):
                 raise RavelError(f"the index {self._store.folder} has no pictures")
             change_encoder(self._store, encoder)
-        self._use(encoder)
+            self._use(encoder)
+            loading.prepare(self._store, self._whole)
 
     def forget(self, *paths: _Paths, older_than: str | timedelta | date | None = None) -> int:
         """Erase all that is stored of these files, or of old ones. Returns the number of items."""
         before = None if older_than is None else forgetting.cutoff(older_than)
-        roots = _spellings(paths) if paths or before is None else None
+        roots = set(_spellings(paths)) if paths or before is None else None
+        if self._store.manifest() is None:
+            raise RavelError(f"there is no index in {self._store.folder}, so nothing to forget")
         with self._store.writing():
-            return forgetting.forget(self._store, roots, before)
+            count = forgetting.forget(self._store, roots, before)
+            loading.prepare(self._store, self._whole)
+        return count
 
     def search(
         self,
@@ -203,8 +211,13 @@ class Gallery:
             self._encoder.encode_texts(["a man"])
         prepare(self._snapshots.newest())
 
+    @property
+    def _whole(self) -> int:
+        """The last columns of a vector that are no part of its direction."""
+        return getattr(self._encoder, "extra", 0)
+
     def _load(self) -> Catalog:
-        return Catalog(self._store, getattr(self._encoder, "extra", 0))
+        return Catalog(self._store, self._whole)
 
     def _use(self, encoder: Encoder) -> None:
         def encode(example: str) -> Floats:
@@ -226,7 +239,7 @@ class Gallery:
         """A person is sought among the people that were cut out, and a thing among the scenes."""
         catalog = snapshot.catalog
         people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
-        linear = ranker.name.lower() in LINEAR_RANKERS
+        linear = ranker.name in LINEAR_RANKERS
         with self._scoping:
             if (key := (people, record.within, linear)) not in snapshot.scopes:
                 kept = catalog.stands_for_people if people else ~catalog.is_person

@@ -134,7 +134,7 @@ class Search:
 
     def edit(self, fact: str, text: str = "") -> None:
         """Take back one of the facts that were `understood`, and tell `text` in its place."""
-        if self._ranker.name.lower() != "evidence":
+        if self._ranker.name != "evidence":
             raise RavelError("only the evidence ranker reads facts: undo the answer instead")
         if fact not in self.understood:
             raise RavelError(f"{fact!r} is not among the facts that were understood")

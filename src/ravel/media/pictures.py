@@ -86,11 +86,12 @@ def capture_time(path: str) -> datetime | None:
     return None
 
 
-def as_jpeg(image: Image.Image, side: int) -> bytes:
+def as_jpeg(image: Image.Image, side: int | None = None, quality: int = 85) -> bytes:
     """With no side longer than `side`, and no metadata."""
     small, jpeg = image.copy(), io.BytesIO()
-    small.thumbnail((side, side))
-    small.save(jpeg, "JPEG", quality=85, comment=b"")
+    small.thumbnail((side, side) if side else small.size)
+    small.info.clear()
+    small.save(jpeg, "JPEG", quality=quality)
     return jpeg.getvalue()
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from PIL.Image import Image
 
+from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.models.weights import canonical_name, fingerprint, locate, read_config
@@ -68,14 +69,10 @@ class DualEncoder:
         return self._towers.vision_layers
 
     def encode_images(self, images: Sequence[Image]) -> Floats:
-        size = self.batch_size
-        parts = [self._towers.images(images[i : i + size]) for i in range(0, len(images), size)]
-        return np.concatenate(parts)
+        return np.concatenate([*map(self._towers.images, batched(images, self.batch_size))])
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        size = 2 * self.batch_size
-        parts = [self._towers.texts(texts[i : i + size]) for i in range(0, len(texts), size)]
-        return np.concatenate(parts)
+        return np.concatenate([*map(self._towers.texts, batched(texts, 2 * self.batch_size))])
 
     @cached_property
     def _towers(self) -> "Towers":

@@ -1,7 +1,6 @@
 """A chat model behind an OpenAI-compatible API."""
 
 import base64
-import io
 import json
 import os
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 import openai
 
 from ravel.errors import RavelError
+from ravel.media.pictures import as_jpeg
 from ravel.media.views import read_view
 from ravel.models.cache import Cache
 from ravel.models.chat import METER, Request, Sampling, cut
@@ -110,7 +110,5 @@ def _content(parts: Sequence[str | Path]) -> object:
 
 def _data_url(path: Path) -> str:
     """Encoded afresh, so that neither the file's name nor its EXIF data leaves the machine."""
-    image, jpeg = read_view(path), io.BytesIO()
-    image.info.clear()
-    image.save(jpeg, "JPEG", quality=95)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+    jpeg = as_jpeg(read_view(path), quality=95)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()

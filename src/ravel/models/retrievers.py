@@ -15,7 +15,7 @@ from ravel.models.weights import digest_of
 if TYPE_CHECKING:
     from ravel.models.reid_files import ReidTowers
 
-Precision = Literal["exact", "quick", "fast"]
+Precision = Literal["exact", "quick"]
 _PUBLISHED = ("best.pth", "checkpoint.pth")
 
 
@@ -39,26 +39,23 @@ class ReidEncoder(DualEncoder):
 
 
 class QuickEncoder(DualEncoder):
-    """With fewer bits, where that is the quickest. Its vectors can be mixed with the exact ones."""
-
-    def __init__(self, name: str, precision: Precision) -> None:
-        super().__init__(name)
-        self.precision = precision
+    """With fewer bits and tokens, on an x86 processor. Its vectors can be mixed with exact ones."""
 
     @cached_property
     def _towers(self) -> Any:
         folder = self.folder
-        from ravel.models import quantised  # torch takes seconds to import
+        import torch  # which takes seconds
 
-        if not quantised.is_quickest():
+        from ravel.models import quantised
+
+        if torch.accelerator.is_available() or not quantised.is_usable():
             return super()._towers
-        return quantised.QuickTowers(folder, 8 if self.precision == "fast" else 16)
+        return quantised.QuickTowers(folder)
 
 
 def cache_name(encoder: Encoder) -> str:
     """Vectors that only nearly agree are cached apart, so that a figure can be reproduced."""
-    rounded = f"-{encoder.precision}" if isinstance(encoder, QuickEncoder) else ""
-    return encoder.fingerprint + rounded
+    return encoder.fingerprint + ("-int8" if isinstance(encoder, QuickEncoder) else "")
 
 
 def open_encoder(
@@ -69,7 +66,7 @@ def open_encoder(
     `precision` affects only the default encoder, for which its cost has been measured.
     """
     if precision != "exact" and name == DEFAULT_ENCODER:
-        return QuickEncoder(DEFAULT_ENCODER, precision)
+        return QuickEncoder()
     path = Path(found := resolve(name, "retriever"))
     if (path / HEADS).is_file():
         settings = read_versioned(path / SETTINGS)

@@ -1,12 +1,13 @@
 """Text vectors, each computed once."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from cachetools import LRUCache
 
+from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
@@ -28,7 +29,7 @@ class TextVectors:
     def __init__(self, encoder: Encoder, *, keep_all: bool = False) -> None:
         self.encoder = encoder
         self._keep_all = keep_all
-        self._recent: OrderedDict[str, Floats] = OrderedDict()
+        self._recent: LRUCache[str, Floats] = LRUCache(REMEMBERED)
         self._lock, self._encoding = threading.Lock(), threading.Lock()
         if isinstance(encoder, AdaptedEncoder):  # its base's vectors are the slow part
             self._base = TextVectors(encoder.base, keep_all=keep_all)
@@ -47,10 +48,6 @@ class TextVectors:
                     found |= zip(new, self.encoder.encode_texts(new), strict=True)
         with self._lock:
             self._recent.update(found)
-            for text in found:
-                self._recent.move_to_end(text)
-            while len(self._recent) > REMEMBERED:
-                self._recent.popitem(last=False)
         return np.stack([found[text] for text in texts])
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
@@ -58,8 +55,7 @@ class TextVectors:
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
         with progress("Encoding texts, once", len(new) if shown else 0) as advance:
-            for start in range(0, len(new), _STEP):
-                step = new[start : start + _STEP]
+            for step in batched(new, _STEP):
                 vectors = self.encoder.encode_texts(step)
                 entries = {text: v.tobytes() for text, v in zip(step, vectors, strict=True)}
                 cache.put(entries)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ravel.errors import RavelError
-from ravel.files import read_json
+from ravel.files import expanded, read_json
 from ravel.models.cache import Cache
 from ravel.progress import note
 
@@ -14,7 +14,7 @@ _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 def canonical_name(name: str | Path) -> str:
     """A hub name as it is; a folder or a file as its absolute path."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     return str(path.resolve()) if path.exists() else str(name)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ravel.reading.lexicon import Lexicon, normalise
 
@@ -48,7 +49,8 @@ _ASIDE = _any_of(
     r"i (?:do |can |clearly )?(?:remember|recall|saw|noticed|see|am sure)|pretty sure|for sure",
     r"(?:am )?(?:looking|searching) for|find me|show me|let me (?:see|think)|if memory serves",
     r"(?:^|(?<=^a )|(?<=^the ))(?:photo|picture)s? of|(?:some )?(?:kind|sort|type|pair|shade) of",
-    r"if any|at all|as well|to be honest|a bit",
+    r"if any|at all|as well|to be honest|a bit|of (?:any|some) (?:kind|sort)|(?<=^no )way$",
+    r"when (?:you|i) (?:last )?saw (?:him|her|them|it)|(?<=never )(?:saw|noticed)",
     r"made (?:of|from)|in my (?:memory|observation)|(?:based on|according to) (?:my|the) \w+",
     r"in colou?r|thank you",
 )
@@ -66,7 +68,7 @@ _ECHO = re.compile(r"^ *(?:s?he|it|they|there) (?:is|was|were|are|did|does|do|ha
 _PARTS = re.compile(r",|:| - |[()\u2013\u2014]|\b(?:but|though|although|however|while|whereas)\b")
 
 _NEGATIONS = {"no", "not", "without", "never", "neither", "nor", "none", "nothing", "lacks", "sans"}
-_PREPOSITIONS = {"in", "on", "at", "near", "over", "under", "by", "around", "behind", "across"}
+PREPOSITIONS = {"in", "on", "at", "near", "over", "under", "by", "around", "behind", "across"}
 _VERBS = {
     **dict.fromkeys(["wearing", "wears", "wore", "wear", "dressed", "sporting"], "wearing"),
     **dict.fromkeys(["carrying", "carries", "carried", "carry"], "carrying"),
@@ -76,80 +78,7 @@ _VERBS = {
 _ARTICLES = {"a", "an", "one", "some", "any"}
 _DEFINITE = {"the", "his", "her", "their", "its", "my"}
 _BODY = {"hand", "hands", "arm", "shoulder", "shoulders", "back", "front", "side", "face", "wrist"}
-_FILLER = {
-    *(
-        "i",
-        "im",
-        "he",
-        "she",
-        "it",
-        "they",
-        "we",
-        "you",
-        "him",
-        "them",
-        "me",
-        "there",
-        "that",
-        "this",
-    ),
-    *(
-        "these",
-        "those",
-        "which",
-        "who",
-        "is",
-        "was",
-        "were",
-        "are",
-        "am",
-        "be",
-        "been",
-        "being",
-        "do",
-    ),
-    *("does", "did", "can", "could", "would", "got", "looks", "looked", "seems", "seemed", "seem"),
-    *(
-        "appears",
-        "appeared",
-        "appear",
-        "like",
-        "just",
-        "only",
-        "also",
-        "too",
-        "very",
-        "quite",
-        "so",
-    ),
-    *("really", "rather", "fairly", "pretty", "mostly", "mainly", "all", "both", "either", "then"),
-    *("um", "uh", "erm", "hmm", "hm", "oh", "well", "ok", "okay", "please", "thanks", "definitely"),
-    *("colour", "visible", "anything", "else", "ones", "see", "notice", "noticed", "about", "what"),
-    *("honestly", "afraid", "simply", "kinda", "ish", "certainly", "lost", "left", "forgot", "yes"),
-    *(
-        "absolutely",
-        "special",
-        "particular",
-        "pattern",
-        "length",
-        "material",
-        "garment",
-        "clothing",
-    ),
-    *(
-        "clothes",
-        "items",
-        "outfit",
-        "slung",
-        "cut",
-        "kept",
-        "worn",
-        "came",
-        "mate",
-        "remember",
-        "recall",
-    ),
-}
+_FILLER = set(Path(__file__).with_name("filler.txt").read_text(encoding="utf-8").split())
 _EDGES = {"of", "to", "for", "from", "as", "and", "or", "if"}  # kept only between other words
 
 
@@ -193,7 +122,8 @@ def parse_reply(text: str, lexicon: Lexicon) -> Reply:
             part, count = _CORRECTION.subn(" ", part)
             corrects |= count > 0
             part, hedged = _without_hedges(part)
-            part = _ASIDE.sub(" ", part.replace("instead of", "not").replace("rather than", "not"))
+            part = part.strip().replace("instead of", "not").replace("rather than", "not")
+            part = _ASIDE.sub(" ", part)
             part = " ".join(part.split())
             verdict = None
             if match := _VERDICT.match(part):
@@ -253,20 +183,18 @@ def _phrases(part: str, lexicon: Lexicon, *, negated: bool = False) -> list[Phra
     for i, term in enumerate(terms):
         last, following = phrases[-1], terms[i + 1] if i + 1 < len(terms) else ""
         if term in _NEGATIONS:
-            if following == "other":  # `no other bag` leaves the first one standing
-                break
             begin(negated=following not in ("only", "just"))
         elif term in ("and", "or"):
             if last.terms and {last.terms[-1], following} <= lexicon.modifiers.keys():
                 last.terms.append(term)  # `black and white`
             elif last.terms:
-                verb = "" if last.link in _PREPOSITIONS else last.link
+                verb = "" if last.link in PREPOSITIONS else last.link
                 begin(negated=last.negated and term == "or", link=verb)
         elif term in _VERBS:
             begin(link=_VERBS[term])
         elif following in _ARTICLES and term.endswith("ing") and term not in lexicon.nouns:
             begin(link=term)  # `riding a horse`
-        elif term in _PREPOSITIONS:
+        elif term in PREPOSITIONS:
             inherited = last.negated and bool(last.terms)
             begin(link=term)
             phrases[-1].definite |= inherited  # `no logo on a sleeve` only says where
@@ -288,7 +216,9 @@ def _phrases(part: str, lexicon: Lexicon, *, negated: bool = False) -> list[Phra
     for phrase in phrases:
         while phrase.terms and phrase.terms[-1] in _EDGES:
             phrase.terms.pop()
-    return [phrase for phrase in phrases if phrase.terms and not _only_says_where(phrase, lexicon)]
+    # `no other bag` leaves the first one standing
+    phrases = [p for p in phrases if p.terms and not (p.negated and p.terms[0] == "other")]
+    return [phrase for phrase in phrases if not _only_says_where(phrase, lexicon)]
 
 
 def _is_subjects(term: str, lexicon: Lexicon) -> bool:
@@ -316,7 +246,7 @@ def _only_says_where(phrase: Phrase, lexicon: Lexicon) -> bool:
     """`on his head`, `over one shoulder`, `on top`."""
     if all(term in lexicon.places or term in _BODY for term in phrase.terms):
         return True
-    if phrase.link not in _PREPOSITIONS or len(phrase.terms) > 1 or phrase.article:
+    if phrase.link not in PREPOSITIONS or len(phrase.terms) > 1 or phrase.article:
         return False
     thing = lexicon.nouns.get(phrase.terms[0], ("", None))[0]
     return thing == lexicon.bank.default and (phrase.definite or phrase.link == "on")

@@ -6,11 +6,22 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ravel.dialogue import Dialogue
+from ravel.dialogue.conduct import PERSON
 from ravel.reading.bank import KIND, PRESENCE, Bank, BankQuestion, Slot
-from ravel.reading.clauses import Phrase, Reply, parse_reply
+from ravel.reading.clauses import PREPOSITIONS, Phrase, Reply, parse_reply
 from ravel.reading.facts import Fact, absorb, listed_fact, settles, with_rival_values
 from ravel.reading.lexicon import lexicon_of, normalise, words
 from ravel.reading.questions import Asked, read_question, spell_out_choice
+
+# `a lost child`, `my son is lost`, `a man who left a bag`
+_LOST_PERSON = re.compile(
+    rf"\blost(?: (?:a|my|our|little|young|old|elderly))* (?:{PERSON})(?![\w'])(?<!s)"
+    rf"(?= (?P<next>\w+)|$)"
+    rf"|\b(?:{PERSON}) (?:(?:is|was|got) lost|who (?:had |has )?(?:lost|left|forgot))\b"
+)
+_LOSER = re.compile(  # in `a lady lost her scarf`
+    rf"^ *(?:\w+ ){{0,3}}(?:{PERSON}) (?:has |had )?(?=(?:lost|left|forgot) )", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -60,11 +71,14 @@ def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
     """By the description's cues and nouns. `A blue jacket` could be of either built-in bank."""
     text = " ".join(words(normalise(description)))
     objects, people, *own = banks
+    lexicon = lexicon_of(people)
+    lost = _LOST_PERSON.search(text)
+    if lost and lost["next"] not in lexicon.nouns:  # `lost my baby hat` is about a hat
+        text = f"{text[: lost.start()]}person {text[lost.end() :]}"
     for bank in (*reversed(own), objects, people):
         cues = "|".join(re.escape(cue.lower()) for cue in bank.cues)
         if cues and re.search(rf"(?<!\w)(?<!\bno )(?<!without )({cues})(?![\w'])", text):
             return bank
-    lexicon = lexicon_of(people)
     terms = lexicon.terms(text)
     if terms and not lexicon.nouns.keys() & terms and not lexicon.modifiers.keys() >= {*terms}:
         return objects
@@ -85,6 +99,8 @@ def read_dialogue(dialogue: Dialogue, bank: Bank) -> Reading:
 @lru_cache(maxsize=4096)
 def _read_description(description: str, bank: Bank) -> Reading:
     known: list[Fact] = []
+    if bank.subject != "person":
+        description = _LOSER.sub("", description)
     implied = {bank.pronouns[w] for w in words(normalise(description)) if w in bank.pronouns}
     if len(implied) == 1:
         known = [listed_fact(bank, implied.pop())]
@@ -117,6 +133,8 @@ def _verdict_facts(reply: Reply, question: str, asked: Asked, bank: Bank) -> lis
         phrases = parse_reply(question, lexicon_of(bank)).phrases
         premise = _absorb_phrases([], phrases, asked, bank, layered=True)
         premise = [f for f in premise if f.thing != bank.subject or len(premise) == 1]
+        # `at the time` and `near the door` only say when and where
+        premise = [f for f in premise if f.thing or f.link not in PREPOSITIONS] or premise
         _mend_missing_comma(reply, premise)
     if reply.verdict is None:
         return []

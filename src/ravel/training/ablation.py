@@ -8,7 +8,7 @@ from ravel.errors import RavelError
 from ravel.evaluation import runner
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.tables import Table, as_markdown
-from ravel.files import holds_files, only_writer, write_whole
+from ravel.files import expanded, holds_files, only_writer, write_whole
 from ravel.models import source
 from ravel.progress import note
 from ravel.training.folder import POOL, ROLLOUTS, Folder
@@ -23,7 +23,7 @@ _CHECKPOINT = checkpoint_path(Path(), "grpo").name
 
 def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
     """Train each row in a folder of its own under `out`, and evaluate it on the test split."""
-    out = Path(out).expanduser().resolve()
+    out = expanded(out).resolve()
     if lacking := [stage for stage in _NEEDED if stage not in recipe.stages]:
         raise RavelError(f"an ablation needs the stage {lacking[0]}")
     if holds_files(out) and not (out / _MAIN).is_dir():

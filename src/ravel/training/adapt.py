@@ -93,7 +93,6 @@ class _Heads(torch.nn.Module):
 
 
 def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
-    """Keeps the heads that do best on the validation identities, if any are held out."""
     settings, encoder = recipe.adapt, world.encoder
     if isinstance(encoder, AdaptedEncoder):
         raise RavelError(f"{encoder.name} is adapted already: leave the stage adapt out")
@@ -109,6 +108,28 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
         _read(queries, encoder, probed),
         _read(checks, encoder, probed) if checks else None,
     )
+    best = _fit_heads(train, held, recipe)
+    with replacing_folder(folder) as draft:
+        save_file(best, draft / HEADS)
+        beside = Path(encoder.name).parent == folder.parent and isinstance(encoder, ReidEncoder)
+        name = f"../{Path(encoder.name).name}" if beside else encoder.name
+        base = {"base": name, "base_fingerprint": encoder.fingerprint}
+        if probed:
+            save_file(probed.model.state_dict(), draft / PROBES)
+        write_json(
+            draft / SETTINGS, {"format": FORMAT, **base, "slots": probed.slots if probed else []}
+        )
+    if probed:  # later stages then need no second pass through these pictures
+        adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
+        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(looked.paths)
+        vectors = adapted.adapt_images(looked.vectors.numpy(), logs)
+        remember([digests[path] for path in looked.paths], vectors, adapted)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _fit_heads(train: _Told, held: _Told | None, recipe: Recipe) -> dict[str, Tensor]:
+    """Those that do best on the validation identities, if any are held out."""
+    settings = recipe.adapt
     torch.manual_seed(derive_seed(recipe.seed, "adapt"))
     heads = _Heads({"image": train.images, "text": train.texts}, train.logs)
     optimiser = torch.optim.AdamW(heads.parameters(), weight_decay=WEIGHT_DECAY)
@@ -128,22 +149,7 @@ def adapt_retriever(world: World, recipe: Recipe, folder: Path) -> None:
             advance(1)
     if held:
         note(f"mAP on held-out identities, told everything: {start:.1%} before, {score:.1%} after.")
-    with replacing_folder(folder) as draft:
-        save_file(best, draft / HEADS)
-        beside = Path(encoder.name).parent == folder.parent and isinstance(encoder, ReidEncoder)
-        name = f"../{Path(encoder.name).name}" if beside else encoder.name
-        base = {"base": name, "base_fingerprint": encoder.fingerprint}
-        if probed:
-            save_file(probed.model.state_dict(), draft / PROBES)
-        write_json(
-            draft / SETTINGS, {"format": FORMAT, **base, "slots": probed.slots if probed else []}
-        )
-    if probed:  # later stages then need no second pass through these pictures
-        adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
-        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(looked.paths)
-        vectors = adapted.adapt_images(looked.vectors.numpy(), logs)
-        remember([digests[path] for path in looked.paths], vectors, adapted)
-    shutil.rmtree(scratch, ignore_errors=True)
+    return best
 
 
 def _loss(heads: _Heads, told: _Told) -> Tensor:

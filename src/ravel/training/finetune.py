@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
+from ravel.batching import batched
 from ravel.datasets.records import Query, Split
 from ravel.dialogue import derive_seed
 from ravel.dialogue.conduct import screen
@@ -27,7 +28,7 @@ from ravel.training import rde
 from ravel.training.augment import augmented, garbled, mask_token
 from ravel.training.irra import Irra
 from ravel.training.recipe import Finetune, Recipe
-from ravel.training.steps import Record, batched, run_steps
+from ravel.training.steps import Record, run_steps
 from ravel.training.world import World
 
 Method = Literal["irra", "rde"]

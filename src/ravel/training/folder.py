@@ -1,6 +1,5 @@
 """A training's folder: which stages have run in it, and with which settings."""
 
-import hashlib
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -9,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ravel import team
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError
 from ravel.evaluation.runner import split_digest
-from ravel.files import holds_files, replacing, write_json
+from ravel.evaluation.runs import REACH
+from ravel.files import holds_files, replacing, short_digest, write_json
 from ravel.models.retrievers import open_encoder
 from ravel.models.trained import FORMAT, TRAINING, read_versioned
 from ravel.questioners.model import prompt_file
@@ -35,7 +35,6 @@ _STAGES = {
     ),
 }
 _ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
-_WHERE = (".device", ".url", ".key_env", ".concurrency", ".timeout", ".retries")  # may change
 
 
 class Folder:
@@ -55,9 +54,11 @@ class Folder:
         for stage, old in self._record["settings"].items():
             if self.finished(stage) or (path / _STAGES[stage][0]).exists():
                 new = self._deciding(stage)
-                for key in sorted(key for key in old if key in new and old[key] != new[key]):
+                # A witness has only the options that were given; other keys come with releases.
+                keys = (old.keys() & new) | {k for k in {*old, *new} if k.startswith("witness.")}
+                for key in sorted(key for key in keys if old.get(key) != new.get(key)):
                     raise RavelError(
-                        f"{path} holds a training with other settings ({key} was {old[key]!r}, "
+                        f"{path} holds a training with other settings ({key} was {old.get(key)!r}, "
                         f"is now {new.get(key)!r}): choose another --out"
                     )
 
@@ -118,13 +119,14 @@ def flattened(recipe: Recipe) -> dict[str, Any]:
 
 def _settings(recipe: Recipe, world: World) -> dict[str, object]:
     """Files count by what they hold, so that they can move and cannot change."""
-    settings = {key: v for key, v in flattened(recipe).items() if not key.endswith(_WHERE)}
+    settings = {
+        key: v for key, v in flattened(recipe).items() if key.rpartition(".")[2] not in REACH
+    }
     del settings["dataset"]
     files = {"sft.file": recipe.sft.file, "pool.file": recipe.pool.file}
     for key, path in (files | {"questioner.prompt": prompt_file(recipe.questioner.prompt)}).items():
         if path:
-            with blaming(path), path.open("rb") as file:
-                settings[key] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            settings[key] = short_digest(path)
     return settings | {
         "data": split_digest(world.split),
         "retriever.model": open_encoder(recipe.retriever.model).fingerprint,

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from ravel import team
+from ravel.batching import batched
 from ravel.dialogue import derive_seed
 from ravel.models.chat import Sampling
 from ravel.models.engine import Prompt
 from ravel.models.tree import PrefixTree
 from ravel.training import objective
 from ravel.training.policy import Policy
-from ravel.training.pool import PoolState, memory_of
+from ravel.training.pool import PoolState, freshened, memory_of
 from ravel.training.recipe import Recipe
 from ravel.training.rewards import score_groups
-from ravel.training.steps import Optimiser, Record, batched, run_steps
+from ravel.training.steps import Optimiser, Record, run_steps
 from ravel.training.world import World
 
 
@@ -54,7 +55,8 @@ class Learner:
         )
         drop_idle = settings.beta == 0 or (at_reference and settings.reuse == 1)
         loss = kl = 0.0
-        mine = self._freshened(pool, team.share(range(len(pool))), number)
+        share = team.share(range(len(pool)))
+        mine = freshened(pool, share, number, self._policy, self._world, self._recipe)
         for places in batched([*mine], settings.batch_size):
             tree, states = self._engine.tree(), [mine[place] for place in places]
             seeds = [
@@ -73,40 +75,7 @@ class Learner:
             for batch in batches:
                 self._accumulate(self._engine.tree(), batch, len(pool), at_reference)
             self.optimiser.update()
-        groups, loss, kl = team.gathered(groups), *(sum(team.gathered([x])) for x in (loss, kl))
-        means = {name: fmean(g[name] for g in groups) for name in groups[0] if name != "questions"}
-        totals = {"states": len(pool), "loss": loss, "kl": kl, "gradient_norm": norm}
-        return {**means, **totals, "questions": groups[0]["questions"]}
-
-    def _freshened(
-        self, pool: Sequence[PoolState], places: Sequence[int], number: int
-    ) -> dict[int, PoolState]:
-        """The states in these places, some with their earlier rounds played by the policy as it is.
-
-        The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
-        favourite question in the history, and so never learns not to ask it again.
-        """
-        rng = random.Random(derive_seed(self._recipe.seed, "fresh", number))
-        chosen = [
-            i for i, s in enumerate(pool) if rng.random() < self._settings.fresh and s.questions
-        ]
-        seeds = {i: rng.getrandbits(31) for i in chosen}
-        if not (chosen := [i for i in chosen if i in places]):
-            return {i: pool[i] for i in places}
-        world, seed = self._world, self._recipe.seed
-        loop = replace(
-            world.loop, questioner=self._policy.questioner(), gate=self._recipe.reward.gate
-        )
-        starts = loop.start([pool[i].initial_query for i in chosen], [seeds[i] for i in chosen])
-        states = dict(zip(chosen, starts, strict=True))
-        while going := [
-            i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)
-        ]:
-            memories = [memory_of(world, pool[i], seed) for i in going]
-            states |= zip(
-                going, loop.round([states[i] for i in going], world.witness, memories), strict=True
-            )
-        return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}
+        return _record(groups, loss, kl) | {"states": len(pool), "gradient_norm": norm}
 
     def _roll_out(
         self, tree: PrefixTree, pool: Sequence[PoolState], seeds: list[int], drop_idle: bool
@@ -158,10 +127,17 @@ class Learner:
         losses = objective.question_losses(
             policy, batch.old, batch.reference, advantages, lengths, settings.clip, settings.beta
         )
-        loss = losses @ shares / states
+        loss = losses @ shares / states  # the mean over each group, and then over the states
         loss.backward()
         distances = objective.token_mean(objective.k3(policy.detach(), batch.reference), lengths)
         return loss.item(), (distances @ shares).item() / states
+
+
+def _record(groups: list[Record], loss: float, kl: float) -> Record:
+    """Of a step, from each process's part."""
+    groups, loss, kl = team.gathered(groups), *(sum(team.gathered([x])) for x in (loss, kl))
+    means = {name: fmean(g[name] for g in groups) for name in groups[0] if name != "questions"}
+    return {**means, "loss": loss, "kl": kl, "questions": groups[0]["questions"]}
 
 
 def train_grpo(

@@ -4,6 +4,7 @@ It names what each picture shows, then answers the bank's questions about it, on
 model can do that where it cannot write a whole description.
 """
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from ravel.batching import batched
 from ravel.datasets.records import annotation, prepare_folder, write_annotations
 from ravel.dialogue import Dialogue, Turn, derive_seed, why_invalid
 from ravel.dialogue.cleaning import sentences
@@ -22,12 +24,13 @@ from ravel.files import (
     read_json,
     replacing,
     resume_lines,
+    short_digest,
     write_json,
     write_whole,
 )
 from ravel.gallery.encoding import digest_files
 from ravel.gallery.scan import absolute, is_within, scan
-from ravel.media.pictures import UnreadablePicture, looks_like_picture, read_picture
+from ravel.media.pictures import UnreadablePicture, as_jpeg, looks_like_picture, read_picture
 from ravel.models.chat import Sampling
 from ravel.models.prompting import Prompt
 from ravel.models.source import ModelOptions
@@ -35,7 +38,6 @@ from ravel.progress import note, progress
 from ravel.reading.bank import KIND, Bank, Slot, load_banks
 from ravel.reading.facts import Fact, settles
 from ravel.reading.reader import Reading, bank_named_in, read_dialogue
-from ravel.training.steps import batched
 
 FORMAT = 1
 TEST_SHARE, SENTENCE_WORDS = 0.2, 4
@@ -140,8 +142,10 @@ def describe_folder(
         settings = LabellerOptions.model_validate(options)
     loaded, root, out = load_banks(banks), absolute(folder), Path(absolute(out))
     own = [str(out / "imgs")] if (out / _SETTINGS).exists() else []
-    paths = [p for p in scan([root]).files if not is_within(p, own) and looks_like_picture(p)]
+    found = scan([root])
+    paths = [p for p in found.files if not is_within(p, own) and looks_like_picture(p)]
     digests, skipped = digest_files(sorted(paths))
+    skipped |= found.unreachable
     originals = {digest: path for path, digest in reversed(digests.items())}
     for path, reason in skipped.items():
         note(f"Skipped {path}: {reason}")
@@ -150,7 +154,11 @@ def describe_folder(
     prepare_folder(out, "describe")
     with only_writer(out):
         labels = {label.digest: label for label in resume_lines(out / _LABELS, Label)}
-        _keep_settings(out, settings, begun=bool(labels))
+        _keep_settings(out, settings, banks, begun=bool(labels))
+        if labels and labels.keys().isdisjoint(originals):
+            raise RavelError(
+                f"{out} describes none of the pictures in {root}: choose another --out"
+            )
         labels = {d: label for d, label in labels.items() if _is_whole(label, out)}
         if waiting := [digest for digest in originals if digest not in labels]:
             labeller = Labeller(settings, loaded)
@@ -160,14 +168,17 @@ def describe_folder(
                 append_lines(out / _LABELS, new := labeller.label(copies))
                 labels |= {label.digest: label for label in new}
                 advance(len(batch))
-        kept = [labels[d] for d in sorted(originals) if d in labels and labels[d].description]
+        if all(
+            os.access(path, os.R_OK) for path in skipped
+        ):  # or else a picture may only be out of reach
+            labels = {digest: label for digest, label in labels.items() if digest in originals}
+        kept = [labels[digest] for digest in sorted(labels) if labels[digest].description]
         if not kept:
             raise RavelError(f"{settings.model} could describe no picture in {root}")
-        if lost := sum(d in labels for d in originals) - len(kept):
+        if lost := len(labels) - len(kept):
             note(f"Left out {lost:,} pictures of which the model could tell nothing.")
         _write(out, kept, Path(settings.model).name)
-        current = (labels[digest] for digest in originals if digest in labels)
-        write_whole(out / _LABELS, "".join(label.model_dump_json() + "\n" for label in current))
+        write_whole(out / _LABELS, "".join(one.model_dump_json() + "\n" for one in labels.values()))
     return len(kept)
 
 
@@ -199,7 +210,7 @@ def _copy(original: str, out: Path, digest: str) -> Path | None:
         note(f"Skipped {error}")
         return None
     with replacing(path := out / "imgs" / f"{digest}.jpg") as file:
-        picture.save(file, "JPEG", quality=95)
+        file.write(as_jpeg(picture, quality=95))
     return path
 
 
@@ -207,8 +218,11 @@ def _is_whole(label: Label, out: Path) -> bool:
     return not label.description or (out / "imgs" / f"{label.digest}.jpg").exists()
 
 
-def _keep_settings(out: Path, options: LabellerOptions, *, begun: bool) -> None:
+def _keep_settings(
+    out: Path, options: LabellerOptions, banks: Sequence[Path], *, begun: bool
+) -> None:
     settings = {"format": FORMAT, **options.model_dump(mode="json", include=_DECIDING)}
+    settings["banks"] = [short_digest(Path(bank)) for bank in banks] or None
     old = read_json(out / _SETTINGS) if begun else settings
     for key in (key for key in settings if old.get(key) != settings[key]):
         raise RavelError(f"{out} was described with {key}={old.get(key)}: choose another --out")

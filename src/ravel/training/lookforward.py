@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ravel import team
+from ravel.batching import batched
 from ravel.datasets.records import Query
 from ravel.dialogue import Dialogue, Turn, clean_answer, derive_seed, retrieval_text
 from ravel.dialogue.conduct import screen
@@ -48,8 +49,8 @@ def write_lessons(world: World, recipe: Recipe, path: Path) -> None:
         return Lesson(key=query.key, examples=examples)
 
     with progress("Look-forward", len(queries)) as advance:
-        for start in range(0, len(queries), step := team.size()):
-            lessons = team.mapped(lambda mine: [*map(lesson, mine)], queries[start : start + step])
+        for batch in batched(queries, team.size()):
+            lessons = team.mapped(lambda mine: [*map(lesson, mine)], batch)
             append_lines(path, lessons)
             advance(len(lessons))
 

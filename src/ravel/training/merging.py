@@ -10,7 +10,7 @@ from peft import PeftModel
 from transformers import AutoModelForImageTextToText
 
 from ravel.errors import RavelError
-from ravel.files import read_json, replacing_folder, write_json
+from ravel.files import expanded, read_json, replacing_folder, write_json
 from ravel.models.runtime import loading
 from ravel.models.trained import (
     PROMPT,
@@ -49,7 +49,7 @@ def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32
 
 
 def require_empty(out: str | Path) -> Path:
-    out = Path(out).expanduser().resolve()
+    out = expanded(out).resolve()
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise RavelError(f"{out} holds other files: choose a new or empty folder")
     return out

@@ -3,6 +3,7 @@
 Every prefix of a pool is balanced, so a smaller pool is the start of a larger one.
 """
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
 from ravel.files import append_lines, read_lines, resume_lines
 from ravel.progress import note, progress
+from ravel.training.policy import Policy
 from ravel.training.recipe import Recipe
 from ravel.training.world import World
 
@@ -190,3 +192,32 @@ def _enough(states: list[PoolState], recipe: Recipe) -> list[PoolState]:
     if len(states) < recipe.pool.states:
         note(f"The pool has {len(states):,} states, not {recipe.pool.states:,}: there are no more.")
     return states
+
+
+def freshened(
+    pool: Sequence[PoolState],
+    places: Sequence[int],
+    number: int,
+    policy: Policy,
+    world: World,
+    recipe: Recipe,
+) -> dict[int, PoolState]:
+    """The states in these places, some with their earlier rounds played by the policy as it is.
+
+    The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
+    favourite question in the history, and so never learns not to ask it again.
+    """
+    rng = random.Random(derive_seed(recipe.seed, "fresh", number))
+    chosen = [i for i, s in enumerate(pool) if rng.random() < recipe.grpo.fresh and s.questions]
+    seeds = {i: rng.getrandbits(31) for i in chosen}
+    if not (chosen := [i for i in chosen if i in places]):
+        return {i: pool[i] for i in places}
+    loop = replace(world.loop, questioner=policy.questioner(), gate=recipe.reward.gate)
+    starts = loop.start([pool[i].initial_query for i in chosen], [seeds[i] for i in chosen])
+    states = dict(zip(chosen, starts, strict=True))
+    while going := [i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)]:
+        memories = [memory_of(world, pool[i], recipe.seed) for i in going]
+        states |= zip(
+            going, loop.round([states[i] for i in going], world.witness, memories), strict=True
+        )
+    return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}

@@ -14,6 +14,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from ravel.batching import batched
 from ravel.datasets.records import Query
 from ravel.dialogue import Dialogue, Items, Turn, derive_seed
 from ravel.dialogue.cleaning import sentences
@@ -31,7 +32,6 @@ from ravel.ranking.grounding import Grounding, with_slips
 from ravel.reading.bank import PRESENCE, Bank, Slot, load_banks
 from ravel.reading.facts import settles
 from ravel.training.sft import cosine_schedule
-from ravel.training.steps import batched
 
 MIN_IDENTITIES, MIN_CHECKED = 4, 8  # that show a value; held-out queries that speak of a slot
 EPOCHS, MIN_STEPS, BATCH, RATE, WEIGHT_DECAY, WARMUP = 14, 100, 64, 3e-3, 0.5, 0.1

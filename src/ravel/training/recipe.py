@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from ravel.errors import RavelError, blaming
-from ravel.files import read_text
+from ravel.files import expanded, read_text
 
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_BYTES = 100_000
@@ -185,7 +185,7 @@ class Recipe(_Table):
     def but(self, changes: Mapping[str, object]) -> "Recipe":
         """With other values for keys such as `grpo.beta`."""
         tables = self.model_dump()
-        for key, value in changes.items():
+        for key, value in sorted(changes.items(), key=lambda change: change[0] != "witness.name"):
             for name in reversed(key.split(".")):
                 value = {name: value}
             assert isinstance(value, dict)
@@ -204,7 +204,7 @@ def load_recipe(source: str | Path) -> Recipe:
 
 def _find(name: str, folder: Path) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-    path = shipped.get(name.lower(), folder / Path(name).expanduser())
+    path = shipped.get(name.lower(), folder / expanded(name))
     if not path.is_file():
         raise RavelError(f"there is no recipe {path}; name a file, or one of {', '.join(shipped)}")
     return path.resolve()
@@ -220,7 +220,7 @@ def _read(path: Path, children: list[Path]) -> dict[str, Any]:
     for *outer, key in [*_PATHS, *_NAMES_OR_PATHS]:
         table = tables.get(outer[0]) if outer else tables
         if isinstance(table, dict) and isinstance(value := table.get(key), str):
-            beside = path.parent / Path(value).expanduser()
+            beside = path.parent / expanded(value)
             if (*outer, key) in _PATHS or beside.exists() or value.startswith((".", "~")):
                 table[key] = str(beside.resolve())
     if (parent := tables.pop("extends", None)) is None:

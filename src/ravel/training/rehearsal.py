@@ -12,6 +12,7 @@ from ravel.dialogue import Dialogue, Turn
 from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
 from ravel.evaluation.tables import Table, as_markdown
+from ravel.files import expanded
 from ravel.gallery.cached import count_uncached
 from ravel.media.pictures import read_picture
 from ravel.models.chat import Sampling
@@ -39,7 +40,7 @@ _SAVED_WIDTHS = (14, 4)  # kept for the backward pass: so many of a layer's widt
 
 def rehearse(recipe: Recipe, out: str | Path) -> str:
     """Nothing is written to `out`."""
-    training = Training(recipe, Path(out).expanduser().resolve())
+    training = Training(recipe, expanded(out).resolve())
     folder = Folder(training.out, recipe, training.world)
     split = training.world.split
     pictures = [str(record.image) for record in split.records]

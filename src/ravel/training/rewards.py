@@ -7,11 +7,12 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from ravel.batching import batched
 from ravel.dialogue import Memory, Observation, State, why_invalid
 from ravel.reading.clauses import says_unknown
 from ravel.training import objective
 from ravel.training.recipe import Reward
-from ravel.training.steps import Record, batched
+from ravel.training.steps import Record
 from ravel.training.world import World
 
 

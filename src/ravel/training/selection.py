@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ravel import team
+from ravel.batching import batched
 from ravel.dialogue import derive_seed, retrieval_text
 from ravel.models.selector import CHOSEN, Selector, pool_size, relaxed_top_k, shown
 from ravel.training.lookforward import Example
 from ravel.training.policy import Policy
 from ravel.training.recipe import Recipe
 from ravel.training.sft import accumulate, cosine_schedule
-from ravel.training.steps import Optimiser, Record, batched, run_steps
+from ravel.training.steps import Optimiser, Record, run_steps
 from ravel.training.world import World
 
 HOT, COLD = 1.0, 0.1  # the Gumbel temperature, at the joint stage's start and at its end

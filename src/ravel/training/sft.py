@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ravel import team
+from ravel.batching import batched
 from ravel.dialogue import derive_seed
 from ravel.errors import RavelError
 from ravel.training.lookforward import Example
 from ravel.training.policy import Policy
 from ravel.training.recipe import Recipe, Sft
-from ravel.training.steps import Optimiser, Record, batched, run_steps
+from ravel.training.steps import Optimiser, Record, run_steps
 
 
 def train_sft(

@@ -8,7 +8,7 @@ from typing import Any
 from ravel import team
 from ravel.errors import RavelError, blaming
 from ravel.evaluation import runner, tables
-from ravel.files import only_writer, read_lines, write_whole
+from ravel.files import expanded, only_writer, read_lines, write_whole
 from ravel.gallery.cached import share_encoding
 from ravel.models import source
 from ravel.models.retrievers import open_encoder
@@ -36,7 +36,7 @@ POOL_TOP_P = 0.95  # as GRPO samples, so that the pool's histories vary
 
 def train(recipe: Recipe, out: str | Path, stage: Stage | None = None) -> str:
     """Run or resume all of the recipe's stages in `out`, or one. Returns the summary."""
-    training = Training(recipe, Path(out).expanduser().resolve())
+    training = Training(recipe, expanded(out).resolve())
     if stage and stage not in recipe.stages:
         raise RavelError(f"the recipe has no stage {stage}; it has {', '.join(recipe.stages)}")
     with only_writer(training.out):
@@ -188,6 +188,8 @@ class Training:
         if not (stage := folder.latest([s for s in QUESTIONER_STAGES if s in self.recipe.stages])):
             raise RavelError("the stage evaluate comes after sft or grpo: run that first")
         note("Stage evaluate.")
+        vars(self.world).pop("witness", None)  # the evaluation loads its own
+        gc.collect()
         settings = self.evaluation(self.options(stage))
         name = f"{stage}-{settings.split}-{settings.limit or 'all'}"
         return runner.evaluate(settings, self.out / "runs" / name, encoder=self.world.encoder)

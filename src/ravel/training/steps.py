@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from torch.utils.tensorboard.writer import SummaryWriter
@@ -22,7 +22,6 @@ from ravel.training.recipe import Grpo, Sft
 CHECKPOINT_SECONDS = 30
 WORK_FOR_EACH_SAVE = 20  # a checkpoint that is slow to save waits this many times as long
 
-_Item = TypeVar("_Item")
 Record = dict[str, Any]  # a step's numbers, and under `questions` some of what it sampled
 
 
@@ -141,7 +140,3 @@ def _line(records: list[Record]) -> str:
     names = [name for name in shown if name in records[0]]
     means = ", ".join(f"{name} {fmean(r[name] for r in records):.3f}" for name in names)
     return means + "".join(f", asked {q!r}" for q in records[-1].get("questions", ())[:1])
-
-
-def batched(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

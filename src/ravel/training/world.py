@@ -2,14 +2,12 @@
 
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import Split
 from ravel.dialogue import Loop, State, Witness
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import standing
+from ravel.files import expanded
 from ravel.gallery.cached import cached_items
 from ravel.models.retrievers import open_encoder
 from ravel.models.texts import TextVectors
@@ -25,7 +23,7 @@ class World:
     def __init__(self, recipe: Recipe) -> None:
         if recipe.dataset is None:
             raise RavelError("name the data to train on with --dataset DIR")
-        self.dataset = load_dataset(recipe.dataset.expanduser().resolve())
+        self.dataset = load_dataset(expanded(recipe.dataset).resolve())
         self.split: Split = (
             self.dataset.training_split() if recipe.hold_out else self.dataset.split("train")
         )
@@ -51,8 +49,4 @@ class World:
         return witness
 
     def rank(self, state: State, identity: str) -> int:
-        return standing(state.scores, self._identities == identity).rank
-
-    @cached_property
-    def _identities(self) -> NDArray[np.str_]:
-        return np.array([record.identity for record in self.split.records])
+        return standing(state.scores, self.split.identities == identity).rank

@@ -1,0 +1,72 @@
+"""Fewer bits and fewer tokens."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.nn import functional
+
+from ravel.models import quantised, runtime
+from ravel.models.encoder import DualEncoder
+from ravel.models.tokens import Tokens
+from ravel.models.weights import read_config
+
+pytestmark = pytest.mark.skipif(not quantised.is_usable(), reason="these kernels are for x86")
+
+NOISE = np.random.default_rng(0).integers(0, 255, (90, 40, 3), np.uint8)
+IMAGES = [Image.fromarray(NOISE[:h, :w]) for h, w in [(90, 40), (3, 40), (1, 1), (20, 20), (9, 9)]]
+TEXTS = ["a red hat", "A much longer text about a blue coat", "x" * 500, "a </s> b \udcff"]
+
+
+@pytest.mark.parametrize("late", [0, 99])
+def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatch, late):
+    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(quantised, "_LATE", late)
+    layers = read_config(tiny("siglip"))["vision_config"]["num_hidden_layers"]
+    exact, quick = (
+        DualEncoder(tiny("siglip")),
+        quantised.QuickTowers(tiny("siglip"), [999] * layers),
+    )
+    for kind, inputs in (("images", IMAGES), ("texts", TEXTS)):
+        vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
+        assert (vectors * expected).sum(axis=1).min() > 0.998
+        singly = [getattr(quick, kind)([one])[0] for one in inputs]
+        np.testing.assert_allclose(vectors, singly, atol=2e-3)
+
+
+def test_merging_equal_tokens_changes_no_attention():
+    torch.manual_seed(0)
+    hidden = torch.randn(2, 4, 8)[:, [0, 1, 1, 2, 3, 1, 3]]
+    query, tokens = torch.randn(2, 1, 4, 8), Tokens.of(hidden)
+    expected = functional.scaled_dot_product_attention(query, *[hidden[:, None]] * 2, scale=1)
+    tokens.merge(4, torch.rand(2, 7))
+    assert tokens.sizes.sort().values.tolist() == [[1, 1, 2, 3]] * 2
+    torch.testing.assert_close(tokens.attend(query, *[tokens.hidden[:, None]] * 2), expected)
+
+
+def test_a_token_that_draws_attention_stays_alone():
+    hidden = torch.tensor([[[1, 0, 0], [1, 0.2, 0], [0, 1, 0], [0, 1, 0.5]]])
+    tokens = Tokens.of(hidden)
+    tokens.merge(3, torch.tensor([[100, 99, 2, 1]]))
+    torch.testing.assert_close(tokens.hidden[tokens.sizes == 1], hidden[0, :2])
+
+
+def test_a_blank_picture_leaves_no_group_empty():
+    tokens = Tokens.of(torch.ones(1, 6, 4))
+    tokens.merge(3, torch.zeros(1, 6))
+    assert tokens.sizes.min() >= 1 and tokens.sizes.sum() == 6 and tokens.hidden.isfinite().all()
+
+
+@pytest.mark.real
+def test_the_default_encoder_stays_close_whatever_its_batch():
+    from matplotlib.cbook import get_sample_data
+
+    photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
+    images = [photo, photo.crop((0, 300, 512, 600)), Image.new("RGB", (9, 9), "white")]
+    exact, threads = DualEncoder(), torch.get_num_threads()
+    quick = quantised.QuickTowers(exact.folder)
+    vectors = quick.images(images)
+    assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
+    assert (vectors * quick.images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999
+    assert (quick.texts(TEXTS[:2]) * exact.encode_texts(TEXTS[:2])).sum(axis=1).min() > 0.99
+    assert torch.get_num_threads() == threads
