@@ -9,7 +9,8 @@ here=$(dirname "$0") pictures=$1/imgs scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 ravel index "$pictures" --index "$scratch/index"
-python "$here/speed.py" "$pictures" --pictures 96 --items 10000
+python "$here/speed.py" "$pictures"
+python "$here/features.py" "$scratch/index" "$pictures"
 python "$here/scale.py" "$scratch/index"
 python "$here/serving.py" "$scratch/index" "$pictures"
 python "$here/footage.py" "$2"

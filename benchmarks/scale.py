@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import os
+import random
 import tempfile
 import time
 from pathlib import Path
@@ -17,8 +18,19 @@ import numpy as np
 from speed import DESCRIPTIONS, command, command_rounds, enlarge, percentiles, replies, report
 
 from ravel import Gallery
+from ravel.datasets.records import Dataset, Record
+from ravel.datasets.synthetic import first_description, random_figure, recollections
+from ravel.dialogue import Items, Loop
+from ravel.evaluation import runner
+from ravel.evaluation.arena import Arena
 from ravel.gallery import compact, loading
+from ravel.gallery.rows import Entry, Row
+from ravel.gallery.scan import scan
 from ravel.gallery.store import Store
+from ravel.models.texts import TextVectors
+from ravel.questioners.controls import Silent
+from ravel.reading.bank import load_banks
+from ravel.roles import Resources, Role
 
 PAPER_QUERIES, PAPER_IMAGES = 7_373, 47_376
 
@@ -29,7 +41,7 @@ def search(index, found, exact=False):
         compact.LARGE = 10**12
     gallery, seconds, answers, best = Gallery(index), [], replies(), []
     earlier = json.loads(found.read_text()) if exact else None
-    for description in (DESCRIPTIONS * 3)[: 4 if exact else None]:
+    for description in DESCRIPTIONS * 4:
         search = gallery.search(description)
         for number, answer in enumerate(itertools.islice(answers, 5)):
             if earlier:  # the same dialogue, whatever the planner would ask here
@@ -44,12 +56,10 @@ def search(index, found, exact=False):
         found.write_text(json.dumps(best))
         return percentiles(seconds)
     shared = [len({*a} & {*b}) / 10 for (_, a), (_, b) in zip(best, earlier, strict=False)]
-    return {"share of the exact top 10 that was found": float(np.mean(shared))}
+    return {"percent of the exact top 10 that was found": 100 * float(np.mean(shared))}
 
 
 def rescan(index, scratch, count):
-    from ravel.gallery.rows import Entry, Row
-    from ravel.gallery.scan import scan
 
     folder, small, store = scratch / "files", Store(index), Store(scratch / "rescanned")
     for number in range(count):
@@ -65,18 +75,8 @@ def rescan(index, scratch, count):
     return command("index", folder, "--index", store.folder)
 
 
-def evaluation(index, scratch, count):
-    """The planner and the extractive witness, on made-up people over the paper's train gallery."""
-    import random
-
-    from ravel.datasets.records import Dataset, Record
-    from ravel.datasets.synthetic import first_description, random_figure, recollections
-    from ravel.dialogue import Items, Loop
-    from ravel.evaluation import runner
-    from ravel.evaluation.arena import Arena
-    from ravel.models.texts import TextVectors
-    from ravel.reading.bank import load_banks
-    from ravel.roles import Resources, Role
+def made_up(index, scratch, count):
+    """`count` queries for made-up people, in a gallery as large as the paper's for training."""
 
     real, rng = loading.load(Store(index))[1], random.Random(0)
     mixing = np.random.default_rng(0)
@@ -101,13 +101,33 @@ def evaluation(index, scratch, count):
         Items([str(r.image) for r in records], vectors),
         Dataset(scratch, records).split("test"),
     )
-    given = Resources(items, TextVectors(StandIn()), load_banks())
-    loop = Loop(
-        items, Role("ranker", "append").build(given), Role("questioner", "planner").build(given)
-    )
+    return split, Resources(items, TextVectors(StandIn()), load_banks())
+
+
+def evaluation(index, scratch, count, ranker):
+    """Five rounds of the planner and the extractive witness."""
+    split, given = made_up(index, scratch, count)
+    roles = Role("ranker", ranker).build(given), Role("questioner", "planner").build(given)
+    loop = Loop(given.items, *roles)
     arena, start = Arena(split, loop, Role("witness", "extractive").build(), 0), time.perf_counter()
     runner.play(arena, split.queries, 5, scratch, 32)
     return {"s": (took := time.perf_counter() - start), "ms a query": 1000 * took / count}
+
+
+def rewards(index, scratch, count):
+    """GRPO's rewards for `count` states: 8 questions each, with every rank exact."""
+    from ravel.training.recipe import Reward
+    from ravel.training.rewards import score_groups
+    from ravel.training.world import World
+
+    (split, given), world = made_up(index, scratch, count), World.__new__(World)
+    world.split, world.witness = split, Role("witness", "extractive").build()
+    world.loop = Loop(given.items, Role("ranker", "append").build(given), Silent())
+    questions, start = [q.text for q in given.banks[1].questions[:8]], time.perf_counter()
+    for query in split.queries:
+        states = world.loop.start([query.description], [0])
+        score_groups(world, states, [(query.identity, query.remembered(0))], questions, Reward())
+    return {"s": (took := time.perf_counter() - start), "ms a state": 1000 * took / count}
 
 
 def main():
@@ -128,7 +148,10 @@ def main():
         if "rescan" in options.only:
             report("ravel index, 100,000 unchanged files", rescan, options.index, scratch, 100_000)
         for count in options.queries if "evaluation" in options.only else ():
-            report(f"evaluating {count:,} queries", evaluation, options.index, scratch, count)
+            given = options.index, scratch, count
+            for ranker in ("append", "evidence"):
+                report(f"evaluating {count:,} queries, {ranker}", evaluation, *given, ranker)
+            report(f"rewarding {count:,} states", rewards, *given)
 
 
 if __name__ == "__main__":

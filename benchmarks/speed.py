@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py PICTURES [--pictures 128] [--items 10000]
 
-Each part runs in a process of its own, so that its peak memory is its own.
+Each part runs in a process of its own, so that its peak memory is its own. With onnx and
+onnxruntime installed, ONNX Runtime is timed too.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,6 +27,7 @@ import numpy as np
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder
 
 RAVEL = [sys.executable, "-m", "ravel"]
+READING = 5  # seconds that a person takes over the first question, while the text encoder loads
 DESCRIPTIONS = ["a man in a red top", "a woman with long hair", "someone in dark clothes", "a girl"]
 REPLIES = [
     "{a} {b} {thing}",
@@ -146,7 +149,8 @@ def command_rounds(index):
     ) as ravel:
         json.loads(ravel.stdout.readline())
         first, seconds = time.perf_counter() - start, []
-        for answer in itertools.islice(replies(), 10):
+        time.sleep(READING)
+        for answer in itertools.islice(replies(), 20):
             start = time.perf_counter()
             print(answer, file=ravel.stdin, flush=True)
             json.loads(ravel.stdout.readline())
@@ -182,7 +186,6 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pictures", type=int, default=128)
     parser.add_argument("--items", type=int, nargs="*", default=[10_000])
-    parser.add_argument("--onnx", action="store_true", help="needs onnx and onnxruntime")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         sample, index = Path(scratch, "sample"), Path(scratch, "index")
@@ -192,7 +195,7 @@ def main():
         plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
         ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
         print(f"{ours / plain:.2f} times the plain loop")
-        if options.onnx:
+        if find_spec("onnxruntime"):
             onnx = report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
             print(f"{ours / onnx['pictures a second']:.2f} times ONNX Runtime")
         report("ravel index, nothing changed", command, "index", sample, "--index", index)

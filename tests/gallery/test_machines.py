@@ -114,9 +114,12 @@ def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, det
 
     with Store(places.place_of(url)).writing(), pytest.raises(RavelError, match="another process"):
         gallery.add(media)
-    bucket.pipe("pictures/desk/.lock-1", b"")  # as a killed writer leaves it
-    monkeypatch.setattr(places, "LEASE", 1)
-    time.sleep(1.1)
+    with (store := Store(places.place_of(url))).writing():  # as on a laptop that falls asleep
+        monkeypatch.setattr(places, "LEASE", 4)
+        time.sleep(4.1)
+        with pytest.raises(RavelError, match="has lapsed"):
+            store.remove([str(media / "a.png")])
+    assert bucket.exists("pictures/desk/.lock-1")  # as a killed writer leaves it too
     gallery.reindex(CoatEncoder("another"))
     assert gallery.forget(media / "secret-yard.mp4") == len(local) - 1
     stored = bucket.cat(bucket.find("pictures"))

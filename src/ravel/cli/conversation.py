@@ -61,7 +61,7 @@ def with_person(search: Search, top: int, target: str | None = None, *, fold: bo
     _console.print(f"{_HELP} `help` lists more.", style="dim")
     for hint in search.hints:
         note(hint)
-    shown = top
+    shown, before = top, list[int]()  # the number of steps before each line that added some
     while True:
         results = search.results(shown, fold=fold)
         _show(search, results, target)
@@ -74,10 +74,16 @@ def with_person(search: Search, top: int, target: str | None = None, *, fold: bo
         if command in ("quit", "exit", "q") or not (command or search.question):
             return
         shown = shown + 2 * top if command == "more" else top
+        steps = len(search.record.steps)
         try:
-            _obey(search, command, line or "", results)
+            if command == "undo":
+                for _ in range(steps - before.pop() if before else 0):  # `not 1, 3` is two
+                    search.undo()
+            else:
+                _obey(search, command, line or "", results)
         except RavelError as error:  # the search is still worth keeping
             note(f"ravel: {error}")
+        before += [steps] if len(search.record.steps) > steps else []
 
 
 def _obey(search: Search, command: str, line: str, results: Sequence[Result]) -> None:
@@ -87,9 +93,7 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
             raise RavelError(f"the candidates on show are 1 to {len(results)}")
         return [results[place - 1] for place in places]
 
-    if command == "undo":
-        search.undo()
-    elif command in ("help", "?"):
+    if command in ("help", "?"):
         _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
     elif marked := re.fullmatch(r"(like|not) *(#?\d(?:[\d ,#]|and)*)", command):
         for result in chosen(marked[2]):

@@ -128,10 +128,11 @@ def search(
         ranker=ranker,
         questioner_options=chosen,
     )
-    if json:
-        conversation.with_program(started, top or 10, fold=bool(fold))
-    else:
-        conversation.with_person(started, top or 5, fold=fold is not False)
+    with gallery.warming():
+        if json:
+            conversation.with_program(started, top or 10, fold=bool(fold))
+        else:
+            conversation.with_person(started, top or 5, fold=fold is not False)
     if export:
         started.export(export, top or 24)
         note(f"Wrote {export}.")

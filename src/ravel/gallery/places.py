@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -49,21 +49,22 @@ def remove_folder(folder: Any) -> None:
 
 
 @contextmanager
-def write_lock(index: Path) -> Iterator[None]:
+def write_lock(index: Path) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before each commit, that the lock is still held."""
+    if not isinstance(index, Path):
+        with _lease(index) as check:
+            yield check
+        return
     try:
-        lock = (
-            filelock.FileLock(index / ".lock").acquire(1)
-            if isinstance(index, Path)
-            else _lease(index)
-        )
+        lock = filelock.FileLock(index / ".lock").acquire(1)
     except filelock.Timeout:
         raise IndexBusy(f"another process is writing to {index}") from None
     with lock:
-        yield
+        yield lambda: None
 
 
 @contextmanager
-def _lease(index: Any) -> Iterator[None]:
+def _lease(index: Any) -> Iterator[Callable[[], None]]:
     """An object that only one can create, and that its holder keeps fresh.
 
     Whoever takes over from the dead creates the next in number, so two cannot both succeed.
@@ -77,16 +78,28 @@ def _lease(index: Any) -> Iterator[None]:
     except (FileExistsError, FileNotFoundError):
         raise IndexBusy(f"another process is writing to {index}, or was a minute ago") from None
 
+    renewed = time.time()
+
+    def lapsed() -> bool:
+        """As after a sleep or an outage. The last part of a lease is left for the commit."""
+        return time.time() - renewed > LEASE * 3 / 4
+
     def renew() -> None:
-        while not done.wait(LEASE / 6):
+        nonlocal renewed
+        while not done.wait(LEASE / 6) and not lapsed():
             with suppress(OSError):
-                mine.write_bytes(b"")
+                start, _ = time.time(), mine.write_bytes(b"")
+                renewed = start
+
+    def check() -> None:
+        if lapsed():
+            raise RavelError(f"the lock on {index} has lapsed: run the command again, to go on")
 
     (renewing := threading.Thread(target=renew, daemon=True)).start()
     try:
-        yield
+        yield check
     finally:
         done.set()
         renewing.join()
-        for path in (*held.values(), mine):
+        for path in () if lapsed() else (*held.values(), mine):  # its number may be another's now
             path.unlink(missing_ok=True)

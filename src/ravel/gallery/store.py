@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,7 @@ class Store:
         if foreign and not self._manifest_path.exists():
             raise RavelError(f"{folder} holds other files, and is not a Ravel index")
         self._db = lancedb.connect(str(folder))
+        self._check_lock: Callable[[], None] = lambda: None
 
     def manifest(self) -> Manifest | None:
         if not self._manifest_path.exists():
@@ -65,13 +66,16 @@ class Store:
 
     def draft(self, fingerprint: str) -> "Store":
         """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
-        return Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
+        draft = Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
+        draft._check_lock = self._check_lock
+        return draft
 
     def drop_derived(self) -> None:
         """What can be made again from the table."""
         places.remove_folder(self.derived)
 
     def drop_other_tables(self) -> None:
+        self._check_lock()
         self.drop_derived()
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
             if path.stem != self._name:
@@ -80,8 +84,10 @@ class Store:
     def record_encoder(self, name: str, fingerprint: str) -> None:
         self._amend(encoder=name, fingerprint=fingerprint, table=self._name)
 
-    def writing(self) -> AbstractContextManager[None]:
-        return places.write_lock(self.folder)
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with places.write_lock(self.folder) as self._check_lock:
+            yield
 
     def __len__(self) -> int:
         with self.table() as table:
@@ -114,6 +120,7 @@ class Store:
     def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
         """One commit. With `replacing`, these become the only items of their files."""
         new = layout.as_table(rows)
+        self._check_lock()
         with self.table() as table:
             if table is None:
                 self._db.create_table(self._name, new, mode="overwrite")
@@ -132,6 +139,7 @@ class Store:
                 self.compact()
 
     def remove(self, paths: Collection[str]) -> None:
+        self._check_lock()
         with self.table() as table:
             if table is not None and paths:
                 table.delete(_of_files(paths))
@@ -165,6 +173,7 @@ class Store:
             return layout.read(table, columns, where)
 
     def _amend(self, **changes: object) -> None:
+        self._check_lock()
         made = self.manifest()
         fields = (made.model_dump() if made else {}) | changes | {"format": FORMAT}
         write_json(self._manifest_path, Manifest.model_validate(fields).model_dump())

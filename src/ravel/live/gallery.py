@@ -3,7 +3,8 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -40,6 +41,7 @@ from ravel.roles import Role
 
 _Paths = str | Path | Sequence[str | Path]
 _Options = Mapping[str, object] | None
+_LEAVING = 0.5  # seconds
 _NOT_YET = "yet: add a folder with `ravel index`"
 
 
@@ -210,6 +212,16 @@ class Gallery:
         if len(self):
             self._encoder.encode_texts(["a man"])
         prepare(self._snapshots.newest())
+
+    @contextmanager
+    def warming(self) -> Iterator[None]:
+        """Load the text encoder while a person reads the first question, unless they leave."""
+        (timer := threading.Timer(_LEAVING, self._texts.warm)).start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     @property
     def _whole(self) -> int:

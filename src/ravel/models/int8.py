@@ -1,7 +1,7 @@
-"""Linear layers in 8 bits, on oneDNN. No row's result depends on the rest of its batch.
+"""Linear layers in 8 bits, on oneDNN. Each row has its own scale, so none depends on its batch.
 
 A few channels of a transformer are far larger than the rest, and would leave the others no bits.
-So each block of channels is mixed by a Hadamard matrix, as in QuaRot (Ashkboos et al., 2024).
+So each block of channels is first mixed by a Hadamard matrix, as in QuaRot (Ashkboos et al., 2024).
 """
 
 from functools import cache
@@ -11,11 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-EPSILON = 1e-6  # of SigLIP's layer norms
-
-_CLIP = 5.5  # standard deviations of a normed input
-_GAIN_IN_WEIGHTS = 0.6  # the power of a norm's gain that they take, as in SmoothQuant
 _USUAL_ROWS = 256  # for which oneDNN lays the weights out
+_LEAST_GELU = -0.17
+_SILENT = -2.0  # below which a GELU gives less than 0.05
 
 Pair = tuple[Tensor, Tensor]  # a weight and a bias
 
@@ -31,64 +29,58 @@ def _hadamard(size: int) -> Tensor:
     return torch.kron(step, _hadamard(size // 2)) if size > 2 else step
 
 
-class NormedLinear:
-    """A layer norm, a linear layer and perhaps a GELU. After the norm, one scale fits all rows."""
-
-    def __init__(self, norm: Pair, linear: Pair, *, gelu: bool = False) -> None:
-        (gain, shift), (weight, bias) = norm, linear
-        left = gain.abs().clamp_min(1e-3) ** (1 - _GAIN_IN_WEIGHTS)
-        self._gain = left / left.square().mean().sqrt() * 127 / _CLIP
-        self._product = _Product(mixed(weight * (gain / self._gain)), 128, gelu=gelu)
-        self._product.bias += bias + weight @ shift
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        normed = functional.layer_norm(rows, rows.shape[-1:], self._gain, None, EPSILON)
-        return self._product(mixed(normed).clamp_(-128, 127))
-
-
 class Linear:
-    """Each row has its own scale. A GELU's output is hardly ever negative, and so gains a bit."""
+    """It overwrites its input."""
 
-    def __init__(self, linear: Pair, *, after_gelu: bool = False) -> None:
-        weight, self._bias = linear
-        self._zero = 32 if after_gelu else 128
-        self._product = _Product(weight, self._zero)
+    _zero = 128  # the level that stands for 0
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        """It overwrites `rows`."""
-        high = rows.amax(-1, keepdim=True) / (255 - self._zero)
-        steps = torch.maximum(high, rows.amin(-1, keepdim=True) / -self._zero) + 1e-12
-        product = self._product(rows.mul_(1 / steps))
-        return torch.addcmul(self._bias, product, steps, out=product)
-
-
-class _Product:
-    """Of rows that lie within 0 and 255, once `zero` is added."""
-
-    def __init__(self, weight: Tensor, zero: int, *, gelu: bool = False) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
         # Without VNNI, each two products are added in 16 bits: so their weights share 127 levels.
         pairs = (weight[:, ::2] + weight[:, 1::2]).abs_().amax(dim=1)
-        peak = weight.abs().amax(dim=1).maximum(pairs)
-        self._scales, self._zeros = peak.clamp_min(1e-12) / 127, torch.zeros(len(peak)).long()
-        levels = (weight / self._scales[:, None]).round_()
+        scales = weight.abs().amax(dim=1).maximum(pairs).clamp_min(1e-12) / 127
+        levels = (weight / scales[:, None]).round_()
         shape = [_USUAL_ROWS, weight.shape[1]]
-        self._packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), shape)
-        self._zero, self.bias = zero, -zero * levels.sum(dim=1) * self._scales
-        self._then = "gelu" if gelu else "none"  # by erf: oneDNN's tanh form is far slower
+        packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), shape)
+        offsets = -self._zero * levels.sum(dim=1) * scales
+        self._bias, self._weights = bias, (packed, scales, torch.zeros_like(bias).long(), offsets)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        levels = rows.add_(self._zero + 0.5).numpy().astype(np.uint8)  # 5x as fast as torch's
-        weights = (self._packed, self._scales, self._zeros, self.bias)
-        product: Tensor = torch.ops.onednn.qlinear_pointwise(
-            torch.from_numpy(levels),
-            1.0,
-            0,
-            *weights,
-            1.0,
-            0,
-            torch.float32,
-            self._then,
-            [],
-            "none",
+        steps = self._steps(rows)
+        rows = rows.mul_(1 / steps).add_(self._zero + 0.5)
+        levels = torch.from_numpy(rows.numpy().astype(np.uint8))  # 5x as fast as torch's
+        product = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, *self._weights, 1.0, 0, torch.float32, "none", [], ""
         )
-        return product
+        return torch.addcmul(self._bias, product, steps, out=product)
+
+    def _steps(self, rows: Tensor) -> Tensor:
+        return rows.amax(-1, keepdim=True).maximum(-rows.amin(-1, keepdim=True)) / 127 + 1e-12
+
+
+class GeluLinear(Linear):
+    """A GELU first. Its output is hardly ever negative, and so gains a bit."""
+
+    _zero = 32
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return super().__call__(torch.ops.aten.gelu_(rows))  # by erf: the tanh form is far slower
+
+    def _steps(self, rows: Tensor) -> Tensor:
+        return (rows.amax(-1, keepdim=True) / (255 - self._zero)).clamp_(-_LEAST_GELU / self._zero)
+
+
+class SparseGeluLinear:
+    """The same where all but a few in a hundred inputs are silent: it leaves those out."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self._columns, self._bias = weight.T.contiguous(), bias
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        values, width = rows.numpy().ravel(), rows.shape[-1]
+        active = np.flatnonzero(values > _SILENT)
+        starts = np.searchsorted(active, np.arange(0, len(values), width))
+        inputs, offsets, weights = map(torch.from_numpy, (active % width, starts, values[active]))
+        sums = functional.embedding_bag(
+            inputs, self._columns, offsets, mode="sum", per_sample_weights=functional.gelu(weights)
+        )
+        return sums.add_(self._bias).view(*rows.shape[:-1], -1)

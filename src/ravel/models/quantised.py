@@ -20,14 +20,13 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
-from ravel.models.int8 import EPSILON, Linear, NormedLinear, Pair, mixed
+from ravel.models.int8 import GeluLinear, Linear, Pair, SparseGeluLinear, mixed
 from ravel.models.tokens import Tokens
 from ravel.models.weights import read_config
 
 # Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
-KEPT = (196, 196, 196, 164, 132, 116, 100, 84, 72, 60, 48, 32)
+KEPT = (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40)
 _LATE = 8  # the first of the picture layers that are sparse, and foretell what the pooling reads
-_SILENT = 0.05
 _TOGETHER = 4  # pictures on one core
 
 _Weights = Callable[[str], Tensor]
@@ -37,48 +36,31 @@ def is_usable() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
-class _SparseLinear:
-    """In the late layers, all but a few in a hundred of the GELU's outputs are as good as 0."""
-
-    def __init__(self, linear: Pair) -> None:
-        self._columns, self._bias = linear[0].T.contiguous(), linear[1]
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        values, width = rows.numpy().ravel(), rows.shape[-1]
-        active = np.flatnonzero((values > _SILENT) | (values < -_SILENT))
-        starts = np.searchsorted(active, np.arange(0, len(values), width))
-        inputs, offsets, weights = map(torch.from_numpy, (active % width, starts, values[active]))
-        sums = functional.embedding_bag(
-            inputs, self._columns, offsets, mode="sum", per_sample_weights=weights
-        )
-        return sums.add_(self._bias).view(*rows.shape[:-1], -1)
-
-
 class _Layer:
     def __init__(self, weights: _Weights, name: str, heads: int, sparse: bool) -> None:
         def pair(part: str) -> Pair:
             return _pair(weights, f"{name}.{part}")
 
         query, key, value, out = (pair(f"self_attn.{p}_proj") for p in ("q", "k", "v", "out"))
-        width = len(key[1]) // heads
+        up, width = pair("mlp.fc1"), len(key[1]) // heads
         # Each head's values are mixed in their weights, and the output's weights undo that.
         weight = torch.cat([query[0] / width**0.5, key[0], mixed(value[0].T, width).T])
         bias = torch.cat([query[1] / width**0.5, key[1], mixed(value[1], width)])
-        self._heads, self._qkv = heads, NormedLinear(pair("layer_norm1"), (weight, bias))
-        self._out = Linear((mixed(out[0], width), out[1]))
-        self._up = NormedLinear(pair("layer_norm2"), pair("mlp.fc1"), gelu=True)
-        down = pair("mlp.fc2")
-        self._down = _SparseLinear(down) if sparse else Linear(down, after_gelu=True)
+        self._heads, self._norms = heads, (pair("layer_norm1"), pair("layer_norm2"))
+        self._qkv, self._out = Linear(mixed(weight), bias), Linear(mixed(out[0], width), out[1])
+        self._up = Linear(mixed(up[0]), up[1])
+        self._down = (SparseGeluLinear if sparse else GeluLinear)(*pair("mlp.fc2"))
 
     def qkv(self, hidden: Tensor) -> Tensor:
         """[B, T, D] -> [3, B, heads, T, C], with the queries scaled."""
-        return self._qkv(hidden).view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+        qkv = self._qkv(mixed(_normed(hidden, self._norms[0])))
+        return qkv.view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
 
     def out(self, attended: Tensor) -> Tensor:
         return self._out(attended.transpose(1, 2).flatten(2))
 
     def mlp(self, hidden: Tensor) -> Tensor:
-        return self._down(self._up(hidden))
+        return self._down(self._up(mixed(_normed(hidden, self._norms[1]))))
 
 
 class _Pooling:
@@ -156,10 +138,12 @@ class QuickTowers:
     def _patches(self, images: Sequence[Image.Image]) -> Tensor:
         weights, side = self._weights("vision"), self._setting("vision", "image_size", 224)
         resized = [image.resize((side, side), self._resample) for image in images]
-        pixels = torch.tensor(np.array(resized)).permute(0, 3, 1, 2) / 127.5 - 1
         kernel, bias = _pair(weights, "embeddings.patch_embedding")
-        patches = functional.conv2d(pixels, kernel, bias, kernel.shape[-1]).flatten(2).mT
-        return (patches + weights("embeddings.position_embedding.weight")).contiguous()
+        size = kernel.shape[-1]
+        pixels = torch.from_numpy(np.array(resized)).unfold(1, size, size).unfold(2, size, size)
+        patches = pixels.flatten(3).flatten(1, 2) / 127.5 - 1
+        embedded = functional.linear(patches, kernel.flatten(1), bias)
+        return embedded.add_(weights("embeddings.position_embedding.weight"))
 
     @cached_property
     def _pooling(self) -> _Pooling:
@@ -215,7 +199,7 @@ def _pair(weights: _Weights, name: str) -> Pair:
 
 
 def _normed(hidden: Tensor, norm: Pair) -> Tensor:
-    return functional.layer_norm(hidden, hidden.shape[-1:], *norm, EPSILON)
+    return functional.layer_norm(hidden, hidden.shape[-1:], *norm, 1e-6)
 
 
 def _unit(vectors: Tensor) -> Floats:

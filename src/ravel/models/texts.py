@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from cachetools import LRUCache
 
 from ravel.batching import batched
 from ravel.dialogue import Floats
+from ravel.errors import RavelError
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
@@ -49,6 +51,13 @@ class TextVectors:
         with self._lock:
             self._recent.update(found)
         return np.stack([found[text] for text in texts])
+
+    def warm(self) -> None:
+        """Load the model. If it is faulty, the next text will say so."""
+        if isinstance(self.encoder, AdaptedEncoder):
+            return self._base.warm()
+        with self._encoding, suppress(RavelError):
+            self.encoder.encode_texts(["a man"])
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
         cache = Cache(f"texts-{cache_name(self.encoder)}")
