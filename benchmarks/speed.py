@@ -79,13 +79,13 @@ def onnx_loop(folder, file):
     return {"pictures a second": len(paths) / (time.perf_counter() - start)}
 
 
-def indexing(folder, index):
+def indexing(folder, index, precision):
     from PIL import Image
 
     from ravel import Gallery
     from ravel.models.retrievers import open_encoder
 
-    encoder = open_encoder(DEFAULT_ENCODER, precision="quick")
+    encoder = open_encoder(DEFAULT_ENCODER, precision=precision)
     encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
@@ -192,12 +192,14 @@ def main():
         sample.mkdir()
         for path in random.Random(0).sample(sorted(options.folder.glob("*.jpg")), options.pictures):
             shutil.copy(path, sample)
-        plain = report("plain float32 loop", plain_loop, sample)["pictures a second"]
-        ours = report("Gallery.add", indexing, sample, index)["pictures a second"]
-        print(f"{ours / plain:.2f} times the plain loop")
+        peers = {"the plain loop": report("plain float32 loop", plain_loop, sample)}
         if find_spec("onnxruntime"):
-            onnx = report("ONNX Runtime, float32", onnx_loop, sample, Path(scratch, "tower.onnx"))
-            print(f"{ours / onnx['pictures a second']:.2f} times ONNX Runtime")
+            file = Path(scratch, "tower.onnx")
+            peers["ONNX Runtime"] = report("ONNX Runtime, float32", onnx_loop, sample, file)
+        for precision, where in (("quick", index), ("fast", Path(scratch, "fast"))):
+            ours = report(f"Gallery.add, {precision}", indexing, sample, where, precision)
+            for name, peer in peers.items():
+                print(f"  {ours['pictures a second'] / peer['pictures a second']:.2f} times {name}")
         report("ravel index, nothing changed", command, "index", sample, "--index", index)
         report("ravel --help", command, "--help")
         for count in options.items:

@@ -58,13 +58,14 @@ def test_a_blank_picture_leaves_no_group_empty():
 
 
 @pytest.mark.real
-def test_the_default_encoder_stays_close_whatever_its_batch():
+@pytest.mark.parametrize("precision", quantised.KEPT)
+def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     from matplotlib.cbook import get_sample_data
 
     photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
     images = [photo, photo.crop((0, 300, 512, 600)), Image.new("RGB", (9, 9), "white")]
     exact, threads = DualEncoder(), torch.get_num_threads()
-    quick = quantised.QuickTowers(exact.folder)
+    quick = quantised.QuickTowers(exact.folder, quantised.KEPT[precision])
     vectors = quick.images(images)
     assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
     assert (vectors * quick.images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999

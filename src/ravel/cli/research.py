@@ -35,7 +35,7 @@ def evaluate(
     seed: int = 42,
     gate: Annotated[bool, Option(help="Whether an invalid question spends its round.")] = True,
     precision: Annotated[
-        Literal["exact", "quick"],
+        Literal["exact", "quick", "fast"],
         Option(help="Of the default encoder. A search uses quick."),
     ] = "exact",
     batch_size: Annotated[int, Option(min=1, help="Queries between saves.")] = 32,

@@ -62,7 +62,7 @@ class Settings(BaseModel):
     limit: int | None = Field(None, ge=1)
     seed: int = 42
     gate: bool = True
-    precision: Literal["quick"] | None = None  # of the default encoder; None is exact
+    precision: Literal["quick", "fast"] | None = None  # of the default encoder; None is exact
 
 
 def evaluate(

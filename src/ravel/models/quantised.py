@@ -25,7 +25,10 @@ from ravel.models.tokens import Tokens
 from ravel.models.weights import read_config
 
 # Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
-KEPT = (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40)
+KEPT = {
+    "quick": (196, 196, 196, 196, 184, 160, 140, 124, 108, 96, 84, 68),
+    "fast": (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40),
+}
 _LATE = 8  # the first of the picture layers that are sparse, and foretell what the pooling reads
 _TOGETHER = 4  # pictures on one core
 
@@ -93,7 +96,7 @@ class _Pooling:
 class QuickTowers:
     """A tower is loaded at its first use."""
 
-    def __init__(self, folder: Path, kept: Sequence[int] = KEPT) -> None:
+    def __init__(self, folder: Path, kept: Sequence[int]) -> None:
         self._folder, self._config, self._kept = folder, read_config(folder), kept
         self._resample = read_json(folder / "preprocessor_config.json")["resample"]
         self._file: Any = self._loaded(lambda: safe_open(folder / "model.safetensors", "pt"))

@@ -15,7 +15,7 @@ from ravel.models.weights import digest_of
 if TYPE_CHECKING:
     from ravel.models.reid_files import ReidTowers
 
-Precision = Literal["exact", "quick"]
+Precision = Literal["exact", "quick", "fast"]
 _PUBLISHED = ("best.pth", "checkpoint.pth")
 
 
@@ -41,6 +41,10 @@ class ReidEncoder(DualEncoder):
 class QuickEncoder(DualEncoder):
     """With fewer bits and tokens, on an x86 processor. Its vectors can be mixed with exact ones."""
 
+    def __init__(self, precision: Precision) -> None:
+        super().__init__()
+        self.precision = precision
+
     @cached_property
     def _towers(self) -> Any:
         folder = self.folder
@@ -50,12 +54,13 @@ class QuickEncoder(DualEncoder):
 
         if torch.accelerator.is_available() or not quantised.is_usable():
             return super()._towers
-        return quantised.QuickTowers(folder)
+        return quantised.QuickTowers(folder, quantised.KEPT[self.precision])
 
 
 def cache_name(encoder: Encoder) -> str:
     """Vectors that only nearly agree are cached apart, so that a figure can be reproduced."""
-    return encoder.fingerprint + ("-int8" if isinstance(encoder, QuickEncoder) else "")
+    rounded = f"-int8-{encoder.precision}" if isinstance(encoder, QuickEncoder) else ""
+    return encoder.fingerprint + rounded
 
 
 def open_encoder(
@@ -66,7 +71,7 @@ def open_encoder(
     `precision` affects only the default encoder, for which its cost has been measured.
     """
     if precision != "exact" and name == DEFAULT_ENCODER:
-        return QuickEncoder()
+        return QuickEncoder(precision)
     path = Path(found := resolve(name, "retriever"))
     if (path / HEADS).is_file():
         settings = read_versioned(path / SETTINGS)
