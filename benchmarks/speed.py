@@ -27,7 +27,6 @@ import numpy as np
 from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder
 
 RAVEL = [sys.executable, "-m", "ravel"]
-READING = 5  # seconds that a person takes over the first question, while the text encoder loads
 DESCRIPTIONS = ["a man in a red top", "a woman with long hair", "someone in dark clothes", "a girl"]
 REPLIES = [
     "{a} {b} {thing}",
@@ -140,8 +139,9 @@ def rounds(index):
 
 
 def command_rounds(index):
+    """No cache has this description, so the first question waits for the text encoder."""
     command, start = (
-        [*RAVEL, "search", DESCRIPTIONS[0], "--json", "--index", index],
+        [*RAVEL, "search", "a man in a mauve poncho", "--json", "--index", index],
         time.perf_counter(),
     )
     with subprocess.Popen(
@@ -149,7 +149,6 @@ def command_rounds(index):
     ) as ravel:
         json.loads(ravel.stdout.readline())
         first, seconds = time.perf_counter() - start, []
-        time.sleep(READING)
         for answer in itertools.islice(replies(), 20):
             start = time.perf_counter()
             print(answer, file=ravel.stdin, flush=True)

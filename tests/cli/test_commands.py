@@ -45,8 +45,8 @@ def test_search_for_people_indexes_as_needed(ravel, tiny, tmp_path):
     shown = ravel("search", *where, input="a man\nno hat\nundo\nquit\n").stdout
     understood = [line for line in shown.splitlines() if line.startswith("Understood")]
     assert understood == ["Understood: a man", "Understood: a man · no hat", "Understood: a man"]
-    marked = ravel("search", *where, input="a man\nnot 1, 2\nundo\n").stdout
-    assert marked.count("Marked") == 1
+    marked = ravel("search", *where, "--no-fold", input="a man\nnot 1 or 2\nundo\n").stdout
+    assert marked.count("Marked") == marked.count("0 liked, 2 ruled out") == 1
     assert "[red]\ufffd[2J.png" in shown and "%" not in shown
     assert (
         ravel("forget", tmp_path / "photos", "--index", tmp_path / "i").stdout

@@ -8,6 +8,8 @@ from ravel.dialogue.conduct import screen
 @pytest.mark.parametrize(
     ("text", "kept", "topic"),
     [
+        ("the asian woman's red coat", "the woman's red coat", "race or ethnicity"),
+        ("a black man's jacket", "a man's jacket", "race or ethnicity"),
         ("a tall black athlete", "a tall athlete", "race or ethnicity"),
         ("the suspect was black, male", "the suspect, male", "race or ethnicity"),
         ("a black man in a black coat", "a man in a black coat", "race or ethnicity"),

@@ -10,7 +10,7 @@ from ravel.datasets.readers import load_dataset
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.report import FORMATS
 from ravel.evaluation.runner import Settings, evaluate
-from ravel.evaluation.runs import read_run
+from ravel.evaluation.runs import check_settings, read_run, writing_run
 
 ENCODER = WordEncoder()
 
@@ -152,3 +152,15 @@ def test_an_edited_picture_is_another_data_set(tmp_path):
     paint(tmp_path / "a.png", 2)
     with pytest.raises(RavelError, match="data_digest"):
         evaluate(settings, tmp_path / "run", encoder=ENCODER)
+
+
+def test_a_resume_may_reach_its_model_otherwise(tmp_path):
+    with writing_run(tmp_path, {"witness_options": {"model": "a", "timeout": 5}}):
+        check_settings(tmp_path, {"witness_options": {"model": "a", "concurrency": 1}})
+        with pytest.raises(RavelError, match="other settings"):
+            check_settings(tmp_path, {"witness_options": {"model": "b", "timeout": 5}})
+
+
+def test_a_roles_name_in_capitals_is_the_same_role(run):
+    with pytest.raises(RavelError, match="`evidence` gives none"):
+        run(ranker="Evidence", base="scores.npy")

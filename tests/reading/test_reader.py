@@ -22,6 +22,9 @@ def understood(*texts, bank=PEOPLE):
     [
         (HAT, "yes", ["a hat"]),
         (HAT, "he was", ["a hat"]),
+        (TOP, "idk maybe red", ["maybe a red top"]),
+        (TOP, "blak", ["a black top"]),
+        (TOP, "red, not carrying anything", ["a red top", "no bag"]),
         (HAT, "no way", ["no hat"]),
         (HAT, "never saw one", ["no hat"]),
         (HAT, "no other hat just a red cap", ["a red cap"]),

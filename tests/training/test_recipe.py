@@ -61,3 +61,8 @@ def test_any_change_is_taken_or_refused_clearly(key, value):
         assert key.partition(".")[0] in str(error)
     else:
         assert {name for name in after if after[name] != before.get(name)} <= {key}
+
+
+def test_a_new_witness_keeps_its_options_in_whatever_order_they_are_set():
+    changed = load_recipe("cpu").but({"witness.url": "http://127.0.0.1:1", "witness.name": "llm"})
+    assert changed.witness.model_dump() == {"name": "llm", "url": "http://127.0.0.1:1"}

@@ -134,6 +134,8 @@ def test_a_stage_keeps_its_settings_and_later_ones_may_change(recipe, tmp_path):
     with pytest.raises(RavelError, match=r"lora\.rank was 2, is now 4"):
         train(recipe(lora__rank=4), out)
     train(recipe(grpo__beta=0, questioner__device="cpu"), out)
+    with pytest.raises(RavelError, match=r"witness\.mistaken was None, is now 0\.3"):
+        train(recipe(grpo__beta=0, witness__mistaken=0.3), out)
     (out / "grpo.checkpoint").write_bytes(b"PK")
     with pytest.raises(RavelError, match="damaged"):
         train(recipe(grpo__beta=0), out)

@@ -1,5 +1,6 @@
 """The `ravel` command. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import gc
 import io
 import os
 import sys
@@ -36,6 +37,7 @@ app.add_typer(datasets.app, name="dataset")
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default spends a third of a large rescan on finding nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):

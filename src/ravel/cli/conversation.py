@@ -95,7 +95,7 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
 
     if command in ("help", "?"):
         _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
-    elif marked := re.fullmatch(r"(like|not) *(#?\d(?:[\d ,#]|and)*)", command):
+    elif marked := re.fullmatch(r"(like|not) *(#?\d(?:[\d ,#]|and|n?or)*)", command):
         for result in chosen(marked[2]):
             (search.like if marked[1] == "like" else search.reject)(result)
     elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):
@@ -103,6 +103,8 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
             note(f"Copied to {path}.")
     elif re.match(r"copy\b", command):
         raise RavelError("to copy originals, write: copy 1 3 to FOLDER")
+    elif re.match(r"(number |#)\d", command):
+        raise RavelError("to mark a candidate, write: like 2, or: not 2")
     elif command.startswith("drop "):
         search.edit(_fact_meant(command[5:], search.understood))
     elif command != "more":
@@ -155,7 +157,7 @@ def _show(search: Search, results: Sequence[Result], target: str | None) -> None
     _say_left_out(search)
     _console.print(Text.assemble(("Understood: ", "dim"), printable(" · ".join(search.understood))))
     if search.liked or search.rejected:
-        marks = f"Marked: more like {len(search.liked)}, and not {len(search.rejected)}"
+        marks = f"Marked: {len(search.liked)} liked, {len(search.rejected)} ruled out"
         _console.print(marks, style="dim")
     _console.print("Candidates to check, best first:", style="dim")
     for place, result in enumerate(results, 1):

@@ -1,6 +1,7 @@
 """The commands for someone with a folder of pictures."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -111,7 +112,7 @@ def search(
     filters = Filters.of(source=source, after=after, before=before)
     if export:
         check_destination(export)
-    gallery = Gallery(index, encoder, banks=banks or ())
+    gallery = Gallery(index if within else _existing(index), encoder, banks=banks or ())
     if within:
         try:
             report = gallery.add(within)
@@ -119,16 +120,17 @@ def search(
                 note(_summary(report))
         except IndexBusy:
             note("Another process is indexing: searching what it has committed so far.")
-    started = gallery.search(
-        " ".join(description or ()) if description or like else conversation.ask_description(json),
-        like=like,
-        within=within or (),
-        filters=filters,
-        questioner=questioner,
-        ranker=ranker,
-        questioner_options=chosen,
-    )
-    with gallery.warming():
+    with gallery.warming() if questioner == "planner" and not like else nullcontext():
+        told = " ".join(description or ())
+        started = gallery.search(
+            told if description or like else conversation.ask_description(json),
+            like=like,
+            within=within or (),
+            filters=filters,
+            questioner=questioner,
+            ranker=ranker,
+            questioner_options=chosen,
+        )
         if json:
             conversation.with_program(started, top or 10, fold=bool(fold))
         else:
@@ -185,7 +187,7 @@ def reindex(
     """Change the index's encoder. Searches use the old one until it is done. A rerun resumes."""
     from ravel import Gallery
 
-    gallery = Gallery(index)
+    gallery = Gallery(_existing(index))
     gallery.reindex(encoder)
     print(f"{len(gallery):,} items in the index, encoded by {encoder}.")
 
@@ -202,10 +204,13 @@ def forget(
 ) -> None:
     """Erase folders, files or old items from the index. The files themselves stay."""
     from ravel import Gallery, RavelError
+    from ravel.files import expanded
 
     if not paths and older_than is None:
         raise RavelError("name a folder or a file to forget, or give --older-than")
-    count = Gallery(index).forget(*paths or (), older_than=older_than)
+    count = Gallery(_existing(index)).forget(*paths or (), older_than=older_than)
+    if paths and not count and not any(expanded(path).exists() for path in paths):
+        raise RavelError(f"neither the index nor the disk has {', '.join(paths)}")
     print(f"Forgot {count:,} item{'s' * (count != 1)}.")
 
 
@@ -237,6 +242,16 @@ def demo(
         server.serve(gallery, port=0, practice=practice, browse=server.has_browser())
     else:
         conversation.demonstrate(gallery, target, play=play)
+
+
+def _existing(index: str | None) -> str | None:
+    """So that a misspelt index is not created."""
+    from ravel import RavelError
+    from ravel.gallery.places import place_of
+
+    if index is not None and not place_of(index).exists():
+        raise RavelError(f"there is no index in {index}: make one with `ravel index`")
+    return index
 
 
 def _summary(report: "IndexReport") -> str:

@@ -110,7 +110,7 @@ def _labelled(
     if found:
         note(f"Read {len(found):,} labels from {labels or sheet}.")
     else:
-        note(f"To set a person beside the judge, fill in {sheet} and run this again.")
+        note(f"To check a --judge against a person, fill in {sheet} and run this again.")
     return {known[id]: value for id, value in found.items()}
 
 

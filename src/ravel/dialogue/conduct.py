@@ -33,7 +33,8 @@ _CLAUSE_END = (
 _FOR_WHOM = (  # `a black ladies handbag` is about a handbag
     r"(?:chef|nurse|doctor|waiter|soldier|(?:security )?guard|(?:police )?officer) "
     r"(?:uniform|hat|cap|jacket|coat|apron|scrubs|outfit|costume|vest)|"
-    r"man bag|(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
+    r"(?:men|women|children|child|baby|kid|toddler)'s|man bag|"
+    r"(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
     r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ed)\b)"
     r"(?:(?!\w+ing\b)\w|sling|(?:changing|swimming|shopping|running|walking|riding) "
     r"(?:bag|mat|cap|costume|shoes|boots|shorts|jacket|hat))"
@@ -67,7 +68,7 @@ def _of_a_person(words: str, *, also_they: bool) -> str:
     return (
         rf"(?<!\bin )(?<!wearing ){_SAID_OF_A_THING if words == _SHADE else ''}"
         rf"(?:{words})(?: or (?:{words}))?(?:[- ]looking)?"
-        rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{PERSON})\b(?!'s))"
+        rf"(?=,? {_BETWEEN}(?!{_FOR_WHOM})(?:{PERSON})\b)"
         rf"|(?P<keep_a>(?:{subject}))(?:,? who)?{_IS}(?:{words})(?: or (?:{words}))?{_CLAUSE_END}"
         rf"|(?P<keep_b>(?:is|was|were|are|did|does) (?:the |this |that )?(?:{subject})"
         rf"(?: look)?) (?:{words})(?: or (?:{words}))?{_CLAUSE_END}"

@@ -136,6 +136,8 @@ def _store_whole(
     ray: bool,
 ) -> list[Entry]:
     """Store the whole of each new picture. Returns the entries whose parts are still to find."""
+    if not changed:
+        return []
     store, thumbnails = surveyor.store, Thumbnails(surveyor.store.folder)
     old = {p: stored[p] for p, e in changed.items() if p in stored and stored[p].digest == e.digest}
     relabelled = [p for p, entry in old.items() if entry.done and entry.plan == changed[p].plan]

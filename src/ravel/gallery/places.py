@@ -59,6 +59,8 @@ def write_lock(index: Path) -> Iterator[Callable[[], None]]:
         lock = filelock.FileLock(index / ".lock").acquire(1)
     except filelock.Timeout:
         raise IndexBusy(f"another process is writing to {index}") from None
+    except OSError as error:
+        raise RavelError(f"cannot write to the index {index}: {error.strerror}") from None
     with lock:
         yield lambda: None
 

@@ -41,7 +41,7 @@ FILE_COLUMNS = [name for name, _ in _FILE_FIELDS]
 _WHOLE_ONLY = Plan()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """`clock` says where `taken` is from; in an index of format 1 or 2, nobody has looked yet."""
 

@@ -15,7 +15,7 @@ from ravel.files import expanded
 _PASSED_OVER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class File:
     """`mount` is the mount point of its drive."""
 

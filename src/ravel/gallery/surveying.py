@@ -64,7 +64,7 @@ class Surveyor:
 
     def run(self, wanted: Sequence[Entry], stored: Mapping[str, Entry]) -> dict[str, str]:
         """Store each file as its entry plans. Returns the reason for each that is unreadable."""
-        twins = {(e.digest, e.plan): path for path, e in stored.items() if e.done}
+        twins = {(e.digest, e.plan): path for path, e in stored.items() if e.done} if wanted else {}
         skipped: dict[str, str] = {}
         ready: list[Row] = []
         due = time.monotonic() + COMMIT_SECONDS

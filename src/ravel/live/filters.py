@@ -41,10 +41,17 @@ class Filters(BaseModel):
         """As a person gives them: paths from the working folder."""
         for key in ("folder", "source"):
             if (path := given.get(key)) is not None:
-                kind = f"{str(path).lower().removesuffix('s')}s"
-                given[key] = kind if key == "source" and kind in _KINDS else absolute(str(path))
+                kind = key == "source" and cls._kind(str(path)) in _KINDS
+                given[key] = str(path) if kind else absolute(str(path))
         with blaming("a filter"):
             return cls.model_validate(given)
+
+    @field_validator("source")
+    @classmethod
+    def _kind(cls, source: str | None) -> str | None:
+        """`Photo` is `photos`."""
+        kind = f"{str(source).lower().removesuffix('s')}s"
+        return kind if kind in _KINDS else source
 
     @field_validator("after", "before", mode="before")
     @classmethod

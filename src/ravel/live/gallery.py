@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import lru_cache
@@ -41,7 +42,6 @@ from ravel.roles import Role
 
 _Paths = str | Path | Sequence[str | Path]
 _Options = Mapping[str, object] | None
-_LEAVING = 0.5  # seconds
 _NOT_YET = "yet: add a folder with `ravel index`"
 
 
@@ -187,9 +187,9 @@ class Gallery:
     def item(self, id: str) -> Item:
         return self.catalog.item(id)
 
-    def copy(self, items: Iterable[Item], folder: str | Path) -> list[Path]:
+    def copy(self, items: Item | Iterable[Item], folder: str | Path) -> list[Path]:
         """Copy these items' original files into a folder. Nothing there is overwritten."""
-        return copy_originals(items, Path(absolute(folder)))
+        return copy_originals([items] if isinstance(items, Item) else items, Path(absolute(folder)))
 
     def keep_ready(
         self,
@@ -215,13 +215,11 @@ class Gallery:
 
     @contextmanager
     def warming(self) -> Iterator[None]:
-        """Load the text encoder while a person reads the first question, unless they leave."""
-        (timer := threading.Timer(_LEAVING, self._texts.warm)).start()
-        try:
+        """Load the text encoder meanwhile. No other model may load then: their imports clash."""
+        with ThreadPoolExecutor(1) as pool:
+            if len(self):
+                pool.submit(self._texts.warm)  # if it fails, so does the next text, which says why
             yield
-        finally:
-            timer.cancel()
-            timer.join()
 
     @property
     def _whole(self) -> int:

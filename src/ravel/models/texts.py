@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,6 @@ from cachetools import LRUCache
 
 from ravel.batching import batched
 from ravel.dialogue import Floats
-from ravel.errors import RavelError
 from ravel.models.adapted import AdaptedEncoder
 from ravel.models.cache import Cache
 from ravel.models.encoder import Encoder
@@ -43,21 +41,20 @@ class TextVectors:
         with self._lock:
             found = {text: self._recent[text] for text in texts if text in self._recent}
         if new := [text for text in dict.fromkeys(texts) if text not in found]:
-            with self._encoding:  # a lock of its own, so that a known text waits for no other
-                if keep or self._keep_all:
-                    found |= self._through_disk(new, shown=keep)
-                else:
-                    found |= zip(new, self.encoder.encode_texts(new), strict=True)
+            if keep or self._keep_all:
+                found |= self._through_disk(new, shown=keep)
+            else:
+                found |= zip(new, self._encoded(new), strict=True)
         with self._lock:
             self._recent.update(found)
         return np.stack([found[text] for text in texts])
 
     def warm(self) -> None:
-        """Load the model. If it is faulty, the next text will say so."""
-        if isinstance(self.encoder, AdaptedEncoder):
-            return self._base.warm()
-        with self._encoding, suppress(RavelError):
-            self.encoder.encode_texts(["a man"])
+        (self._base if isinstance(self.encoder, AdaptedEncoder) else self)._encoded(["a man"])
+
+    def _encoded(self, texts: Sequence[str]) -> Floats:
+        with self._encoding:  # a lock of its own, so that a known text waits for no other
+            return self.encoder.encode_texts(texts)
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
         cache = Cache(f"texts-{cache_name(self.encoder)}")
@@ -65,7 +62,7 @@ class TextVectors:
         new = [text for text in texts if text not in stored]
         with progress("Encoding texts, once", len(new) if shown else 0) as advance:
             for step in batched(new, _STEP):
-                vectors = self.encoder.encode_texts(step)
+                vectors = self._encoded(step)
                 entries = {text: v.tobytes() for text, v in zip(step, vectors, strict=True)}
                 cache.put(entries)
                 stored |= entries

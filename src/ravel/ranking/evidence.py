@@ -45,6 +45,8 @@ class EvidenceRanker:
             for fact in reading.facts
             if not fact.present and not self._listed(fact, reading.bank)
         ]
+        for bank in {r.bank for r, texts in zip(readings, weighted, strict=True) if texts}:
+            self._rivals(bank)  # which needs no encoder, and so can go on while that loads
         if wanted:
             self._grounding.texts(wanted)  # one batch through the encoder
         return np.stack([self._total(*pair) for pair in zip(readings, weighted, strict=True)])

@@ -27,6 +27,7 @@ _UNKNOWN = _any_of(
     r"^ ?skip ?$|too (?:dark|far|blurry|quick|fast)(?: away)? to \w+",
     r"^ ?pass ?$|^ ?n/?a ?$|never mind|(?:escapes|escaped) me|slipped my mind|no way (?:to|of) \w+",
 )
+_GUESS = re.compile(rf"{_UNKNOWN.pattern}(?= (?:maybe|perhaps|possibly|probably|i think) )")
 _HEDGED_NO = _any_of(
     r"do not (?:think|believe)(?: so)?",
     r"not that i (?:can |could )?(?:saw|see|noticed|remember|recall|know(?: of)?)",
@@ -52,7 +53,7 @@ _ASIDE = _any_of(
     r"if any|at all|as well|to be honest|a bit|of (?:any|some) (?:kind|sort)|(?<=^no )way$",
     r"when (?:you|i) (?:last )?saw (?:him|her|them|it)|(?<=never )(?:saw|noticed)",
     r"made (?:of|from)|in my (?:memory|observation)|(?:based on|according to) (?:my|the) \w+",
-    r"in colou?r|thank you",
+    r"in colou?r|thank you|same as before|yesterday|today|last (?:night|week)|this morning",
 )
 _YES = (
     r"yes|yeah|yea|yep|yup|y|aye|sure|correct|right|exactly|indeed|definitely|absolutely|true"
@@ -106,6 +107,7 @@ def parse_reply(text: str, lexicon: Lexicon) -> Reply:
     """Parts in which the witness says that they do not know are dropped."""
     reply, corrects = Reply(bare_no=text.lower().lstrip().startswith("no ")), False
     for number, sentence in enumerate(re.split(r"[.!?;\n]+", normalise(text))):
+        sentence = _GUESS.sub(r"\g<0>,", sentence)
         phrases: list[Phrase] = []
         doubt = unknown = False
         parts = _PARTS.split(sentence)

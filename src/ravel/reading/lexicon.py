@@ -17,6 +17,7 @@ _CONTRACTIONS = [
         (r"\bw/", "with "),
         (r"[&+]", " and "),
         (r"\b(anything|any colou?r) (but|except)\b", "not"),
+        (r"\b(not carrying anything|carrying nothing)(?= *($|[.,;]))", "carrying no bag"),
         (r"\bon top of\b", "on"),
         (r"\b(next|close) to\b|\bbeside\b|\bin front of\b", "near"),
         (r"\b(long|short)[- ]sleeve(?=,? [a-z])", r"\1 sleeved"),

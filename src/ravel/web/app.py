@@ -87,6 +87,8 @@ def _counted(counts: Mapping[str, int]) -> list[dict[str, object]]:
 def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
+        if isinstance(first.get("input"), bytes):
+            return Json({"error": "send JSON, with `Content-Type: application/json`"}, 422)
         place = ".".join(map(str, first["loc"][1:] or first["loc"]))
         return Json({"error": f"{place}: {first['msg'].removeprefix('Value error, ')}"}, 422)
     if isinstance(error, HTTPException):
