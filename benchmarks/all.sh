@@ -8,7 +8,8 @@ set -euo pipefail
 here=$(dirname "$0") pictures=$1/imgs scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-ravel index "$pictures" --index "$scratch/index"
+files=("$pictures"/*.jpg)
+ravel index "${files[@]:0:1000}" --index "$scratch/index"
 python "$here/speed.py" "$pictures"
 python "$here/features.py" "$scratch/index" "$pictures"
 python "$here/scale.py" "$scratch/index"

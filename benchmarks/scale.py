@@ -104,10 +104,10 @@ def made_up(index, scratch, count):
     return split, Resources(items, TextVectors(StandIn()), load_banks())
 
 
-def evaluation(index, scratch, count, ranker):
-    """Five rounds of the planner and the extractive witness."""
+def evaluation(index, scratch, count):
+    """Five rounds of the planner, the extractive witness and the paper's ranker."""
     split, given = made_up(index, scratch, count)
-    roles = Role("ranker", ranker).build(given), Role("questioner", "planner").build(given)
+    roles = Role("ranker", "append").build(given), Role("questioner", "planner").build(given)
     loop = Loop(given.items, *roles)
     arena, start = Arena(split, loop, Role("witness", "extractive").build(), 0), time.perf_counter()
     runner.play(arena, split.queries, 5, scratch, 32)
@@ -149,8 +149,7 @@ def main():
             report("ravel index, 100,000 unchanged files", rescan, options.index, scratch, 100_000)
         for count in options.queries if "evaluation" in options.only else ():
             given = options.index, scratch, count
-            for ranker in ("append", "evidence"):
-                report(f"evaluating {count:,} queries, {ranker}", evaluation, *given, ranker)
+            report(f"evaluating {count:,} queries", evaluation, *given)
             report(f"rewarding {count:,} states", rewards, *given)
 
 

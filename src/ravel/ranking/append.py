@@ -7,6 +7,8 @@ import numpy as np
 from ravel.dialogue import Dialogue, Floats, Items, retrieval_text
 from ravel.models.texts import TextVectors
 
+_BLOCK = 128  # vectors, which stay in the processor's cache for all of the queries
+
 
 class AppendRanker:
     """Scores are cosines. Past the encoder's text length, the newest answers are lost."""
@@ -17,4 +19,8 @@ class AppendRanker:
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:
         queries = self._texts([retrieval_text(dialogue) for dialogue in dialogues])
         # One product each: a batched product rounds differently at each batch size.
-        return np.stack([self._vectors @ query for query in queries])
+        scores = np.empty((len(queries), len(self._vectors), 1), np.float32)
+        for start in range(0, len(self._vectors), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            np.matmul(self._vectors[rows], queries[..., None], out=scores[:, rows])
+        return scores[..., 0]
