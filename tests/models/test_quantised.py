@@ -1,5 +1,7 @@
 """Fewer bits and fewer tokens."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,12 @@ IMAGES = [Image.fromarray(NOISE[:h, :w]) for h, w in [(90, 40), (3, 40), (1, 1),
 TEXTS = ["a red hat", "A much longer text about a blue coat", "x" * 500, "a </s> b \udcff"]
 
 
+def ids_of(encoder, text):
+    whole = {"padding": "max_length", "max_length": 64, "truncation": True}
+    plain = text.lower().encode(errors="replace").decode()
+    return encoder._towers.tokenizer(plain, split_special_tokens=True, **whole).input_ids
+
+
 @pytest.mark.parametrize("late", [0, 99])
 def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatch, late):
     monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
@@ -27,6 +35,7 @@ def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatc
         DualEncoder(tiny("siglip")),
         quantised.QuickTowers(tiny("siglip"), [999] * layers),
     )
+    quick._ids = partial(ids_of, exact)  # the tiny model has no SentencePiece file
     for kind, inputs in (("images", IMAGES), ("texts", TEXTS)):
         vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
         assert (vectors * expected).sum(axis=1).min() > 0.998
@@ -70,4 +79,6 @@ def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
     assert (vectors * quick.images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999
     assert (quick.texts(TEXTS[:2]) * exact.encode_texts(TEXTS[:2])).sum(axis=1).min() > 0.99
+    for text in (*TEXTS, "a <eos> 红色  b", "a hat " * 99):
+        assert quick._ids(text) == ids_of(exact, text)
     assert torch.get_num_threads() == threads

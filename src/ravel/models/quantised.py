@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
 from threadpoolctl import threadpool_limits
-from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
@@ -113,8 +113,7 @@ class QuickTowers:
     @torch.inference_mode()
     def texts(self, texts: Sequence[str]) -> Floats:
         weights = self._weights("text")
-        lowered = [text.lower().encode(errors="replace").decode() for text in texts]
-        ids = torch.tensor([encoded.ids for encoded in self._tokenizer.encode_batch(lowered)])
+        ids = torch.tensor([*map(self._ids, texts)])
         hidden = weights("embeddings.token_embedding.weight")[ids]
         hidden += weights("embeddings.position_embedding.weight")
         for layer in self._text_layers:
@@ -162,12 +161,14 @@ class QuickTowers:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer = self._loaded(lambda: Tokenizer.from_file(str(self._folder / "tokenizer.json")))
-        length = self._setting("text", "max_position_embeddings", 64)
-        tokenizer.enable_truncation(length)
-        tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id("<pad>"))
-        tokenizer.encode_special_tokens = True  # a user's `<eos>` is text
-        return tokenizer
+        """It loads ten times as fast as `tokenizer.json`."""
+        return self._loaded(lambda: SentencePieceProcessor(str(self._folder / "tokenizer.model")))
+
+    def _ids(self, text: str) -> list[int]:
+        """In lower case, and cut or padded to full length."""
+        tokenizer, length = self._tokenizer, self._setting("text", "max_position_embeddings", 64)
+        ids = tokenizer.encode(text.lower().encode(errors="replace").decode())[: length - 1]
+        return [*ids, tokenizer.eos_id(), *[tokenizer.pad_id()] * (length - 1 - len(ids))]
 
     def _layers(self, tower: str, sparse_from: float) -> list[_Layer]:
         count = self._setting(tower, "num_hidden_layers", 12)
@@ -187,7 +188,7 @@ class QuickTowers:
     def _loaded(self, load: Callable[[], Any]) -> Any:
         try:
             return load()
-        except Exception as error:  # tokenizers and safetensors each have their own
+        except Exception as error:  # sentencepiece and safetensors each have their own
             raise RavelError(f"cannot load the model in {self._folder}: {error}") from error
 
 
