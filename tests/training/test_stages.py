@@ -21,8 +21,10 @@ from ravel.models.retrievers import open_encoder
 from ravel.roles import Role
 from ravel.training import rehearsal, steps
 from ravel.training.ablation import ablate
+from ravel.training.folder import Folder
 from ravel.training.merging import export_merged
 from ravel.training.stages import train
+from ravel.training.world import World
 
 LEARNING = "lookforward sft pool grpo"
 
@@ -134,8 +136,6 @@ def test_a_stage_keeps_its_settings_and_later_ones_may_change(recipe, tmp_path):
     with pytest.raises(RavelError, match=r"lora\.rank was 2, is now 4"):
         train(recipe(lora__rank=4), out)
     train(recipe(grpo__beta=0, questioner__device="cpu"), out)
-    with pytest.raises(RavelError, match=r"witness\.mistaken was None, is now 0\.3"):
-        train(recipe(grpo__beta=0, witness__mistaken=0.3), out)
     (out / "grpo.checkpoint").write_bytes(b"PK")
     with pytest.raises(RavelError, match="damaged"):
         train(recipe(grpo__beta=0), out)
@@ -193,3 +193,12 @@ def test_a_16_bit_model_trains_a_float32_adapter(recipe, tmp_path, monkeypatch):
     train(recipe(stages=LEARNING, grpo__learning_rate=1e-6), tmp_path)
     assert {w.dtype for w in weights(tmp_path / "grpo").values()} == {torch.float32}
     assert not same(tmp_path / "sft", tmp_path / "grpo")
+
+
+def test_a_begun_stage_refuses_a_witness_with_one_more_option(recipe, tmp_path):
+    honest = recipe(witness__name="extractive")
+    with Folder(tmp_path, honest, World(honest)).running("pool"):
+        pass
+    erring = honest.but({"witness.mistaken": 0.3})
+    with pytest.raises(RavelError, match=r"witness\.mistaken was None, is now 0\.3"):
+        Folder(tmp_path, erring, World(erring))
