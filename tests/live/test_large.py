@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from doubles import WordEncoder, paint, resources, unit
+from doubles import PEOPLE, WordEncoder, paint, resources, unit
 
 from ravel import Gallery
 from ravel.gallery import compact, loading
@@ -91,3 +91,13 @@ def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp
     assert best() == ("/1/700.jpg", True)
     Gallery(store.folder, WordEncoder()).forget("/0", "/1")
     assert not store.derived.exists()
+
+
+def test_a_good_fit_is_that_of_the_whole_gallery_and_not_of_its_sample(index, monkeypatch):
+    def good_fit():
+        return Gallery(index, WordEncoder()).search("a man")._scope.grounding.good_fit(PEOPLE)
+
+    exact = good_fit()
+    monkeypatch.setattr(compact, "LARGE", 1000)
+    monkeypatch.setattr(compact, "SAMPLE", 30)
+    assert good_fit() == pytest.approx(exact, abs=0.02)

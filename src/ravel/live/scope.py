@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ravel.live.filters import Filters
 from ravel.models.texts import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.ranking import feedback
+from ravel.ranking.grounding import GOOD_FITS
 from ravel.reading.bank import Bank
 from ravel.roles import Resources, Role
 
@@ -135,6 +136,7 @@ class LargeScope(Scope):
         self._coarse = Resources(items, _Projected(texts, self._compact), banks)
         self._coarse.grounding.bank_for = self.grounding.bank_for
         self.grounding.centre = self._compact.expand(self._coarse.grounding.centre)
+        self.grounding.good_fit = cache(self._good_fit)
 
     def rank(
         self, ranker: Role, dialogue: Dialogue, marks: Marks, filters: Filters, count: int
@@ -152,6 +154,12 @@ class LargeScope(Scope):
             alike = feedback.likeness(items.vectors @ query, items.vectors @ centre, query, centre)
             state = replace(state, scores=state.scores + weight * alike)
         return Ranking(rows, items, state)
+
+    def _good_fit(self, bank: Bank) -> float:
+        """A sample's is too far off. It is the median of the best fits, if twice as many count."""
+        rough = self._coarse.grounding.fit_of_all(bank)
+        best = self.rows[rough >= np.quantile(rough, 1 - 2 * GOOD_FITS)]
+        return float(np.median(self.grounding.fit(bank, self._compact[best])))
 
     def _held_items(self) -> Items:
         return self.catalog.items(self.rows[:: max(len(self.rows) // compact.SAMPLE, 1)])

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from ravel.reading.captions import answer_prompts, reference_captions
 from ravel.reading.reader import Reading, bank_named_in, read_dialogue
 
 LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
-RIVAL_RANGE = 6.0  # pictures further than this below the best fit are of something else
+GOOD_FITS = 0.01  # the share of a gallery that sets what a good fit to the reference captions is
+RIVAL_RANGE = 6.0  # pictures further than this below a good fit are of something else
 SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
 _BEST_MATCHES = 16
 
@@ -73,15 +74,6 @@ def with_slips(chances: Floats, blind_guess: float) -> Floats:
     return (1 - SLIP) * chances + SLIP * blind_guess
 
 
-def _fit(captions: Floats, vectors: Floats) -> Floats:
-    fits = []
-    for start in range(0, len(vectors), 1024):
-        logits = captions @ vectors[start : start + 1024].T
-        logits -= (peak := logits.max(axis=0))
-        fits.append(peak + np.log(np.exp(logits, out=logits).sum(axis=0)))
-    return np.concatenate(fits)
-
-
 class Grounding:
     """What the `evidence` ranker and the bank's questioners share for one gallery."""
 
@@ -90,7 +82,10 @@ class Grounding:
         self.centre: Floats = items.vectors.mean(axis=0)
         self.bank_for = lru_cache(maxsize=4096)(self._choose_bank)
         self._answers: dict[Bank, AnswerModel] = {}
-        self._whole, self._references = items, dict[Bank, tuple[Floats, float]]()
+        self._whole = items
+        self._references = cache(lambda bank: texts(reference_captions(bank), keep=True))
+        self.fit_of_all = cache(lambda bank: self.fit(bank, items.vectors))
+        self.good_fit = cache(lambda bank: float(np.quantile(self.fit_of_all(bank), 1 - GOOD_FITS)))
 
     def of_part(self, items: Items) -> "Grounding":
         """For some of the gallery's items, which are still weighed against the whole."""
@@ -105,16 +100,18 @@ class Grounding:
         """
         if not bank.references:
             return np.zeros(len(self.items.vectors), np.float32)
-        fit = None
-        if bank not in self._references:
-            captions = LOGIT_SCALE * self.texts(reference_captions(bank), keep=True)
-            fit = _fit(captions, self._whole.vectors)
-            # A landscape fits no caption of a person, and must gain nothing by that.
-            self._references[bank] = captions, float(np.quantile(fit, 0.99)) - RIVAL_RANGE
-        captions, floor = self._references[bank]
-        if fit is None or self.items is not self._whole:
-            fit = _fit(captions, self.items.vectors)
-        return np.asarray(np.maximum(fit, floor), np.float32)
+        whole = self.items is self._whole
+        fit = self.fit_of_all(bank) if whole else self.fit(bank, self.items.vectors)
+        # A landscape fits no caption of a person, and must gain nothing by that.
+        return np.maximum(fit, np.float32(self.good_fit(bank) - RIVAL_RANGE))
+
+    def fit(self, bank: Bank, vectors: Floats) -> Floats:
+        captions, fits = LOGIT_SCALE * self._references(bank), []
+        for start in range(0, len(vectors), 1024):
+            logits = captions @ vectors[start : start + 1024].T
+            logits -= (peak := logits.max(axis=0))
+            fits.append(peak + np.log(np.exp(logits, out=logits).sum(axis=0)))
+        return np.concatenate(fits)
 
     def read(self, dialogue: Dialogue) -> Reading:
         return read_dialogue(dialogue, self.bank_for(dialogue.description))

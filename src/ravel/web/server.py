@@ -51,6 +51,8 @@ def serve(
     with blaming(f"cannot listen on {host}, port {port}"):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
+    # uvicorn sets this only on a socket of its own. Without it, each reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener:
         address, port = listener.getsockname()[:2]
         token = _token(needed=bool(names) or not is_loopback(address))
