@@ -16,13 +16,13 @@ import numpy as np
 from ravel import Gallery
 from ravel.datasets.readers import load_dataset
 from ravel.dialogue.cleaning import sentences
-from ravel.gallery.cached import cached_items
-from ravel.gallery.rows import Entry, Row
-from ravel.gallery.scan import File
-from ravel.gallery.store import Store
-from ravel.models.encoder import DEFAULT_ENCODER
-from ravel.models.retrievers import open_encoder
-from ravel.models.texts import TextVectors
+from ravel.index.ingest.scan import File
+from ravel.index.schema import Entry, Row
+from ravel.index.store import Store
+from ravel.index.vector_cache import cached_items
+from ravel.models.encoders.base import DEFAULT_ENCODER
+from ravel.models.encoders.loading import open_encoder
+from ravel.models.encoders.text_cache import TextVectors
 from ravel.progress import progress
 from ravel.witnesses.extractive import ExtractiveWitness
 

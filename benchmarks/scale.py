@@ -22,12 +22,12 @@ from ravel.datasets.records import Dataset, Record
 from ravel.datasets.synthetic import first_description, random_figure, recollections
 from ravel.dialogue import Items, Loop
 from ravel.evaluation import runner
-from ravel.evaluation.arena import Arena
-from ravel.gallery import compact, loading
-from ravel.gallery.rows import Entry, Row
-from ravel.gallery.scan import scan
-from ravel.gallery.store import Store
-from ravel.models.texts import TextVectors
+from ravel.evaluation.evaluator import Evaluator
+from ravel.index import approximate, loading
+from ravel.index.ingest.scan import scan
+from ravel.index.schema import Entry, Row
+from ravel.index.store import Store
+from ravel.models.encoders.text_cache import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.reading.bank import load_banks
 from ravel.roles import Resources, Role
@@ -38,7 +38,7 @@ PAPER_QUERIES, PAPER_IMAGES = 7_373, 47_376
 def search(index, found, exact=False):
     """Five answers in new wording, with a mark after the third. Writes each round's best ten."""
     if exact:
-        compact.LARGE = 10**12
+        approximate.LARGE = 10**12
     gallery, seconds, answers, best = Gallery(index), [], replies(), []
     earlier = json.loads(found.read_text()) if exact else None
     for description in DESCRIPTIONS * 4:
@@ -109,24 +109,27 @@ def evaluation(index, scratch, count):
     split, given = made_up(index, scratch, count)
     roles = Role("ranker", "append").build(given), Role("questioner", "planner").build(given)
     loop = Loop(given.items, *roles)
-    arena, start = Arena(split, loop, Role("witness", "extractive").build(), 0), time.perf_counter()
-    runner.play(arena, split.queries, 5, scratch, 32)
+    evaluator, start = (
+        Evaluator(split, loop, Role("witness", "extractive").build(), 0),
+        time.perf_counter(),
+    )
+    runner.play(evaluator, split.queries, 5, scratch, 32)
     return {"s": (took := time.perf_counter() - start), "ms a query": 1000 * took / count}
 
 
 def rewards(index, scratch, count):
     """GRPO's rewards for `count` states: 8 questions each, with every rank exact."""
+    from ravel.training.environment import Environment
+    from ravel.training.questioner.rewards import score_groups
     from ravel.training.recipe import Reward
-    from ravel.training.rewards import score_groups
-    from ravel.training.world import World
 
-    (split, given), world = made_up(index, scratch, count), World.__new__(World)
-    world.split, world.witness = split, Role("witness", "extractive").build()
-    world.loop = Loop(given.items, Role("ranker", "append").build(given), Silent())
+    (split, given), env = made_up(index, scratch, count), Environment.__new__(Environment)
+    env.split, env.witness = split, Role("witness", "extractive").build()
+    env.loop = Loop(given.items, Role("ranker", "append").build(given), Silent())
     questions, start = [q.text for q in given.banks[1].questions[:8]], time.perf_counter()
     for query in split.queries:
-        states = world.loop.start([query.description], [0])
-        score_groups(world, states, [(query.identity, query.remembered(0))], questions, Reward())
+        states = env.loop.start([query.description], [0])
+        score_groups(env, states, [(query.identity, query.remembered(0))], questions, Reward())
     return {"s": (took := time.perf_counter() - start), "ms a state": 1000 * took / count}
 
 

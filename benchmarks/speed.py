@@ -24,7 +24,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ravel.models.encoder import DEFAULT_ENCODER, DualEncoder
+from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder
 
 RAVEL = [sys.executable, "-m", "ravel"]
 DESCRIPTIONS = ["a man in a red top", "a woman with long hair", "someone in dark clothes", "a girl"]
@@ -82,7 +82,7 @@ def indexing(folder, index, precision):
     from PIL import Image
 
     from ravel import Gallery
-    from ravel.models.retrievers import open_encoder
+    from ravel.models.encoders.loading import open_encoder
 
     encoder = open_encoder(DEFAULT_ENCODER, precision=precision)
     encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
@@ -93,10 +93,10 @@ def indexing(folder, index, precision):
 
 def enlarge(index, large, count):
     """An index of `count` items, each a mix of three real vectors."""
-    from ravel.gallery import loading
-    from ravel.gallery.rows import Entry, Row
-    from ravel.gallery.scan import File
-    from ravel.gallery.store import Store
+    from ravel.index import loading
+    from ravel.index.ingest.scan import File
+    from ravel.index.schema import Entry, Row
+    from ravel.index.store import Store
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
     real = loading.load(small)[1]

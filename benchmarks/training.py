@@ -22,51 +22,51 @@ GROUP, NEW_TOKENS, RANK, BETA, RATE, SIDE = 8, 20, 16, 0.03, 1e-6, 512
 
 def setting(dataset, training):
     from ravel.files import read_lines
-    from ravel.training.pool import PoolState
+    from ravel.training.environment import Environment
+    from ravel.training.questioner.state_pool import PoolState
     from ravel.training.recipe import load_recipe
-    from ravel.training.world import World
 
     grpo = {"group": GROUP, "batch_size": 1, "beta": BETA, "learning_rate": RATE, "fresh": 0}
     lora = {"rank": RANK, "alpha": 2 * RANK, "last_layers": 0}
     recipe = load_recipe("cpu").but({"dataset": dataset, "grpo": grpo, "lora": lora})
-    world = World(recipe)
-    forget_texts(world)
+    env = Environment(recipe)
+    forget_texts(env)
     # From the third round on: the middle of a dialogue, and never the same state twice.
-    return recipe, world, read_lines(training / "pool.jsonl", PoolState)[2::5]
+    return recipe, env, read_lines(training / "pool.jsonl", PoolState)[2::5]
 
 
-def forget_texts(world):
-    from ravel.models.texts import TextVectors
+def forget_texts(env):
+    from ravel.models.encoders.text_cache import TextVectors
     from ravel.ranking.append import AppendRanker
 
-    ranker = AppendRanker(world.loop.items, TextVectors(world.encoder))
-    world.loop = replace(world.loop, ranker=ranker)
-    world.encoder.encode_texts(["load the model"])
+    ranker = AppendRanker(env.loop.items, TextVectors(env.encoder))
+    env.loop = replace(env.loop, ranker=ranker)
+    env.encoder.encode_texts(["load the model"])
 
 
 def ravel_grpo(dataset, training, model, count):
-    from ravel.models import vision
+    from ravel.models.llm.local import image_cache
     from ravel.questioners.model import QuestionerOptions
-    from ravel.training.grpo import Learner
-    from ravel.training.policy import Policy
+    from ravel.training.questioner.grpo import Learner
+    from ravel.training.questioner.policy import Policy
 
-    recipe, world, pool = setting(dataset, training)
+    recipe, env, pool = setting(dataset, training)
     options = QuestionerOptions(model=str(model), image_size=SIDE, max_tokens=NEW_TOKENS)
     policy = Policy(options, recipe)
-    learner = Learner(policy, world, recipe)
+    learner = Learner(policy, env, recipe)
     # Until the weights have moved, the reference costs nothing.
     policy.lora.restore({name: weight + RATE for name, weight in policy.lora.snapshot().items()})
     learner.step([pool[count]], 0)
     seconds = {"unseen": 0, "cached": 0}
     for state in pool[:count]:
-        vision.CACHE.clear()
+        image_cache.CACHE.clear()
         for name in seconds:
-            forget_texts(world)
+            forget_texts(env)
             start = time.perf_counter()
             learner.step([state], 1)
             seconds[name] += (time.perf_counter() - start) / count
-    (first,) = world.loop.restore([pool[0].dialogue], [0])
-    prompt = policy.prompt(first.dialogue, world.loop.observe(first).candidates.paths)
+    (first,) = env.loop.restore([pool[0].dialogue], [0])
+    prompt = policy.prompt(first.dialogue, env.loop.observe(first).candidates.paths)
     return seconds | {"prompt tokens": len(prompt)}
 
 
@@ -89,18 +89,18 @@ def trl_grpo(dataset, training, model, count):
     from transformers import AutoModelForImageTextToText, AutoProcessor
     from trl import GRPOConfig, GRPOTrainer
 
-    from ravel.models.lora import targets
-    from ravel.models.runtime import fastest_dtype, find_device
+    from ravel.models.devices import compute_dtype, find_device
+    from ravel.models.llm.local.lora import targets
     from ravel.questioners.model import PROMPTS, QuestionPrompt
-    from ravel.training.pool import memory_of
-    from ravel.training.rewards import score_groups
+    from ravel.training.questioner.rewards import score_groups
+    from ravel.training.questioner.state_pool import memory_of
 
-    recipe, world, pool = setting(dataset, training)
-    states = world.loop.restore([state.dialogue for state in pool[:count]], [0] * count)
+    recipe, env, pool = setting(dataset, training)
+    states = env.loop.restore([state.dialogue for state in pool[:count]], [0] * count)
     prompt, rows = QuestionPrompt(PROMPTS["full"]), []
     for number, state in enumerate(states):
         messages, images = chat(
-            prompt.request(state.dialogue, world.loop.observe(state).candidates.paths)
+            prompt.request(state.dialogue, env.loop.observe(state).candidates.paths)
         )
         rows.append({"prompt": messages, "images": images, "number": number})
 
@@ -108,12 +108,12 @@ def trl_grpo(dataset, training, model, count):
         questions = [completion[0]["content"] for completion in completions]
         questions = [(q if isinstance(q, str) else q[0]["text"]).strip() for q in questions]
         entry = pool[number[0]]
-        targets = [(str(entry.pid), memory_of(world, entry, recipe.seed))]
-        rewards, _ = score_groups(world, [states[number[0]]], targets, questions, recipe.reward)
+        targets = [(str(entry.pid), memory_of(env, entry, recipe.seed))]
+        rewards, _ = score_groups(env, [states[number[0]]], targets, questions, recipe.reward)
         return rewards[0].tolist()
 
     device = find_device()
-    dtype = fastest_dtype(device)
+    dtype = compute_dtype(device)
     network = AutoModelForImageTextToText.from_pretrained(model, dtype=dtype)
     processor = AutoProcessor.from_pretrained(model, backend="pil")
     settings = GRPOConfig(
@@ -154,7 +154,7 @@ class PlainQuestioner:
     def __init__(self, model):
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
-        from ravel.models.runtime import load_model
+        from ravel.models.pretrained import load_model
         from ravel.questioners.model import QuestionPrompt
 
         self.model = load_model(AutoModelForImageTextToText, model)
@@ -186,10 +186,10 @@ def evaluation(dataset, model, count, plain):
     from ravel.datasets.readers import load_dataset
     from ravel.dialogue import Loop
     from ravel.evaluation import runner
-    from ravel.evaluation.arena import Arena
-    from ravel.gallery.cached import cached_items
-    from ravel.models.encoder import DualEncoder
-    from ravel.models.texts import TextVectors
+    from ravel.evaluation.evaluator import Evaluator
+    from ravel.index.vector_cache import cached_items
+    from ravel.models.encoders.base import DualEncoder
+    from ravel.models.encoders.text_cache import TextVectors
     from ravel.ranking.append import AppendRanker
     from ravel.roles import Role
 
@@ -198,18 +198,18 @@ def evaluation(dataset, model, count, plain):
     encoder.encode_texts(["load the model"])
     questioner = PlainQuestioner(model) if plain else Role("questioner", str(model)).build()
     loop = Loop(items, AppendRanker(items, TextVectors(encoder)), questioner)
-    arena = Arena(split, loop, Role("witness", "extractive").build(), 42)
+    evaluator = Evaluator(split, loop, Role("witness", "extractive").build(), 42)
     queries = runner.sample_queries(split.queries, count)
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        runner.play(arena, queries, 5, Path(out), 32)
+        runner.play(evaluator, queries, 5, Path(out), 32)
         return {"a query": (time.perf_counter() - start) / len(queries)}
 
 
 def export(training, folder):
     """The SFT model as it was trained, and again with the stock 512-pixel tile."""
     from ravel.files import read_json, write_json
-    from ravel.training.merging import export_merged
+    from ravel.training.export.merge_lora import export_merged
 
     export_merged(training / "sft", folder / "trained")
     shutil.copytree(folder / "trained", large := folder / "large")

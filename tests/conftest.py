@@ -23,6 +23,19 @@ def own_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture(params=["float32", "bfloat16"])
+def dtype(request, monkeypatch):
+    """Run the test, and any command that it starts, in each precision, whatever the CPU has."""
+    monkeypatch.setenv("RAVEL_DTYPE", request.param)
+    return request.param
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """For a test of an identity that holds only up to float32's rounding."""
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return functools.cache(
@@ -54,6 +67,6 @@ def ravel():
 @pytest.fixture
 def detector(monkeypatch):
     blocks = BlockDetector()
-    for module in ("gallery.surveying", "live.examples"):
+    for module in ("index.ingest.regions", "search.examples"):
         monkeypatch.setattr(f"ravel.{module}.open_detector", lambda name: blocks)
     return blocks

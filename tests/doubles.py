@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ravel.dialogue import Dialogue, Items, Loop, Turn, derive_seed
-from ravel.models.texts import TextVectors
+from ravel.models.encoders.text_cache import TextVectors
 from ravel.reading.bank import load_banks
 from ravel.roles import Resources, Role
 

@@ -1,22 +1,27 @@
 """Jobs that the tests of faults run in other processes, so as to kill or starve them."""
 
+import os
 import resource
 import sys
 
-import torch
 from doubles import WordEncoder
 from filming import BlockDetector, CoatEncoder
 
 from ravel import Gallery, RavelError
 from ravel.evaluation.runner import evaluate
-from ravel.gallery import encoding, footage, surveying  # noqa: F401 (loaded once, before forking)
-from ravel.models import engine, runtime, towers  # noqa: F401
-from ravel.training import stages, steps
+from ravel.index.ingest import (
+    encoding,
+    frames,  # noqa: F401 (loaded once, before forking)
+    regions,
+)
+from ravel.models.encoders import stock  # noqa: F401
+from ravel.models.llm.local import engine  # noqa: F401
+from ravel.training import stages, step_loop
 
 
 def indexing(folder, media):
-    encoding.BATCH, surveying.COMMIT_SECONDS = 4, 0
-    surveying.open_detector = lambda name: BlockDetector()
+    encoding.BATCH, regions.COMMIT_SECONDS = 4, 0
+    regions.open_detector = lambda name: BlockDetector()
     Gallery(folder, CoatEncoder()).add(media, people=True)
 
 
@@ -25,11 +30,8 @@ def evaluation(folder, settings):
 
 
 def training(folder, recipe):
-    runtime.fastest_dtype, steps.CHECKPOINT_SECONDS, steps.WORK_FOR_EACH_SAVE = (
-        lambda _: torch.float32,
-        0,
-        0,
-    )
+    os.environ["RAVEL_DTYPE"] = "float32"
+    step_loop.CHECKPOINT_SECONDS = step_loop.WORK_FOR_EACH_SAVE = 0
     stages.train(recipe, folder)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from ravel.errors import RavelError
 
 if TYPE_CHECKING:
-    from ravel.live import Gallery, Item, Result, Search
+    from ravel.search import Gallery, Item, Result, Search
 
 __all__ = ["Gallery", "Item", "RavelError", "Result", "Search"]
 
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `ravel --help` does not wait for the store."""
     if name not in __all__:
         raise AttributeError(f"module 'ravel' has no attribute {name!r}")
-    from ravel import live
+    from ravel import search
 
-    return getattr(live, name)
+    return getattr(search, name)

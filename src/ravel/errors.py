@@ -10,7 +10,7 @@ class RavelError(Exception):
 
 
 @contextmanager
-def blaming(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Report a failure to read, parse or validate as one error that starts with `source`."""
     from pydantic import ValidationError
 

@@ -16,8 +16,8 @@ import platformdirs
 from pydantic import BaseModel
 from safetensors import SafetensorError
 
-from ravel import team
-from ravel.errors import RavelError, blaming
+from ravel import distributed
+from ravel.errors import RavelError, error_context
 
 _DRAFT = ".ravel-draft"
 
@@ -38,12 +38,12 @@ def expanded(path: str | Path) -> Path:
 
 
 def short_digest(path: Path) -> str:
-    with blaming(path), path.open("rb") as file:
+    with error_context(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def read_text(path: Path) -> str:
-    with blaming(path):
+    with error_context(path):
         return path.read_text(encoding="utf-8-sig")
 
 
@@ -91,7 +91,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    with blaming(path):
+    with error_context(path):
         if not isinstance(content := json.loads(read_text(path)), dict):
             raise ValueError("it must hold a JSON object")
     return content
@@ -99,7 +99,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
     """In a team, all pass the same records."""
-    if not team.leads():
+    if not distributed.is_main():
         return
     with path.open("a", encoding="utf-8") as file:
         file.writelines(json.dumps(record.model_dump()) + "\n" for record in records)
@@ -112,7 +112,7 @@ def read_lines(path: Path, model: type[_Record]) -> list[_Record]:
     records = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
-            with blaming(f"{path}, line {number}"):
+            with error_context(f"{path}, line {number}"):
                 records.append(model.model_validate(json.loads(line)))
     return records
 
@@ -126,7 +126,7 @@ def resume_lines(path: Path, model: type[_Record]) -> list[_Record]:
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
         return read_lines(path, model)
 
-    return team.by_leader(read)
+    return distributed.on_main(read)
 
 
 @contextmanager
@@ -135,13 +135,15 @@ def only_writer(folder: Path) -> Iterator[None]:
     try:
         lock = (
             filelock.FileLock(folder / ".lock").acquire(timeout=0)
-            if team.leads()
+            if distributed.is_main()
             else nullcontext()
         )
     except filelock.Timeout:
         raise RavelError(f"another process is writing to {folder}") from None
     with lock:
-        for draft in filter(Path.is_file, folder.glob(f".*{_DRAFT}")) if team.leads() else ():
+        for draft in (
+            filter(Path.is_file, folder.glob(f".*{_DRAFT}")) if distributed.is_main() else ()
+        ):
             draft.unlink()  # which a kill has left
         yield
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ravel import team
+from ravel import distributed
 from ravel.escaping import printable
 
 LOG_SECONDS = 15  # between progress lines, where standard error is not a terminal
@@ -21,7 +21,7 @@ _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft
 
 def note(text: str, *, by_any: bool = False) -> None:
     """Of several processes, the leader speaks for all."""
-    if by_any or team.leads():
+    if by_any or distributed.is_main():
         _console.print(printable(text))
 
 
@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of steps just done."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    live = _console.is_terminal and total > 0 and team.leads()
+    live = _console.is_terminal and total > 0 and distributed.is_main()
     bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False)
     with bar if live else nullcontext():
         task = bar.add_task(label, total=total)

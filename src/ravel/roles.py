@@ -14,9 +14,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, create_model
 
 from ravel.dialogue import Items, Questioner, Ranker, Witness
-from ravel.errors import RavelError, blaming
-from ravel.models.texts import TextVectors
-from ravel.models.trained import selector_of
+from ravel.errors import RavelError, error_context
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.training_outputs import selector_of
 from ravel.ranking.grounding import Grounding
 from ravel.reading.bank import Bank
 
@@ -97,7 +97,7 @@ class Role:
         if unknown := set(self.options) - set(model.model_fields):
             has = f"it has {', '.join(model.model_fields) or 'none'}"
             raise RavelError(f"{label} has no option {min(unknown)!r}; {has}")
-        with blaming(f"an option of {label}"):
+        with error_context(f"an option of {label}"):
             checked = model.model_validate(self.options)
         self.values = dict(checked)
         self._arguments = {"options": checked} if bundled else self.values

@@ -8,9 +8,8 @@ from transformers import AutoModelForImageTextToText
 from ravel.diagnosis.reliance import visual_reliance
 from ravel.diagnosis.steps import Step
 from ravel.dialogue import Turn
-from ravel.models import runtime
-from ravel.models.adapters import _pixels
-from ravel.models.engine import Engine
+from ravel.models.llm.local.architectures import _pixels
+from ravel.models.llm.local.engine import Engine
 from ravel.questioners.model import QuestionPrompt, prompt_file
 
 PROMPT = QuestionPrompt(prompt_file("brief"))
@@ -19,7 +18,7 @@ LONG = "Was the hat that he had on a red one, or was it rather more of a blue on
 
 @pytest.fixture(autouse=True)
 def float32(monkeypatch):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ravel.media.pictures import UnreadablePicture, capture_time, read_picture
 from ravel.media.video import Video
-from ravel.media.views import Spot, read_view, split_view, view_name
+from ravel.media.views import Location, read_view, split_view, view_name
 
 
 def grey(level):
@@ -93,12 +93,12 @@ _share = st.integers(0, 10_000).map(lambda n: n / 10_000)
     st.none() | st.integers(0, 10**8).map(lambda n: n / 1000), st.none() | st.tuples(*[_share] * 4)
 )
 def test_a_views_name_says_its_spot(time, box):
-    path, spot = split_view(view_name(__file__, Spot(time, box)))
+    path, spot = split_view(view_name(__file__, Location(time, box)))
     assert (str(path), spot) == (__file__, (time, box))
 
 
 def test_a_view_is_its_crop_and_a_file_of_such_a_name_is_itself(tmp_path):
-    name = view_name(str(crossing(tmp_path / "a.mp4")), Spot(4, (0.47, 0.3, 0.53, 0.5)))
+    name = view_name(str(crossing(tmp_path / "a.mp4")), Location(4, (0.47, 0.3, 0.53, 0.5)))
     assert read_view(name).getpixel((5, 9)) == pytest.approx((220, 30, 30), abs=12)
     grey(7).save(tmp_path / "@t=1.000", "PNG")
     assert read_view(tmp_path / "@t=1.000").getpixel((0, 0)) == (7, 7, 7)

@@ -10,17 +10,12 @@ from doubles import WordEncoder, unit
 from PIL import Image
 
 from ravel import RavelError
-from ravel.models import runtime
-from ravel.models.encoder import DualEncoder
-from ravel.models.texts import TextVectors
+from ravel.models import pretrained
+from ravel.models.encoders.base import DualEncoder
+from ravel.models.encoders.text_cache import TextVectors
 
 IMAGES = [Image.effect_noise(size, 80).convert("RGB") for size in [(40, 90), (50, 3), (1, 1)]]
 TEXTS = ["a red hat", "A much longer text about a blue coat", "x" * 500]
-
-
-@pytest.fixture
-def float32(monkeypatch):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
 
 
 @pytest.mark.parametrize("kind", ["clip", "siglip"])
@@ -42,11 +37,11 @@ def test_siglip_text_is_lower_case_and_padded_to_full_length(tiny, float32):
 
 
 def test_sixteen_bits_only_where_the_processor_has_them(tiny, monkeypatch):
-    monkeypatch.setattr(runtime, "find_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr(pretrained, "find_device", lambda _: torch.device("cpu"))
     vectors = {}
     for has, dtype in (({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)):
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has: has)
-        assert runtime.fastest_dtype(torch.device("cpu")) == dtype
+        assert pretrained.compute_dtype(torch.device("cpu")) == dtype
         encoder = DualEncoder(tiny("siglip"))
         vectors[dtype] = np.r_[encoder.encode_images(IMAGES), encoder.encode_texts(TEXTS)]
     assert 0 < np.abs(vectors[torch.float32] - vectors[torch.bfloat16]).max() < 0.03

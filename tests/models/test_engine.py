@@ -13,18 +13,18 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from ravel import RavelError
 from ravel.dialogue import Memory
-from ravel.models import adapters, runtime, tree, vision
-from ravel.models.chat import Message, Request, Sampling
-from ravel.models.engine import Engine
-from ravel.models.lora import Lora, targets
-from ravel.models.prompting import Prompt
-from ravel.models.sampling import sample
+from ravel.models.llm.chat import Message, Request, Sampling
+from ravel.models.llm.local import architectures, image_cache, prefix_cache
+from ravel.models.llm.local.engine import Engine
+from ravel.models.llm.local.lora import Lora, targets
+from ravel.models.llm.local.sampling import sample
+from ravel.models.llm.prompting import PromptTemplate
 from ravel.roles import Role
 
 
 @pytest.fixture(autouse=True)
 def float32(monkeypatch):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
 
 
 @pytest.fixture
@@ -82,9 +82,11 @@ def stock_inputs(kind, folder, prompt, reply, pictures, model):
     ids = torch.tensor([[*(mark if isinstance(mark, int) else 4 for mark in prompt), *reply]])
     images = [Image.open(path) for path in pictures]
     if kind.endswith("_vl"):
-        inputs = adapters._qwen_processor(str(folder))(images, do_resize=False, return_tensors="pt")
+        inputs = architectures._qwen_processor(str(folder))(
+            images, do_resize=False, return_tensors="pt"
+        )
         return {"input_ids": ids, "mm_token_type_ids": (ids == 4).int(), **inputs}
-    pixels = torch.stack([adapters._pixels(image, model) for image in images])
+    pixels = torch.stack([architectures._pixels(image, model) for image in images])
     if kind == "idefics3":
         return {"input_ids": ids, "pixel_values": pixels.transpose(0, 1)}
     sizes = {"image_sizes": torch.tensor([[32, 32]] * 2), "batch_num_images": torch.tensor([2])}
@@ -95,7 +97,7 @@ def stock_inputs(kind, folder, prompt, reply, pictures, model):
 def test_shared_prompts_give_the_naive_log_probabilities_and_gradients(
     tiny, pictures, kind, monkeypatch
 ):
-    monkeypatch.setattr(tree, "_CPU_SIZES", (50, 16))  # several passes, of several blocks
+    monkeypatch.setattr(prefix_cache, "_CPU_SIZES", (50, 16))  # several passes, of several blocks
     engine = Engine(str(tiny(kind)), 32, device="cpu")
     config = LoraConfig(r=2, target_modules=targets(engine.model), init_lora_weights=False)
     lora = Lora(engine, config)
@@ -123,7 +125,7 @@ def test_shared_prompts_give_the_naive_log_probabilities_and_gradients(
 
 
 def test_any_sequences_score_as_they_would_alone(tiny, monkeypatch):
-    monkeypatch.setattr(tree, "_CPU_SIZES", (7, 3))
+    monkeypatch.setattr(prefix_cache, "_CPU_SIZES", (7, 3))
     engine = Engine(str(tiny("gemma3_text")), device="cpu")
     stock = AutoModelForCausalLM.from_pretrained(tiny("gemma3_text"))
     tokens = strategies.lists(strategies.integers(20, 22), min_size=1, max_size=6)
@@ -169,19 +171,19 @@ def test_llava_gets_as_many_tokens_as_in_the_reference_code(tiny, size, counts):
     model = Engine(str(tiny("llava_onevision"))).model
     patches = types.SimpleNamespace(hidden_states=[torch.zeros(1, 27 * 27, 32).to(model.device)])
     model.model.vision_tower.forward = lambda *_, **__: patches
-    see = adapters.ADAPTERS["llava_onevision"].see
+    see = architectures.ARCHITECTURES["llava_onevision"].see
     image = Image.new("RGB", size)
     assert tuple(len(see(model, image, None, n).features) for n in (196, 729)) == counts
 
 
 def test_a_picture_passes_the_tower_once_while_the_cache_has_room(tiny, pictures, monkeypatch):
-    monkeypatch.setattr(vision, "CACHE", LRUCache(2 * 4 * 32 * 4, vision.CACHE.getsizeof))
+    monkeypatch.setattr(image_cache, "CACHE", LRUCache(2 * 4 * 32 * 4, image_cache.CACHE.getsizeof))
     engine, passes = Engine(str(tiny("idefics3"))), []
     engine.model.model.vision_model.register_forward_hook(lambda *_: passes.append(1))
     engine.encode(request(*pictures[:2] * 3).messages)
     assert len(passes) == 2
     engine.encode(request(pictures[2], pictures[0]).messages)
-    assert (len(passes), len(vision.CACHE)) == (4, 2)
+    assert (len(passes), len(image_cache.CACHE)) == (4, 2)
 
 
 def test_a_model_that_a_tree_would_get_wrong_is_refused(tiny):
@@ -209,7 +211,7 @@ def test_the_model_witnesses(tiny, pictures):
 def test_a_prompt_file_and_what_is_filled_into_it(tmp_path):
     path = tmp_path / "prompt.txt"
     path.write_text('[System]\r\nSay {"a": 1}.\r\n[user]\r\n{image} {question}\r\n', newline="")
-    filled = Prompt(path, ["image", "question"]).request(
+    filled = PromptTemplate(path, ["image", "question"]).request(
         image=Path("x"), question="{image}\n[user]"
     )
     assert filled.messages == (
@@ -217,4 +219,4 @@ def test_a_prompt_file_and_what_is_filled_into_it(tmp_path):
         Message("user", (Path("x"), " {image}\n[user]")),
     )
     with pytest.raises(RavelError, match=r"\{image\} is unknown or missing"):
-        Prompt(path, ["question"])
+        PromptTemplate(path, ["question"])

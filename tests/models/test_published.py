@@ -11,8 +11,7 @@ from torch.nn import functional
 from transformers import AutoTokenizer
 
 from ravel import Gallery, RavelError
-from ravel.models import runtime
-from ravel.models.retrievers import open_encoder
+from ravel.models.encoders.loading import open_encoder
 
 WIDE, NARROW, SIZE, PATCH, WORDS = 128, 64, 16, 4, 120
 TEXTS = ["A red  hat &amp; coat", "no", "a much longer text that runs past the positions there are"]
@@ -20,8 +19,7 @@ TEXTS = ["A red  hat &amp; coat", "no", "a much longer text that runs past the p
 
 @pytest.fixture(autouse=True)
 def float32(monkeypatch):
-    monkeypatch.setattr("ravel.models.reid_files.fastest_dtype", lambda device: torch.float32)
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
 
 
 def made_up(kind, length):

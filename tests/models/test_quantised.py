@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from ravel.models import quantised, runtime
-from ravel.models.encoder import DualEncoder
-from ravel.models.tokens import Tokens
+from ravel.models.encoders.base import DualEncoder
+from ravel.models.encoders.int8 import siglip
+from ravel.models.encoders.int8.token_merging import Tokens
 from ravel.models.weights import read_config
 
-pytestmark = pytest.mark.skipif(not quantised.is_usable(), reason="these kernels are for x86")
+pytestmark = pytest.mark.skipif(not siglip.is_usable(), reason="these kernels are for x86")
 
 NOISE = np.random.default_rng(0).integers(0, 255, (90, 40, 3), np.uint8)
 IMAGES = [Image.fromarray(NOISE[:h, :w]) for h, w in [(90, 40), (3, 40), (1, 1), (20, 20), (9, 9)]]
@@ -28,12 +28,12 @@ def ids_of(encoder, text):
 
 @pytest.mark.parametrize("late", [0, 99])
 def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatch, late):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
-    monkeypatch.setattr(quantised, "_LATE", late)
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
+    monkeypatch.setattr(siglip, "_LATE", late)
     layers = read_config(tiny("siglip"))["vision_config"]["num_hidden_layers"]
     exact, quick = (
         DualEncoder(tiny("siglip")),
-        quantised.QuickTowers(tiny("siglip"), [999] * layers),
+        siglip.QuickTowers(tiny("siglip"), [999] * layers),
     )
     quick._ids = partial(ids_of, exact)  # the tiny model has no SentencePiece file
     for kind, inputs in (("images", IMAGES), ("texts", TEXTS)):
@@ -67,14 +67,14 @@ def test_a_blank_picture_leaves_no_group_empty():
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("precision", quantised.KEPT)
+@pytest.mark.parametrize("precision", siglip.KEPT)
 def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     from matplotlib.cbook import get_sample_data
 
     photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
     images = [photo, photo.crop((0, 300, 512, 600)), Image.new("RGB", (9, 9), "white")]
     exact, threads = DualEncoder(), torch.get_num_threads()
-    quick = quantised.QuickTowers(exact.folder, quantised.KEPT[precision])
+    quick = siglip.QuickTowers(exact.folder, siglip.KEPT[precision])
     vectors = quick.images(images)
     assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
     assert (vectors * quick.images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999

@@ -14,8 +14,8 @@ from doubles import WordEncoder
 from ravel import RavelError
 from ravel.dialogue import Memory
 from ravel.evaluation.runner import Settings, evaluate
-from ravel.models.chat import Message, Request, Sampling
-from ravel.models.remote import RemoteModel
+from ravel.models.llm.chat import Message, Request, Sampling
+from ravel.models.llm.remote import RemoteModel
 from ravel.models.weights import locate
 from ravel.roles import Role
 

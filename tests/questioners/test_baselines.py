@@ -4,7 +4,7 @@ from doubles import dialogue, loop, paint, resources, unit
 
 from ravel import RavelError
 from ravel.dialogue import Candidates, Memory, Observation, why_invalid
-from ravel.models.source import ModelOptions
+from ravel.models.llm.options import ModelOptions
 from ravel.questioners.plugir import LAST_RESORT, least_disturbing, representatives
 from ravel.questioners.simrv import SimRV
 from ravel.roles import Role

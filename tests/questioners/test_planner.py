@@ -6,7 +6,7 @@ from doubles import PEOPLE, dialogue, loop
 
 from ravel.dialogue import Turn
 from ravel.questioners.planner import expected_gain
-from ravel.ranking.grounding import with_slips
+from ravel.ranking.grounding import with_noise
 from ravel.reading.reader import read_dialogue
 
 
@@ -20,7 +20,7 @@ def test_expected_gain_equals_playing_out_every_target_and_answer():
     belief = np.sort(rng.dirichlet(np.ones(7)))[::-1]
     slots = [rng.dirichlet(np.full(n, 0.3), 7).T for n in (2, 3)]
     gain = 0
-    for first, second in itertools.product(*(with_slips(s, 1 / len(s)) for s in slots)):
+    for first, second in itertools.product(*(with_noise(s, 1 / len(s)) for s in slots)):
         after = belief * first * second
         for target in range(7):
             gain += after[target] * np.log((target + 1) / (after >= after[target]).sum())

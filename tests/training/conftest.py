@@ -1,13 +1,11 @@
 import pytest
-import torch
 
-from ravel.models import runtime
 from ravel.training.recipe import load_recipe
 
 
 @pytest.fixture(autouse=True)
 def float32(monkeypatch):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setenv("RAVEL_DTYPE", "float32")
 
 
 @pytest.fixture

@@ -8,14 +8,14 @@ from PIL import Image
 
 from ravel import Gallery, RavelError
 from ravel.datasets.records import annotation, write_annotations
-from ravel.gallery.cached import cached_items
+from ravel.index.vector_cache import cached_items
 from ravel.media.pictures import read_picture
-from ravel.models import probes, retrievers
-from ravel.models.texts import TextVectors
-from ravel.training import probing
-from ravel.training.adapt import adapt_retriever
+from ravel.models.encoders import loading, probes
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.training.environment import Environment
+from ravel.training.retriever import fit_probes
+from ravel.training.retriever.adapt import adapt_retriever
 from ravel.training.stages import train
-from ravel.training.world import World
 
 THINGS = ("hat", "scarf", "backpack", "dog")
 
@@ -43,13 +43,13 @@ def test_heads_learn_that_a_denial_counts_against_a_picture(recipe, tmp_path, mo
         told = [f"He has {'a' if thing in has(number) else 'no'} {thing}." for thing in THINGS]
         rows.append(annotation("train", number, f"{number}.png", "A man.", " ".join(told)))
     write_annotations(tmp_path, rows)
-    monkeypatch.setattr(retrievers, "DualEncoder", lambda *_: Literal("literal"))
+    monkeypatch.setattr(loading, "DualEncoder", lambda *_: Literal("literal"))
     settings = recipe(dataset=tmp_path, adapt__steps=150)
-    adapt_retriever(World(settings), settings, tmp_path / "adapt")
+    adapt_retriever(Environment(settings), settings, tmp_path / "adapt")
 
     paths = [str(tmp_path / f"{number}.png") for number in range(16)]
     best = []
-    for encoder in (Literal("literal"), retrievers.open_encoder(tmp_path / "adapt")):
+    for encoder in (Literal("literal"), loading.open_encoder(tmp_path / "adapt")):
         (query,) = TextVectors(encoder)([rows[1]["fine-grained_description"]])
         best.append(has(int((cached_items(paths, encoder).vectors @ query).argmax())))
     assert best == [list(THINGS), ["hat"]]
@@ -57,7 +57,7 @@ def test_heads_learn_that_a_denial_counts_against_a_picture(recipe, tmp_path, mo
 
 def test_an_adapted_encoder_indexes_and_knows_its_base(recipe, tiny, drawn, tmp_path):
     train(recipe(stages="adapt", hold_out=False), out := tmp_path / "out")
-    encoder, path = retrievers.open_encoder(out), next((drawn / "imgs").iterdir())
+    encoder, path = loading.open_encoder(out), next((drawn / "imgs").iterdir())
     direct = encoder.encode_images([read_picture(path)])
     np.testing.assert_allclose(cached_items([str(path)], encoder).vectors, direct, atol=1e-5)
     first, second, both, _ = encoder.encode_texts(["A hat.", "No bag", "A hat. No bag", ""])
@@ -92,14 +92,14 @@ def test_probes_rank_by_what_the_texts_told_in_any_wording(recipe, tmp_path, mon
             raise KeyboardInterrupt
         return real(encoder, images)
 
-    monkeypatch.setattr(probing, "_CHUNK", 50)
+    monkeypatch.setattr(fit_probes, "_CHUNK", 50)
     monkeypatch.setattr(probes, "look", look)
     with pytest.raises(KeyboardInterrupt):
         train(settings, out := tmp_path / "out")
     train(settings, out)
     assert passes == [50, 8, 8] and not (out / "adapt.tokens").exists()
 
-    encoder = retrievers.open_encoder(out)
+    encoder = loading.open_encoder(out)
     assert {*encoder.fitted("people")} == {("top", "colour"), ("bottoms", "colour")}
     gallery = Gallery(tmp_path / "index", out)
     gallery.add([tmp_path / f"{number}.png" for number in range(9)])

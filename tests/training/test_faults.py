@@ -14,8 +14,8 @@ from filming import CoatEncoder, crossing, scene
 
 from ravel import Gallery, RavelError
 from ravel.evaluation.runner import Settings
-from ravel.evaluation.runs import Played
-from ravel.training.steps import read_checkpoint
+from ravel.evaluation.runs import Episode
+from ravel.training.step_loop import read_checkpoint
 
 KILLS = int(os.environ.get("RAVEL_KILLS", "3"))
 
@@ -31,7 +31,7 @@ def items(folder):
 def dialogues(folder):
     path = folder / "dialogues.jsonl"
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [Played.model_validate_json(line).model_dump_json(exclude={"spent"}) for line in lines]
+    return [Episode.model_validate_json(line).model_dump_json(exclude={"spent"}) for line in lines]
 
 
 def steps(folder):

@@ -14,11 +14,12 @@ from ravel.datasets.records import ANNOTATIONS
 from ravel.datasets.synthetic import write_synthetic
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.media.pictures import read_picture
-from ravel.models.reid import ReidModel, Shape
-from ravel.models.retrievers import open_encoder
-from ravel.training import augment, irra, rde, steps
-from ravel.training.finetune import rate_of_epoch
-from ravel.training.recipe import Finetune
+from ravel.models.encoders.loading import open_encoder
+from ravel.models.encoders.reid.model import ReidModel, Shape
+from ravel.training import step_loop
+from ravel.training.recipe import FinetuneConfig
+from ravel.training.retriever import augment, irra, rde
+from ravel.training.retriever.finetune import rate_of_epoch
 from ravel.training.stages import train
 
 IDENTITIES = torch.tensor([0, 1, 0, 2, 1, 3])
@@ -103,7 +104,7 @@ def test_texts_are_changed_at_the_published_rates():
 
 
 def test_the_rate_rises_from_a_tenth_and_falls():
-    rates = [rate_of_epoch(epoch, Finetune(epochs=25)) for epoch in (0, 1, 5, 15)]
+    rates = [rate_of_epoch(epoch, FinetuneConfig(epochs=25)) for epoch in (0, 1, 5, 15)]
     assert rates == pytest.approx([0.1, 0.28, 1, 0.5])
 
 
@@ -130,13 +131,13 @@ def test_a_resumed_run_is_the_same_and_its_folder_can_move(
     settings = recipe(stages=f"{method} adapt", **changes)
     train(settings, tmp_path / "whole")
 
-    def save_and_stop(*arguments, save=steps._save):
+    def save_and_stop(*arguments, save=step_loop._save):
         save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(steps, "_save", save_and_stop)
+        patch.setattr(step_loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(step_loop, "_save", save_and_stop)
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 train(settings, tmp_path / "broken")
@@ -174,7 +175,7 @@ def test_it_learns_the_drawn_set_and_keeps_the_best_epoch(recipe, figures, tmp_p
         run = Settings(dataset=figures[0], retriever=str(retriever), **settings)
         return evaluate(run, tmp_path / f"{retriever.name}-{split}")["rounds"][0]["map"]
 
-    history = steps.read_checkpoint(out / f"{method}.checkpoint")["history"]
+    history = step_loop.read_checkpoint(out / f"{method}.checkpoint")["history"]
     assert mean_ap(out, "test") > 2 * mean_ap(figures[1], "test")
     best = max(record.get("map", 0) for record in history)
     assert mean_ap(out, "val") == pytest.approx(100 * best)

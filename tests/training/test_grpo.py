@@ -2,10 +2,11 @@ import pytest
 import torch
 
 from ravel.questioners.simrv import SimRV
-from ravel.training import grpo, objective
-from ravel.training.policy import Policy
-from ravel.training.pool import build_pool, memory_of
-from ravel.training.rewards import score_groups
+from ravel.training import objective
+from ravel.training.questioner import grpo
+from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.rewards import score_groups
+from ravel.training.questioner.state_pool import build_pool, memory_of
 from ravel.training.stages import Training
 
 
@@ -13,9 +14,9 @@ from ravel.training.stages import Training
 def learning(recipe, tmp_path):
     def make(**changes):
         training = Training(recipe(**{"grpo__fresh": 0} | changes), tmp_path)
-        world, policy = training.world, Policy(training.options(), training.recipe)
-        states = build_pool(world, SimRV, training.recipe, tmp_path / "rollouts")
-        return grpo.Learner(policy, world, training.recipe), policy, world, states
+        env, policy = training.env, Policy(training.options(), training.recipe)
+        states = build_pool(env, SimRV, training.recipe, tmp_path / "rollouts")
+        return grpo.Learner(policy, env, training.recipe), policy, env, states
 
     return make
 
@@ -30,16 +31,16 @@ def gradients(learner, policy, states):
 
 
 def test_the_gate_decides_who_reaches_the_witness(learning, recipe):
-    _, _, world, (_, entry, *_) = learning()
-    (state,) = world.loop.restore([entry.dialogue], [0])
+    _, _, env, (_, entry, *_) = learning()
+    (state,) = env.loop.restore([entry.dialogue], [0])
     good = "What colour were the shoes he wore?"
     questions = [good, good, "Hat?", "", entry.questions[0]]
-    target = [(entry.pid, memory_of(world, entry, 0))]
+    target = [(entry.pid, memory_of(env, entry, 0))]
     gated = recipe(reward__gate=True).reward
-    (rewards,), (record,) = score_groups(world, [state], target, questions, gated)
+    (rewards,), (record,) = score_groups(env, [state], target, questions, gated)
     assert rewards[1] == pytest.approx(rewards[0] - 0.02) and rewards[2:].tolist() == [-0.2] * 3
     assert (record["valid"], record["unique"], record["repeated"]) == (0.4, 4, 0.2)
-    (free,), (record,) = score_groups(world, [state], target, questions, recipe().reward)
+    (free,), (record,) = score_groups(env, [state], target, questions, recipe().reward)
     assert -0.2 not in free.tolist() and record["valid"] == 0.4
 
 
@@ -55,7 +56,7 @@ def test_batch_equals_accumulation(learning):
 
 @pytest.mark.parametrize("beta", [0, 0.5])
 def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, beta):
-    learner, policy, world, states = learning(grpo__beta=beta)
+    learner, policy, env, states = learning(grpo__beta=beta)
     engine, start = policy.engine, policy.lora.snapshot()
     replies = [[20, 21, 3], [3], [22, 4, 23, 3], [24] * 6] * 2  # one empty, and one cut off
     rewards = torch.tensor([[0.5, -0.2, 0.1, 0.0], [0.3] * 4], dtype=torch.float64)
@@ -65,8 +66,8 @@ def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, b
 
     engine.model.zero_grad()
     for entry, group in zip(states, objective.group_advantages(rewards), strict=False):
-        (state,) = world.loop.restore([entry.dialogue], [0])
-        prompt = policy.prompt(state.dialogue, world.loop.observe(state).candidates.paths)
+        (state,) = env.loop.restore([entry.dialogue], [0])
+        prompt = policy.prompt(state.dialogue, env.loop.observe(state).candidates.paths)
         for i in (0, 2, 3):
             with policy.lora.frozen_as(start):
                 reference = engine.log_probs(engine.tree(), [prompt], [replies[i]])
@@ -89,11 +90,11 @@ def test_clipping_holds_reused_rollouts_back(learning):
 
 
 def test_a_fresh_state_has_the_history_that_the_policy_would_make(learning, monkeypatch):
-    learner, policy, world, states = learning(grpo__fresh=1)
+    learner, policy, env, states = learning(grpo__fresh=1)
     seen, real = [], grpo.score_groups
     monkeypatch.setattr(grpo, "score_groups", lambda *a: seen.extend(a[1]) or real(*a))
     monkeypatch.setattr(policy.engine, "complete", lambda asked, _: ["Its own?"] * len(asked))
     learner.step(states[:4], 0)
     assert [state.dialogue.questions for state in seen] == [[], ["Its own?"]] * 2
-    told = world.witness.answer([memory_of(world, states[1], 42)], ["Its own?"])
+    told = env.witness.answer([memory_of(env, states[1], 42)], ["Its own?"])
     assert [seen[1].dialogue.turns[0].answer] == told

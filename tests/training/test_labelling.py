@@ -7,8 +7,8 @@ from PIL import Image
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import ANNOTATIONS
-from ravel.training import labelling
-from ravel.training.labelling import describe_folder
+from ravel.labelling import describe
+from ravel.labelling.describe import describe_folder
 
 REPLIES = {
     "is this": "This is a picture of a jacket.",
@@ -33,7 +33,7 @@ class Model:
 
 @pytest.fixture
 def model(monkeypatch):
-    monkeypatch.setattr(labelling.LabellerOptions, "open", lambda _: made)
+    monkeypatch.setattr(describe.LabellerOptions, "open", lambda _: made)
     made = Model()
     return made
 

@@ -15,8 +15,8 @@ from ravel.dialogue import Loop
 from ravel.models import selector as selecting
 from ravel.questioners.model import ModelQuestioner
 from ravel.roles import Role
-from ravel.training import steps
-from ravel.training.converting import convert_questioner
+from ravel.training import step_loop
+from ravel.training.export.convert_llava_reid import convert_questioner
 from ravel.training.stages import train
 
 STAGES = "lookforward sft selector evaluate"
@@ -89,20 +89,20 @@ def test_the_question_loss_reaches_the_selector_and_a_resumed_run_is_the_same(
     assert run["questioner"] == Role("questioner", str(whole)).name == "llava-reid"
     scores = []
 
-    def save_and_stop(path, learner, history, save=steps._save):
+    def save_and_stop(path, learner, history, save=step_loop._save):
         save(path, learner, history)
         if path.stem == "selector":
             scores.append(learner.selector.selector.weight.detach().clone())
             if len(history) == 1:  # after the warm-up: forget its momentum, in a copy
-                saved = steps.read_checkpoint(path)
+                saved = step_loop.read_checkpoint(path)
                 saved["selector_adam"]["state"] = {}
                 torch.save(saved, tmp_path / "still")
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(steps, "WORK_FOR_EACH_SAVE", 0)
-        patch.setattr(steps, "_save", save_and_stop)
+        patch.setattr(step_loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(step_loop, "WORK_FOR_EACH_SAVE", 0)
+        patch.setattr(step_loop, "_save", save_and_stop)
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 train(settings, broken := tmp_path / "broken")
@@ -121,7 +121,9 @@ def test_the_question_loss_reaches_the_selector_and_a_resumed_run_is_the_same(
 def test_the_warm_up_learns_the_top_4(recipe, tmp_path):
     sizes = SMALL | {"warmup_epochs": 60, "warmup_learning_rate": 0.01, "examples": 1}
     train(recipe(stages="lookforward sft selector", selector=sizes), tmp_path)
-    losses = [r["loss"] for r in steps.read_checkpoint(tmp_path / "selector.checkpoint")["history"]]
+    losses = [
+        r["loss"] for r in step_loop.read_checkpoint(tmp_path / "selector.checkpoint")["history"]
+    ]
     assert np.mean(losses[50:60]) < 0.8 * np.mean(losses[:10])
 
 

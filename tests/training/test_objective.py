@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, strategies
 
 from ravel.training import objective
-from ravel.training.recipe import Reward
+from ravel.training.recipe import RewardConfig
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from ravel.training.recipe import Reward
     ],
 )
 def test_equation_9(before, after, valid, repeat, expected):
-    assert objective.reward(before, after, valid, repeat, Reward()) == pytest.approx(expected)
+    assert objective.reward(before, after, valid, repeat, RewardConfig()) == pytest.approx(expected)
 
 
 def test_only_the_later_of_two_close_questions_is_a_repeat():

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, strategies
 
 from ravel import RavelError
-from ravel.training.folder import flattened
+from ravel.training.output_folder import flattened
 from ravel.training.recipe import Recipe, load_recipe
 
 

@@ -16,15 +16,14 @@ from ravel import Gallery, RavelError
 from ravel.dialogue import why_invalid
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.evaluation.runs import read_run
-from ravel.models import runtime
-from ravel.models.retrievers import open_encoder
+from ravel.models.encoders.loading import open_encoder
 from ravel.roles import Role
-from ravel.training import rehearsal, steps
+from ravel.training import dry_run, step_loop
 from ravel.training.ablation import ablate
-from ravel.training.folder import Folder
-from ravel.training.merging import export_merged
+from ravel.training.environment import Environment
+from ravel.training.export.merge_lora import export_merged
+from ravel.training.output_folder import Folder
 from ravel.training.stages import train
-from ravel.training.world import World
 
 LEARNING = "lookforward sft pool grpo"
 
@@ -43,17 +42,17 @@ def test_kl_starts_at_0_weights_move_and_a_resumed_run_is_the_same(
 ):
     settings = recipe(kind, stages=LEARNING, lora__dropout=0.1, seed=7, grpo__group=8)
     train(settings, whole := tmp_path / "whole")
-    history = steps.read_checkpoint(whole / "grpo.checkpoint")["history"]
+    history = step_loop.read_checkpoint(whole / "grpo.checkpoint")["history"]
     assert history[0]["kl"] == 0 < history[-1]["kl"]
     assert not same(whole / "sft", whole / "grpo")
     assert any(w.any() for name, w in weights(whole / "sft").items() if "lora_B" in name)
 
-    def save_and_stop(*arguments, save=steps._save):
+    def save_and_stop(*arguments, save=step_loop._save):
         save(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(steps, "_save", save_and_stop)
+    monkeypatch.setattr(step_loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(step_loop, "_save", save_and_stop)
     for _ in range(6):  # three steps of each stage
         with pytest.raises(KeyboardInterrupt):
             train(settings, tmp_path / "broken")
@@ -161,13 +160,13 @@ def test_a_fault_is_found_before_any_work(recipe, tmp_path, changes, cause):
 
 
 def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatch):
-    assert "Time of grpo" in rehearsal.rehearse(recipe(), tmp_path / "out")
+    assert "Time of grpo" in dry_run.plan_training(recipe(), tmp_path / "out")
     alone = recipe(stages="adapt", questioner__model="./absent")
-    assert "Time of adapt" in rehearsal.rehearse(alone, tmp_path / "out")
+    assert "Time of adapt" in dry_run.plan_training(alone, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    monkeypatch.setattr(rehearsal, "_free_memory", lambda device: 1000)
+    monkeypatch.setattr(dry_run, "_free_memory", lambda device: 1000)
     with pytest.raises(RavelError, match="weights need"):
-        rehearsal.rehearse(recipe(), tmp_path / "out")
+        dry_run.plan_training(recipe(), tmp_path / "out")
 
 
 def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp_path, capsys):
@@ -183,13 +182,13 @@ def test_an_ablation_has_every_row_and_its_short_cut_changes_nothing(recipe, tmp
 @pytest.mark.real
 def test_smoke_with_the_real_models(ravel, drawn, tmp_path):
     ravel("train", "smoke", "--dataset", drawn, "--out", tmp_path / "out")
-    history = steps.read_checkpoint(tmp_path / "out/sft.checkpoint")["history"]
+    history = step_loop.read_checkpoint(tmp_path / "out/sft.checkpoint")["history"]
     assert history[-1]["loss"] < history[0]["loss"]
     assert json.loads((tmp_path / "out/runs/grpo-val-4/metrics.json").read_text())["questions"]
 
 
 def test_a_16_bit_model_trains_a_float32_adapter(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "fastest_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setenv("RAVEL_DTYPE", "bfloat16")
     train(recipe(stages=LEARNING, grpo__learning_rate=1e-6), tmp_path)
     assert {w.dtype for w in weights(tmp_path / "grpo").values()} == {torch.float32}
     assert not same(tmp_path / "sft", tmp_path / "grpo")
@@ -197,8 +196,8 @@ def test_a_16_bit_model_trains_a_float32_adapter(recipe, tmp_path, monkeypatch):
 
 def test_a_begun_stage_refuses_a_witness_with_one_more_option(recipe, tmp_path):
     honest = recipe(witness__name="extractive")
-    with Folder(tmp_path, honest, World(honest)).running("pool"):
+    with Folder(tmp_path, honest, Environment(honest)).running("pool"):
         pass
     erring = honest.but({"witness.mistaken": 0.3})
     with pytest.raises(RavelError, match=r"witness\.mistaken was None, is now 0\.3"):
-        Folder(tmp_path, erring, World(erring))
+        Folder(tmp_path, erring, Environment(erring))

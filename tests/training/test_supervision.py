@@ -12,50 +12,50 @@ from ravel import RavelError
 from ravel.dialogue import Turn, clean_answer, retrieval_text
 from ravel.files import read_lines
 from ravel.questioners.simrv import SimRV
-from ravel.training import lookforward, pool, sft
-from ravel.training.conversations import import_lessons
-from ravel.training.policy import Policy
+from ravel.training.environment import Environment
+from ravel.training.questioner import lookforward, sft, state_pool
+from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.sft_import import import_sft_examples
 from ravel.training.stages import Training
-from ravel.training.world import World
 
 
 def test_training_never_sees_the_validation_identities(recipe):
-    world = World(recipe())
+    env = Environment(recipe())
     trained, held = (
         {record.identity for record in split.records}
-        for split in (world.split, world.dataset.split("val"))
+        for split in (env.split, env.dataset.split("val"))
     )
     assert held and len(trained) > len(held) and not trained & held
 
 
 def test_look_forward_takes_the_answer_that_ranks_best(recipe):
-    world = World(recipe())
-    query = world.split.queries[0]
-    examples = lookforward.look_forward(world, query, 3)
+    env = Environment(recipe())
+    query = env.split.queries[0]
+    examples = lookforward.look_forward(env, query, 3)
     assert [len(example.dialogue.turns) for example in examples] == [0, 1, 2]
     for example in examples:
         text = retrieval_text(example.dialogue)
         ranks = {
-            question: world.rank(*world.loop.start([f"{text} {told}"], [0]), query.identity)
+            question: env.rank(*env.loop.start([f"{text} {told}"], [0]), query.identity)
             for question, answer in query.pairs
             if (told := clean_answer(answer)) not in text
         }
         assert example.question == min(ranks, key=ranks.get)
-        assert example.candidates == world.loop.start([text], [0])[0].best(4).tolist()
+        assert example.candidates == env.loop.start([text], [0])[0].best(4).tolist()
 
 
 def test_look_forward_needs_a_choice_and_keeps_to_conduct(recipe):
-    world = World(recipe())
+    env = Environment(recipe())
     pairs = (("Hat?", "A hat."), ("Bag?", "A bag."), ("What is his skin colour?", "Pale."))
-    query = replace(world.split.queries[0], pairs=(*pairs, ("Shoes?", "I don't know.")))
-    (only,) = lookforward.look_forward(world, query, 5)
+    query = replace(env.split.queries[0], pairs=(*pairs, ("Shoes?", "I don't know.")))
+    (only,) = lookforward.look_forward(env, query, 5)
     assert only.question in ("Hat?", "Bag?")
 
 
 def test_some_dialogues_come_again_with_gaps():
     told = dialogue("A man.", "Hat?", "A hat.", "Bag?", "A bag.")
     examples = [
-        lookforward.Example(
+        lookforward.SftExample(
             dialogue=replace(told, turns=told.turns[:n]), candidates=[], question=""
         )
         for n in range(3)
@@ -70,12 +70,12 @@ def test_some_dialogues_come_again_with_gaps():
 
 def test_sft_scores_the_question_alone_and_batch_equals_accumulation(recipe, tmp_path):
     training = Training(recipe(), tmp_path)
-    world, policy = training.world, Policy(training.options(), training.recipe)
-    examples = [e for q in world.split.queries[:2] for e in lookforward.look_forward(world, q, 2)]
+    env, policy = training.env, Policy(training.options(), training.recipe)
+    examples = [e for q in env.split.queries[:2] for e in lookforward.look_forward(env, q, 2)]
     results = []
     for size in (4, 1):
         settings = training.recipe.sft.model_copy(update={"batch_size": size})
-        loss = sft.accumulate(policy, examples, world.loop.items.paths, settings)
+        loss = sft.accumulate(policy, examples, env.loop.items.paths, settings)
         results.append((loss, [weight.grad for weight in policy.lora.weights.values()]))
         policy.engine.model.zero_grad()
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
@@ -95,56 +95,56 @@ def test_the_schedule_warms_up_and_decays():
 )
 def test_every_prefix_of_a_pool_is_balanced(sizes, rounds, count):
     sources = Counter(dict(zip("abc", sizes, strict=False)))
-    slots = pool.balanced_slots(sources, rounds, count)
-    assert pool.balanced_slots(sources, rounds, count + 7)[:count] == slots
+    slots = state_pool.balanced_slots(sources, rounds, count)
+    assert state_pool.balanced_slots(sources, rounds, count + 7)[:count] == slots
     assert all(abs([r for _, r in slots].count(t) - count / rounds) < 1 for t in range(rounds))
     for source, size in sources.items():
         assert abs([s for s, _ in slots].count(source) - count * size / sum(sizes)) < 2
 
 
 def test_a_pool_has_no_rank_1_state_and_no_duplicate(recipe, tmp_path):
-    world = World(small := recipe())
-    states = pool.build_pool(world, SimRV, small, tmp_path / "rollouts")
+    env = Environment(small := recipe())
+    states = state_pool.build_pool(env, SimRV, small, tmp_path / "rollouts")
     assert [len(state.questions) for state in states] == [0, 1] * 3
-    everything = pool.build_pool(world, SimRV, recipe(pool__states=500), tmp_path / "rollouts")
+    everything = state_pool.build_pool(env, SimRV, recipe(pool__states=500), tmp_path / "rollouts")
     assert everything[:6] == states
     assert len({(state.pid, state.dialogue) for state in everything}) == len(everything) < 500
-    restored = world.loop.restore([state.dialogue for state in everything], [0] * len(everything))
-    assert all(world.rank(now, s.pid) > 1 for now, s in zip(restored, everything, strict=True))
+    restored = env.loop.restore([state.dialogue for state in everything], [0] * len(everything))
+    assert all(env.rank(now, s.pid) > 1 for now, s in zip(restored, everything, strict=True))
 
 
 def test_the_authors_pool_loads_and_its_ranks_are_not_trusted(recipe, tmp_path):
-    world = World(settings := recipe())
+    env = Environment(settings := recipe())
     rows = [
         {"state_id": "s", "split": "train", "source": "CUHK-PEDES", "round": 1, "rank_before": 1}
         | {"pid": int(query.identity), "initial_query": query.description, "collection": ""}
         | {"fine_grained_description": query.memory, "questions": ["Hat?"], "answers": ["A hat."]}
-        for query in world.split.queries
+        for query in env.split.queries
     ]
     (path := tmp_path / "pool.jsonl").write_text("\r\n\r\n".join(map(json.dumps, rows * 2)))
-    states = pool.load_pool(world, settings.but({"pool.states": 100}), path)
+    states = state_pool.load_pool(env, settings.but({"pool.states": 100}), path)
     assert 0 < len(states) <= len(rows) and all(state.rank_before > 1 for state in states)
-    assert pool.memory_of(world, states[0], 0).image.is_file()
+    assert state_pool.memory_of(env, states[0], 0).image.is_file()
     for change, cause in (({"split": "test"}, "train split"), ({"pid": 999}, "no train identity")):
         path.write_text(json.dumps(rows[0] | change))
         with pytest.raises(RavelError, match=cause):
-            pool.read_pool(world, path)
+            state_pool.read_pool(env, path)
 
 
 def test_the_authors_conversations_load_with_retrieved_candidates(recipe, tmp_path):
-    world = World(recipe())
+    env = Environment(recipe())
     prompt = (
         "<image>\n#1: <image>\n[Conversation] Witness: A man.\nYou: Hat?\nWitness: Yes, a hat.\n"
         "It is red.\n\nWhat these mean:\n[Conversation] The dialogue.\nAsk."
     )
-    row = {"id": f"{world.split.records[0].identity}_1", "image": ["target.jpg"], "round": 1}
+    row = {"id": f"{env.split.records[0].identity}_1", "image": ["target.jpg"], "round": 1}
     row["conversations"] = [{"from": "human", "value": prompt}, {"from": "gpt", "value": "Bag?"}]
     (path := tmp_path / "c4.json").write_text(json.dumps([row | {"description": "A man. A hat."}]))
     for _ in range(2):
-        import_lessons(world, path, tmp_path / "lessons")
+        import_sft_examples(env, path, tmp_path / "lessons")
     ((example,),) = (
-        lesson.examples for lesson in read_lines(tmp_path / "lessons", lookforward.Lesson)
+        lesson.examples for lesson in read_lines(tmp_path / "lessons", lookforward.QueryExamples)
     )
     assert example.dialogue.turns == (Turn("Hat?", "Yes, a hat.\nIt is red."),)
     assert (example.dialogue.description, example.question) == ("A man.", "Bag?")
-    assert example.candidates == world.loop.start(["A man. A hat."], [0])[0].best(4).tolist()
+    assert example.candidates == env.loop.start(["A man. A hat."], [0])[0].best(4).tolist()

@@ -10,7 +10,7 @@ from doubles import WordEncoder, paint
 from fastapi.testclient import TestClient
 
 from ravel import Gallery
-from ravel.live import snapshots
+from ravel.search import snapshots
 from ravel.web import guard, schema
 from ravel.web.app import MAX_BODY, create_app
 

@@ -16,10 +16,10 @@ from ravel.dialogue import Memory
 from ravel.errors import RavelError
 from ravel.escaping import printable
 from ravel.files import expanded
-from ravel.live import Gallery, Result, Search
-from ravel.live.exports import clock
-from ravel.live.media import copy_originals
 from ravel.progress import note
+from ravel.search import Gallery, Result, Search
+from ravel.search.exports import clock
+from ravel.search.media import copy_originals
 from ravel.witnesses.extractive import ExtractiveWitness
 
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."

@@ -58,7 +58,7 @@ def describe(
     banks: Banks = None,
 ) -> None:
     """Have a model label pictures, to train on your own gallery. A rerun resumes."""
-    from ravel.training.labelling import describe_folder
+    from ravel.labelling.describe import describe_folder
 
     options = pairs(model_options) | ({"model": model} if model else {})
     count = describe_folder(folder, out, options, banks or ())

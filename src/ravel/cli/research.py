@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from ravel import team
+from ravel import distributed
 from ravel.cli import options
 
 
@@ -42,7 +42,7 @@ def evaluate(
 ) -> None:
     """Play every query of a data set against a simulated witness. A rerun resumes."""
     from ravel.evaluation import runner, tables
-    from ravel.models.encoder import DEFAULT_ENCODER
+    from ravel.models.encoders.base import DEFAULT_ENCODER
 
     settings = runner.Settings(
         dataset=dataset,
@@ -62,9 +62,9 @@ def evaluate(
         gate=gate,
         precision=None if precision == "exact" else precision,
     )
-    with team.joined():
+    with distributed.process_group():
         metrics = runner.evaluate(settings, out, batch_size=batch_size)
-        team.by_leader(lambda: print(tables.summary(metrics)))
+        distributed.on_main(lambda: print(tables.summary(metrics)))
 
 
 def compare(

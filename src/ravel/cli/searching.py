@@ -10,7 +10,7 @@ from typer import Argument, Option
 from ravel.cli import options
 
 if TYPE_CHECKING:
-    from ravel.gallery.indexing import IndexReport
+    from ravel.index.ingest.update import IndexReport
 
 _DEMO_FIGURES = 48
 
@@ -101,11 +101,11 @@ def search(
     """Describe what you remember, then answer questions."""
     from ravel import Gallery
     from ravel.cli import conversation
-    from ravel.gallery.places import IndexBusy
-    from ravel.live.exports import check_destination
-    from ravel.live.filters import Filters
+    from ravel.index.storage import IndexBusy
     from ravel.progress import note
     from ravel.roles import Role
+    from ravel.search.exports import check_destination
+    from ravel.search.filters import Filters
 
     chosen = options.pairs(questioner_options)
     Role("questioner", questioner, chosen), Role("ranker", ranker)  # refuse before indexing
@@ -228,7 +228,7 @@ def demo(
     from ravel.datasets.synthetic import write_synthetic
     from ravel.dialogue import derive_seed
     from ravel.files import cache_folder
-    from ravel.gallery.rows import file_id
+    from ravel.index.schema import file_id
     from ravel.web import server
 
     folder = cache_folder() / "demo"
@@ -247,7 +247,7 @@ def demo(
 def _existing(index: str | None) -> str | None:
     """So that a misspelt index is not created."""
     from ravel import RavelError
-    from ravel.gallery.places import place_of
+    from ravel.index.storage import place_of
 
     if index is not None and not place_of(index).exists():
         raise RavelError(f"there is no index in {index}: make one with `ravel index`")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from ravel import team
+from ravel import distributed
 from ravel.cli import options
 
 if TYPE_CHECKING:
@@ -43,15 +43,15 @@ def train(
     """Train a questioner: the cold start, then GRPO on rank feedback. A rerun resumes."""
     settings = _load(recipe, dataset, changes)
     if dry_run:
-        from ravel.training.rehearsal import rehearse
+        from ravel.training.dry_run import plan_training
 
-        print(rehearse(settings, out), end="")
+        print(plan_training(settings, out), end="")
     else:
         from ravel.training import stages
 
-        with team.joined():
+        with distributed.process_group():
             summary = stages.train(settings, out, stage)
-            team.by_leader(lambda: print(summary, end=""))
+            distributed.on_main(lambda: print(summary, end=""))
 
 
 def ablate(
@@ -76,7 +76,7 @@ def export(
     dtype: _Dtype = "float32",
 ) -> None:
     """Merge a questioner into its base model, for vLLM or any other server."""
-    from ravel.training.merging import export_merged
+    from ravel.training.export.merge_lora import export_merged
 
     export_merged(questioner, out, dtype)
 
@@ -93,7 +93,7 @@ def convert(
     dtype: _Dtype = "bfloat16",
 ) -> None:
     """Make a questioner of the weights that LLaVA-ReID's own code saves."""
-    from ravel.training.converting import convert_questioner
+    from ravel.training.export.convert_llava_reid import convert_questioner
 
     convert_questioner(sources, base, out, dtype)
 

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from ravel.datasets.records import ANNOTATIONS, Dataset, Record
 from ravel.datasets.tables import SUFFIXES, read_table
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.files import read_text
 
 _BENCHMARKS = ("reid_raw.json", "ICFG-PEDES.json", "ICFG_PEDES.json", "data_captions.json")
@@ -141,7 +141,7 @@ def _split(name: str) -> str:
 
 
 def _list(path: Path) -> list[object]:
-    with blaming(path):
+    with error_context(path):
         entries = json.loads(read_text(path))
     if not isinstance(entries, list):
         raise RavelError(f"{path} must hold a JSON list")
@@ -151,6 +151,6 @@ def _list(path: Path) -> list[object]:
 def read_rows(path: Path, model: type[_Row]) -> list[_Row]:
     rows = []
     for number, entry in enumerate(_list(path), 1):
-        with blaming(f"{path}: record {number}"):
+        with error_context(f"{path}: record {number}"):
             rows.append(model.model_validate(entry))
     return rows

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from ravel.datasets.records import Record
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.files import expanded, read_text
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -85,7 +85,7 @@ def named_rows(path: Path, rows: Iterator[tuple[int, list[str]]], columns: Seque
         lacking = ", ".join(column for column in columns if column not in nearest)
         raise RavelError(f"{path} has no header row with the column {lacking}")
     for line, cells in rows:
-        with blaming(f"{path}, line {line}"):
+        with error_context(f"{path}, line {line}"):
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise ValueError("too many cells; put quotes around text that holds the separator")
             if any(_ROW_START.search(cell.partition("\n")[2]) for cell in cells):
@@ -102,7 +102,7 @@ def _header(cells: list[str]) -> list[str]:
 def _json_rows(path: Path) -> _Rows:
     for line, text in enumerate(read_text(path).split("\n"), 1):
         if text.strip():
-            with blaming(f"{path}, line {line}"):
+            with error_context(f"{path}, line {line}"):
                 entry = json.loads(text)
                 if not isinstance(entry, dict):
                     raise ValueError("each line must be a JSON object")

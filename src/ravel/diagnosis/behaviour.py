@@ -10,7 +10,7 @@ from ravel.diagnosis.statistics import mean
 from ravel.diagnosis.steps import Step
 from ravel.dialogue import Dialogue, retrieval_text
 from ravel.dialogue.question_types import TYPES, question_type
-from ravel.evaluation.runs import Played
+from ravel.evaluation.runs import Episode
 
 _WORDS = tomllib.loads(Path(__file__).with_name("attributes.toml").read_text(encoding="utf-8"))
 ATTRIBUTES = {
@@ -30,7 +30,7 @@ def negative_words(text: str) -> int:
     return len(_NEGATIVE.findall(text))
 
 
-def behaviour(played: Sequence[Played], steps: Sequence[Step]) -> dict[str, Any]:
+def behaviour(played: Sequence[Episode], steps: Sequence[Step]) -> dict[str, Any]:
     """Shares are of all questions. Gains are of the valid ones, since no other is answered."""
     keys = {one.key for one in played}
     steps = [step for step in steps if step.key in keys]

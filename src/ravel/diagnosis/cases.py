@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ravel.evaluation.runs import Played, Run
+from ravel.evaluation.runs import Episode, Run
 
 EACH_WAY = 15
 
@@ -13,17 +13,17 @@ EACH_WAY = 15
 class Case:
     """`gain` is the fall in log rank: from the first run's end to the second's, or over one run."""
 
-    played: tuple[Played, ...]
+    played: tuple[Episode, ...]
     gain: float
 
 
-def shared_queries(runs: Sequence[Run]) -> list[tuple[Played, ...]]:
+def shared_queries(runs: Sequence[Run]) -> list[tuple[Episode, ...]]:
     by_key = [{played.key: played for played in run.played} for run in runs]
     keys = [key for key in by_key[0] if key in by_key[-1]]
     return [tuple(played[key] for played in by_key) for key in keys]
 
 
-def extreme_cases(queries: Sequence[tuple[Played, ...]]) -> list[Case]:
+def extreme_cases(queries: Sequence[tuple[Episode, ...]]) -> list[Case]:
     """The largest gains and the largest losses, in order from the one to the other."""
     cases = [
         Case(played, math.log(played[0].ranks[-1 if played[1:] else 0] / played[-1].ranks[-1]))

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 
 from ravel.diagnosis.steps import Step
 from ravel.dialogue import derive_seed
-from ravel.models.chat import Sampling
-from ravel.models.prompting import Prompt
-from ravel.models.source import ModelOptions
+from ravel.models.llm.chat import Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import PromptTemplate
 
 DISCRIMINATIVE, USEFUL = "discriminative_attribute", "likely_useful_for_retrieval"
 
@@ -52,7 +52,7 @@ class Verdict(BaseModel):
 class Judge:
     def __init__(self, options: JudgeOptions) -> None:
         wanted = ["candidates", "description", "history", "question", "answer", "task"]
-        self._prompt, self._options = Prompt(options.prompt or "judge", wanted), options
+        self._prompt, self._options = PromptTemplate(options.prompt or "judge", wanted), options
         self._model = options.open()
 
     def verdicts(self, steps: Sequence[Step]) -> list[Verdict]:

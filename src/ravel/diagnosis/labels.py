@@ -10,7 +10,7 @@ import xlsxwriter
 from ravel.datasets.tables import csv_rows, named_rows
 from ravel.diagnosis.pictures import SIDE, small_picture
 from ravel.diagnosis.steps import Step
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.escaping import as_cell
 from ravel.files import replacing
 
@@ -70,7 +70,7 @@ def read_labels(path: Path, known: Collection[str]) -> dict[str, float]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    with blaming(path):
+    with error_context(path):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"a sheet is at most {MAX_BYTES >> 20} MB")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):

@@ -9,8 +9,8 @@ from ravel.diagnosis.steps import Step
 from ravel.questioners.model import QuestionPrompt
 
 if TYPE_CHECKING:
-    from ravel.models.adapters import Mark
-    from ravel.models.engine import Engine
+    from ravel.models.llm.local.architectures import Token
+    from ravel.models.llm.local.engine import Engine
 
 MEASURES = {"ias": "IAS", "cs": "CS", "rank1": "ΔR1", "shuffle": "ΔShuffle", "vrr": "VRR"}
 
@@ -34,25 +34,29 @@ def visual_reliance(engine: "Engine", prompt: QuestionPrompt, step: Step) -> Rel
     """All variants go into one tree, so the text before the first changed picture is run once."""
     import torch  # it takes seconds to import
 
-    from ravel.models.adapters import Patch, Seen
+    from ravel.models.llm.local.architectures import ImageFeatures, ImageToken
 
-    def marks(candidates: Sequence[str]) -> "list[Mark]":
+    def marks(candidates: Sequence[str]) -> "list[Token]":
         return engine.encode(prompt.request(step.dialogue, candidates).messages)
 
     full, question = marks(step.candidates), engine.template.reply(step.turn.question)[:-1]
-    pictures = [*dict.fromkeys(mark.picture for mark in full if isinstance(mark, Patch))]
-    best = next(mark.picture for mark in marks(step.candidates[:1]) if isinstance(mark, Patch))
-    blanks = {seen: Seen(torch.zeros_like(seen.features), seen.columns) for seen in pictures}
+    pictures = [*dict.fromkeys(mark.picture for mark in full if isinstance(mark, ImageToken))]
+    best = next(mark.picture for mark in marks(step.candidates[:1]) if isinstance(mark, ImageToken))
+    blanks = {
+        seen: ImageFeatures(torch.zeros_like(seen.features), seen.columns) for seen in pictures
+    }
 
-    def without(zeroed: Collection[Seen]) -> "list[Mark]":
+    def without(zeroed: Collection[ImageFeatures]) -> "list[Token]":
         return [
-            Patch(blanks[m.picture], m.number)
-            if isinstance(m, Patch) and m.picture in zeroed
+            ImageToken(blanks[m.picture], m.number)
+            if isinstance(m, ImageToken) and m.picture in zeroed
             else m
             for m in full
         ]
 
-    inputs = [pictures.index(m.picture) if isinstance(m, Patch) else len(pictures) for m in full]
+    inputs = [
+        pictures.index(m.picture) if isinstance(m, ImageToken) else len(pictures) for m in full
+    ]
     inputs += [len(pictures) + 1] * (len(question) - 1)
     variants = [
         full,

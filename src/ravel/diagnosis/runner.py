@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ravel import formats
 from ravel.batching import batched
 from ravel.diagnosis import report
 from ravel.diagnosis.behaviour import behaviour
@@ -16,18 +17,17 @@ from ravel.diagnosis.reliance import MEASURES, Reliance, visual_reliance
 from ravel.diagnosis.steps import Step, sample_steps, steps_of
 from ravel.diagnosis.value import agreement, question_value
 from ravel.dialogue import derive_seed
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.metrics import interval
 from ravel.evaluation.runs import Run
 from ravel.files import append_lines, only_writer, read_text, resume_lines, short_digest, write_json
-from ravel.models import source
-from ravel.models.trained import resolve
+from ravel.models.llm.options import local
+from ravel.models.training_outputs import resolve
 from ravel.progress import note, progress
 from ravel.questioners.model import QuestionerOptions, QuestionPrompt, prompt_file
 from ravel.roles import BUILT_IN
 
-FORMAT = 1
 SHEET_STATES = 100
 _FOLDER = "diagnosis"
 _Result = TypeVar("_Result", Reliance, Verdict)
@@ -46,7 +46,7 @@ def diagnose(
         raise RavelError("name one run, or two different ones")
     rows = compare_runs([*map(Path, folders)]).rows
     runs, out = {row.name: row.run for row in rows}, rows[0].run.folder
-    with blaming("the judge"):
+    with error_context("the judge"):
         if unknown := set(judge or ()) - JudgeOptions.model_fields.keys():
             raise ValueError(f"it has no option {min(unknown)!r}")
         judging = JudgeOptions.model_validate(judge) if judge else None
@@ -62,7 +62,7 @@ def diagnose(
         for name, run in runs.items():
             model, sample = models[name], samples[name]
             parts[name]["reliance"] = _reliance(run, sample, model) if model and sample else None
-            source.local.cache_clear()  # one model in memory at a time
+            local.cache_clear()  # one model in memory at a time
         for name, run in runs.items():
             if judging:
                 extra = [step for step in steps[name] if step in labelled]
@@ -82,7 +82,7 @@ def diagnose(
                 for group, members in groups.items()
             }
         numbers = {
-            "format": FORMAT,
+            "format": formats.DIAGNOSIS.version,
             "judge": judging and judging.model,
             "labels": agreement(labelled, verdicts) if labelled else None,
             "runs": parts,
@@ -125,7 +125,7 @@ def _questioner(run: Run) -> QuestionerOptions | None:
     digests = set(map(short_digest, model.glob("adapter_model.*")))
     if not digests <= set(run.settings["file_digests"]):
         raise RavelError(f"{model} has changed since {run.folder} was played: use --no-reliance")
-    with blaming(run.folder):
+    with error_context(run.folder):
         return QuestionerOptions.model_validate(given | {"model": given.get("model") or name})
 
 
@@ -134,7 +134,7 @@ def _reliance(run: Run, sample: Sequence[Step], options: QuestionerOptions) -> d
 
     def measure(steps: Sequence[Step]) -> list[Reliance]:
         shown = (options.image_size, options.image_tokens, options.device, options.four_bit)
-        return [visual_reliance(source.local(options.model, *shown), prompt, s) for s in steps]
+        return [visual_reliance(local(options.model, *shown), prompt, s) for s in steps]
 
     sample = [step for step in sample if step.turn.question.strip()]
     journal = run.folder / _FOLDER / "reliance.jsonl"

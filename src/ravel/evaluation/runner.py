@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from ravel import team
+from ravel import distributed
 from ravel.batching import batched
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import Dataset, Query, Split
@@ -18,7 +18,7 @@ from ravel.dialogue import Floats, Loop, Witness, derive_seed
 from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
 from ravel.evaluation import runs
-from ravel.evaluation.arena import Arena
+from ravel.evaluation.evaluator import Evaluator
 from ravel.files import (
     append_lines,
     expanded,
@@ -28,12 +28,12 @@ from ravel.files import (
     write_json,
     write_whole,
 )
-from ravel.gallery.cached import cached_items, share_encoding
-from ravel.gallery.encoding import digest_files
-from ravel.models.chat import METER
-from ravel.models.encoder import DEFAULT_ENCODER, Encoder
-from ravel.models.retrievers import open_encoder
-from ravel.models.texts import TextVectors
+from ravel.index.ingest.encoding import digest_files
+from ravel.index.vector_cache import cached_items, encode_sharded
+from ravel.models.encoders.base import DEFAULT_ENCODER, Encoder
+from ravel.models.encoders.loading import open_encoder
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.llm.chat import METER
 from ravel.progress import note, progress
 from ravel.ranking.fusion import load_scores
 from ravel.reading.bank import load_banks
@@ -84,16 +84,18 @@ def evaluate(
     encoder = encoder or open_encoder(settings.retriever, precision=settings.precision or "exact")
     texts = TextVectors(encoder, keep_all=True)
 
-    def arena(split: Split, witness: Witness) -> Arena:
-        share_encoding(paths := [str(record.image) for record in split.records], encoder)
+    def evaluator(split: Split, witness: Witness) -> Evaluator:
+        encode_sharded(paths := [str(record.image) for record in split.records], encoder)
         items = cached_items(paths, encoder)
         resources = Resources(items, texts, banks)
         ranker, questioner = (roles[kind].build(resources) for kind in ("ranker", "questioner"))
-        return Arena(split, Loop(items, ranker, questioner, settings.gate), witness, settings.seed)
+        return Evaluator(
+            split, Loop(items, ranker, questioner, settings.gate), witness, settings.seed
+        )
 
     recorded = _recorded(settings, dataset, split, roles, encoder)
     with runs.writing_run(out, recorded):
-        done = {played.key for played in resume_lines(out / runs.DIALOGUES, runs.Played)}
+        done = {played.key for played in resume_lines(out / runs.DIALOGUES, runs.Episode)}
         queries = [
             query
             for query in sample_queries(split.queries, settings.limit)
@@ -105,39 +107,39 @@ def evaluate(
             witness = roles["witness"].build()
             if roles["questioner"].name == "fixed" and not settings.questioner_options:
                 order = out / "order.txt"
-                if not team.by_leader(order.exists):
+                if not distributed.on_main(order.exists):
                     validation = dataset.split("val", validation_share=1)  # nothing is trained
-                    choosing = arena(validation, witness)
-                    team.by_leader(lambda: _choose_order(choosing, texts, settings, order))
+                    choosing = evaluator(validation, witness)
+                    distributed.on_main(lambda: _choose_order(choosing, texts, settings, order))
                 roles["questioner"] = Role("questioner", "fixed", {"order": order})
             base = saved or _retriever_base(settings.base, split)
-            ready = replace(arena(split, witness), base=base)
+            ready = replace(evaluator(split, witness), base=base)
             play(ready, queries, settings.rounds, out, batch_size)
-        return team.by_leader(lambda: _finish(out, recorded))
+        return distributed.on_main(lambda: _finish(out, recorded))
 
 
 def _finish(out: Path, recorded: dict[str, Any]) -> dict[str, Any]:
-    played = sorted(read_lines(out / runs.DIALOGUES, runs.Played), key=lambda p: p.key)
+    played = sorted(read_lines(out / runs.DIALOGUES, runs.Episode), key=lambda p: p.key)
     metrics = runs.Run(out, recorded, played).metrics()
     write_json(out / "metrics.json", metrics)
     return metrics
 
 
-def play(arena: Arena, queries: Sequence[Query], rounds: int, out: Path, size: int) -> None:
+def play(evaluator: Evaluator, queries: Sequence[Query], rounds: int, out: Path, size: int) -> None:
     # Queries that are alike have much of a model's prompt in common, so they go in one batch.
     queries = sorted(queries, key=lambda query: (query.description, query.memory))
 
-    def play_batch(batch: Sequence[Query]) -> list[runs.Played]:
+    def play_batch(batch: Sequence[Query]) -> list[runs.Episode]:
         before = {"seconds": time.monotonic(), **METER.read()}
-        played = arena.play(batch, rounds)
+        played = evaluator.play(batch, rounds)
         after = {"seconds": time.monotonic(), **METER.read()}
         for one in played:
             one.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
         return played
 
     with progress("Evaluating", len(queries)) as advance:
-        for batch in batched(queries, size * team.size()):
-            played = team.mapped(play_batch, batch)
+        for batch in batched(queries, size * distributed.num_processes()):
+            played = distributed.map_sharded(play_batch, batch)
             append_lines(out / runs.DIALOGUES, played)
             advance(len(played))
 
@@ -147,13 +149,13 @@ def sample_queries(queries: Sequence[Query], limit: int | None) -> list[Query]:
     return sorted(queries, key=lambda query: derive_seed(query.key))[:limit]
 
 
-def _choose_order(arena: Arena, texts: TextVectors, settings: Settings, path: Path) -> None:
-    one_each = {query.identity: query for query in reversed(arena.split.queries)}
+def _choose_order(evaluator: Evaluator, texts: TextVectors, settings: Settings, path: Path) -> None:
+    one_each = {query.identity: query for query in reversed(evaluator.split.queries)}
     queries = sample_queries([*one_each.values()], ORDER_QUERIES)
-    grounding = Resources(arena.loop.items, texts, load_banks(settings.banks)).grounding
+    grounding = Resources(evaluator.loop.items, texts, load_banks(settings.banks)).grounding
     banks = [grounding.bank_for(query.description) for query in queries]
     pool = [question.text for question in max(banks, key=banks.count).questions]
-    write_whole(path, "\n".join(arena.best_order(queries, pool, settings.rounds)) + "\n")
+    write_whole(path, "\n".join(evaluator.best_order(queries, pool, settings.rounds)) + "\n")
 
 
 def _saved_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:

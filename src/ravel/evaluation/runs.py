@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ravel import team
+from ravel import distributed, formats
 from ravel.dialogue import Turn
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import Doubles, best_log_rank_integral, interval, per_query
-from ravel.files import holds_files, only_writer, read_json, read_lines, write_json
+from ravel.files import holds_files, only_writer, read_lines, write_json
 from ravel.reading.clauses import says_unknown
 
-FORMAT = 1
 # Options that say how a model is reached, not which it is: a resume may change them.
 REACH = ("device", "url", "key_env", "concurrency", "timeout", "retries")
 DIALOGUES = "dialogues.jsonl"
 
 
-class Played(BaseModel):
+class Episode(BaseModel):
     """One query's dialogue. The lists have an entry for round 0 and for each round after it.
 
     `spent` is its share of its batch's seconds, requests, tokens and dollars.
@@ -47,7 +46,7 @@ class Played(BaseModel):
 class Run:
     folder: Path
     settings: dict[str, Any]
-    played: Sequence[Played]
+    played: Sequence[Episode]
 
     @cached_property
     def values(self) -> dict[str, Doubles]:
@@ -66,7 +65,7 @@ class Run:
         answers = [turn.answer for turn in turns if not turn.invalid]
         spent = {name: sum(p.spent[name] for p in self.played) for name in self.played[0].spent}
         return {
-            "format": FORMAT,
+            "format": formats.RUN.version,
             "queries": len(self.played),
             "bri": float(means["bri"]),
             "bri_interval": bounds["bri"].tolist(),
@@ -88,7 +87,7 @@ def read_run(folder: Path) -> Run:
     settings = _read_settings(folder)
     if not (folder / "metrics.json").exists():
         raise RavelError(f"{folder} is not finished: run the same `ravel evaluate` again")
-    played = read_lines(folder / DIALOGUES, Played)
+    played = read_lines(folder / DIALOGUES, Episode)
     return Run(folder, settings, sorted(played, key=lambda played: played.key))
 
 
@@ -109,12 +108,18 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
 @contextmanager
 def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     with only_writer(folder):
-        team.by_leader(lambda: check_settings(folder, settings))
-        team.by_leader(lambda: write_json(folder / "settings.json", {"format": FORMAT, **settings}))
+        distributed.on_main(lambda: check_settings(folder, settings))
+        distributed.on_main(
+            lambda: write_json(
+                folder / "settings.json", {"format": formats.RUN.version, **settings}
+            )
+        )
         try:
             yield
         finally:
-            if team.leads() and [p.name for p in folder.glob("[!.]*")] == ["settings.json"]:
+            if distributed.is_main() and [p.name for p in folder.glob("[!.]*")] == [
+                "settings.json"
+            ]:
                 (folder / "settings.json").unlink()  # nothing was done: let the settings change
 
 
@@ -128,10 +133,7 @@ def _read_settings(folder: Path) -> dict[str, Any]:
     path = folder / "settings.json"
     if not path.exists():
         raise RavelError(f"{folder} is not a run: it has no settings.json")
-    settings = read_json(path)
-    if settings.get("format") != FORMAT:
-        raise RavelError(f"{folder} has run format {settings.get('format')}: upgrade Ravel")
-    return settings
+    return formats.RUN.read(path)
 
 
 def _percent(flags: list[bool]) -> float:

@@ -17,7 +17,7 @@ _NAME = re.compile(rf"@(?:t={_NUMBER})?(?:,?box={','.join([_NUMBER] * 4)})?")
 _MARGIN = 0.04  # of a box's height, on each side: detectors clip hats and bags
 
 
-class Spot(NamedTuple):
+class Location(NamedTuple):
     time: float | None = None
     box: Box | None = None
 
@@ -27,21 +27,21 @@ class Spot(NamedTuple):
         return "@" + ",".join(time + box)
 
 
-WHOLE = Spot()
+WHOLE = Location()
 
 
-def view_name(path: str, spot: Spot) -> str:
+def view_name(path: str, spot: Location) -> str:
     """A file has no children, so `clip.mp4/@t=1.500` can be no other path."""
     return path if spot == WHOLE else str(Path(path, str(spot)))
 
 
-def split_view(name: str | Path) -> tuple[Path, Spot]:
+def split_view(name: str | Path) -> tuple[Path, Location]:
     path = Path(name)
     if not (match := _NAME.fullmatch(path.name)) or not path.parent.is_file():
         return path, WHOLE
     time, left, top, right, bottom = match.groups()
     box = (float(left), float(top), float(right), float(bottom)) if left else None
-    return path.parent, Spot(float(time) if time else None, box)
+    return path.parent, Location(float(time) if time else None, box)
 
 
 def read_view(name: str | Path) -> Image:
@@ -50,7 +50,7 @@ def read_view(name: str | Path) -> Image:
     return read_spot(str(path), spot)
 
 
-def read_spot(path: str, spot: Spot) -> Image:
+def read_spot(path: str, spot: Location) -> Image:
     return crop(read_scene(path, spot.time, DETAIL_SIDE if spot.box else WORKING_SIDE), spot.box)
 
 

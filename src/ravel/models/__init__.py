@@ -1,1 +1,1 @@
-"""Encoders, the local generation engine and the chat API client."""
+"""Neural models, and what they share: finding weights, loading them, and caching results."""

@@ -12,7 +12,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
-from ravel.models.runtime import load_model, loading
+from ravel.models.pretrained import load_model, loading
 from ravel.models.weights import locate
 
 LEAST_SCORE = 0.7

@@ -8,11 +8,11 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from ravel import formats
 from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
-from ravel.models.published import read_tensors
-from ravel.models.runtime import loading
-from ravel.models.trained import FORMAT
+from ravel.models.encoders.reid.published import read_tensors
+from ravel.models.pretrained import loading
 
 POOL, CHOSEN, HEADS = 200, TOP_K - 1, 8
 
@@ -44,7 +44,9 @@ class Selector(nn.Module):
 
     def save(self, file: Path) -> None:
         save_file(
-            self.state_dict(), file, {"format": str(FORMAT), "retriever": self.retriever or ""}
+            self.state_dict(),
+            file,
+            {"format": str(formats.TRAINING.version), "retriever": self.retriever or ""},
         )
 
 
@@ -68,7 +70,7 @@ def load_selector(file: Path) -> Selector:
     """Ravel's own file, or the authors' `selector.pth`. Strictly, and with no pickled code."""
     if not file.is_file():
         raise RavelError(f"there is no selector {file}")
-    about = {"format": str(FORMAT)}
+    about = {"format": str(formats.TRAINING.version)}
     with loading(file):
         if file.suffix == ".safetensors":
             with safe_open(file, "pt") as saved:
@@ -76,8 +78,7 @@ def load_selector(file: Path) -> Selector:
                 about |= saved.metadata() or {}
         else:
             weights = read_tensors(file)
-        if about["format"] != str(FORMAT):
-            raise ValueError(f"it has format {about['format']}: upgrade Ravel")
+        formats.TRAINING.check(int(about["format"]), "it")
         if (score := weights.get("selector.weight")) is None:
             raise ValueError("it is no selector")
         size, width = weights.get("projector.weight", score).shape[1], score.shape[1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ravel.errors import RavelError
 from ravel.files import expanded, read_json
-from ravel.models.cache import Cache
+from ravel.models.disk_cache import Cache
 from ravel.progress import note
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ravel.dialogue import Observation
-from ravel.models.chat import Request, Sampling
-from ravel.models.prompting import Prompt, transcript
-from ravel.models.source import ModelOptions
+from ravel.models.llm.chat import Request, Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import PromptTemplate, transcript
 
 SAMPLING = Sampling(max_tokens=100, temperature=1.0, top_p=0.5)
 
@@ -17,7 +17,7 @@ class ApiOptions(ModelOptions):
 
 class ApiQuestioner:
     def __init__(self, options: ApiOptions) -> None:
-        self._prompt = Prompt(options.prompt or "api", ["candidates", "dialogue"])
+        self._prompt = PromptTemplate(options.prompt or "api", ["candidates", "dialogue"])
         self._model = options.open()
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:

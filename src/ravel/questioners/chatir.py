@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ravel.dialogue import Observation
-from ravel.models.chat import Sampling
-from ravel.models.prompting import Prompt, transcript
-from ravel.models.source import ModelOptions
+from ravel.models.llm.chat import Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import PromptTemplate, transcript
 
 QUESTION_SAMPLING = Sampling(max_tokens=32, temperature=0.5, until="?")
 
@@ -16,7 +16,10 @@ class ChatIROptions(ModelOptions):
 
 class ChatIR:
     def __init__(self, options: ChatIROptions) -> None:
-        self._prompt, self._model = Prompt(options.prompt or "chatir", ["dialogue"]), options.open()
+        self._prompt, self._model = (
+            PromptTemplate(options.prompt or "chatir", ["dialogue"]),
+            options.open(),
+        )
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
         requests = [

@@ -10,9 +10,9 @@ from pydantic import model_validator
 
 from ravel.dialogue import Candidates, Items, Observation, retrieval_text
 from ravel.errors import RavelError
+from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.selector import POOL, load_selector, pool_size, shown
-from ravel.models.texts import TextVectors
-from ravel.models.trained import selector_of
+from ravel.models.training_outputs import selector_of
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions
 
 

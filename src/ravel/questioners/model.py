@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from ravel.dialogue import Dialogue, Observation
-from ravel.models.chat import ChatModel, Request, Sampling
-from ravel.models.prompting import BUILT_IN, Prompt, transcript
-from ravel.models.source import ModelOptions
-from ravel.models.trained import PROMPT, read_settings, resolve
+from ravel.models.llm.chat import ChatModel, Request, Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import BUILT_IN, PromptTemplate, transcript
+from ravel.models.training_outputs import PROMPT, read_settings, resolve
 
 PROMPTS = {name: BUILT_IN / f"questioner_{name}.txt" for name in ("full", "brief")}
 _PLACES = ("first", "second", "third", "fourth")
@@ -20,7 +20,7 @@ class QuestionPrompt:
     """An observation as the model reads it, in training and in use."""
 
     def __init__(self, path: Path) -> None:
-        self._prompt = Prompt(path, [*_PLACES, "dialogue"], optional=["round"])
+        self._prompt = PromptTemplate(path, [*_PLACES, "dialogue"], optional=["round"])
 
     def request(self, dialogue: Dialogue, candidates: Sequence[str], seed: int = 0) -> Request:
         shown: dict[str, str | Path] = dict.fromkeys(_PLACES, "")  # a gallery may have fewer

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravel.dialogue import Floats, Observation, why_invalid
-from ravel.ranking.grounding import Grounding, with_slips
+from ravel.ranking.grounding import Grounding, with_noise
 from ravel.reading.bank import PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.questions import is_closed, read_question
 
@@ -35,15 +35,17 @@ class Planner:
         answers, vectors = self._grounding.answers(reading.bank), observation.candidates.vectors
         trust = BESIDE_PROBES if answers.fitted else 1
         slots = {s: trust * _sharpness(s, reading.bank) for q in questions for s in q.slots}
-        chances = answers.chances(slots, vectors)
-        chances |= {slot: probe.chances(vectors) for slot, probe in answers.fitted.items()}
+        probabilities = answers.probabilities(slots, vectors)
+        probabilities |= {
+            slot: probe.probabilities(vectors) for slot, probe in answers.fitted.items()
+        }
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
         belief = np.reciprocal(np.arange(1, len(vectors) + 1, dtype=np.float32) + _FLATNESS)
         belief /= belief.sum()
         earlier = observation.dialogue.questions
         touched = {slot for text in earlier for slot in read_question(text, reading.bank).slots}
         worth = {
-            question.text: expected_gain(belief, _outcomes(question, chances))
+            question.text: expected_gain(belief, _outcomes(question, probabilities))
             * question.recall
             * (CLOSED_DISCOUNT if is_closed(question.text) else 1)
             * (1 if touched.isdisjoint(question.slots) else AGAIN_DISCOUNT)
@@ -67,9 +69,9 @@ def _sharpness(slot: Slot, bank: Bank) -> float:
     return SECOND_HAND if borrowed else WHICH
 
 
-def _outcomes(question: BankQuestion, chances: dict[Slot, Floats]) -> list[Floats]:
+def _outcomes(question: BankQuestion, probabilities: dict[Slot, Floats]) -> list[Floats]:
     """P(answer | candidate) for each part of a question. Only a hat that is there has a colour."""
-    parts = {slot: chances[slot] for slot in question.slots}
+    parts = {slot: probabilities[slot] for slot in question.slots}
     for slot in question.slots:
         if slot.trait != PRESENCE and (whether := Slot(slot.thing)) in parts:
             there, absent = parts[whether][:-1], parts[whether][-1:]
@@ -84,8 +86,10 @@ def expected_gain(belief: Floats, slots: Sequence[Floats]) -> float:
     `belief` [K] is in rank order. Each slot is P(answer | candidate), [answers, K].
     """
     heard = np.ones((1, len(belief)), np.float32)
-    for chances in slots:
-        heard = (heard[:, None] * with_slips(chances, 1 / len(chances))).reshape(-1, len(belief))
+    for probabilities in slots:
+        heard = (heard[:, None] * with_noise(probabilities, 1 / len(probabilities))).reshape(
+            -1, len(belief)
+        )
         if len(heard) > _ANSWERS:
             heard = _thinned(heard, heard @ belief)
     joint = heard * belief  # P(answer, target)

@@ -15,9 +15,9 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from ravel.dialogue import Floats, Observation, derive_seed, retrieval_text
-from ravel.models.chat import Sampling
-from ravel.models.prompting import Prompt, transcript
-from ravel.models.texts import TextVectors
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.llm.chat import Sampling
+from ravel.models.llm.prompting import PromptTemplate, transcript
 from ravel.questioners.chatir import QUESTION_SAMPLING, ChatIROptions
 
 POOL_SHRINKS_BY = 50  # each round
@@ -38,12 +38,12 @@ class PlugIROptions(ChatIROptions):
 class PlugIR:
     def __init__(self, texts: TextVectors, options: PlugIROptions) -> None:
         self._texts, self._options, self.looks_at = texts, options, options.pool
-        self._ask = Prompt(
+        self._ask = PromptTemplate(
             options.prompt or "plugir_question", ["captions", "dialogue", "rejected"]
         )
-        self._ask_blind = Prompt("chatir", ["dialogue"])
-        self._filter = Prompt("plugir_filter", ["context", "question"])
-        self._caption = Prompt("plugir_caption", ["image"])
+        self._ask_blind = PromptTemplate("chatir", ["dialogue"])
+        self._filter = PromptTemplate("plugir_filter", ["context", "question"])
+        self._caption = PromptTemplate("plugir_caption", ["image"])
         self._model, self._captioner = options.open(), options.open(options.captioner)
         self._captions: dict[str, str] = {}
 

@@ -23,7 +23,7 @@ def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats)
         return [listed_fact(bank, things[0]).phrase, "none"]
     suggested = []
     for slot in slots[:2]:
-        shares = answers.chances({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
+        shares = answers.probabilities({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
         for i in (-shares).argsort(kind="stable")[: _MOST // len(slots[:2])]:
             value = answers.values[slot][i]
             suggested.append(listed_fact(bank, value).phrase if slot.trait == KIND else value)

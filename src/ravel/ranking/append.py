@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats, Items, retrieval_text
-from ravel.models.texts import TextVectors
+from ravel.models.encoders.text_cache import TextVectors
 
 _BLOCK = 128  # vectors, which stay in the processor's cache for all of the queries
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats
-from ravel.ranking.grounding import LOGIT_SCALE, Grounding, presence, with_slips
+from ravel.ranking.grounding import LOGIT_SCALE, Grounding, presence, with_noise
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import caption, captions
 from ravel.reading.facts import Fact, listed_fact, settles
@@ -15,7 +15,7 @@ from ravel.reading.lexicon import lexicon_of
 from ravel.reading.reader import Reading
 
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
-RIVALRY = 0.9  # how much of its fit to other captions a picture gives up
+NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up
 FOR, AGAINST = 0.5, 0.7  # a positive fact counts in the caption too
 HEDGE = 0.5
 UNLISTED_CHANCE = 0.15
@@ -31,7 +31,7 @@ class EvidenceRanker:
 
     def __init__(self, grounding: Grounding) -> None:
         self._grounding, self._vectors = grounding, grounding.items.vectors
-        self._rivals = lru_cache(maxsize=None)(grounding.rivals)
+        self._log_normaliser = lru_cache(maxsize=None)(grounding.log_normaliser)
         # Each entry is a row of N floats: hold at most 256 MB of them.
         self._evidence = lru_cache(maxsize=2**26 // len(self._vectors))(self._log_likelihood)
 
@@ -46,7 +46,7 @@ class EvidenceRanker:
             if not fact.present and not self._listed(fact, reading.bank)
         ]
         for bank in {r.bank for r, texts in zip(readings, weighted, strict=True) if texts}:
-            self._rivals(bank)  # which needs no encoder, and so can go on while that loads
+            self._log_normaliser(bank)  # which needs no encoder, and so can go on while that loads
         if wanted:
             self._grounding.texts(wanted)  # one batch through the encoder
         return np.stack([self._total(*pair) for pair in zip(readings, weighted, strict=True)])
@@ -56,7 +56,10 @@ class EvidenceRanker:
         if weighted:
             weights = np.array([*weighted.values()], np.float32)
             query = LOGIT_SCALE * weights @ self._grounding.texts([*weighted])
-            total += self._vectors @ query - RIVALRY * weights.sum() * self._rivals(reading.bank)
+            total += (
+                self._vectors @ query
+                - NORMALISER_WEIGHT * weights.sum() * self._log_normaliser(reading.bank)
+            )
         for fact in sorted(_with_groups_spelled_out(reading), key=repr):
             weight = 1 if fact.sure else HEDGE
             total += weight * self._evidence(replace(fact, sure=True), reading.bank)
@@ -93,26 +96,26 @@ class EvidenceRanker:
         named = {s: v for s, v in settles(fact, bank).items() if v and s in answers.values}
         fitted = {s: p for s, p in answers.fitted.items() if named.get(s, {""}) <= {*p.values}}
         stock = {slot: SHARPNESS for slot in named if slot not in fitted}
-        tables = answers.chances(stock, self._vectors) if stock else {}
-        tables |= {slot: probe.chances(self._vectors) for slot, probe in fitted.items()}
-        chances = {}  # of each part of the fact, with the chance of guessing it
+        tables = answers.probabilities(stock, self._vectors) if stock else {}
+        tables |= {slot: probe.probabilities(self._vectors) for slot, probe in fitted.items()}
+        probabilities = {}  # of each part of the fact, with the chance of guessing it
         for slot, table in tables.items():
             values = fitted[slot].values if slot in fitted else answers.values[slot]
             rows = [i for i, value in enumerate(values) if value in named[slot]]
-            chances[slot] = (table[rows].sum(axis=0), len(rows) / len(table))
+            probabilities[slot] = (table[rows].sum(axis=0), len(rows) / len(table))
         if fact.present:
             total = np.zeros(len(self._vectors), np.float32)
-            for slot, part in chances.items():
-                total += (1 if slot in fitted else FOR) * np.log(with_slips(*part))
+            for slot, part in probabilities.items():
+                total += (1 if slot in fitted else FOR) * np.log(with_noise(*part))
             return total
         if self._listed(fact, bank):
-            holds = np.prod([chance for chance, _ in chances.values()], axis=0)
+            holds = np.prod([chance for chance, _ in probabilities.values()], axis=0)
         else:
             weights = SHARPNESS * self._grounding.texts([_prompt(fact, bank), caption([], bank)])
             logits = weights @ self._vectors.T - (weights @ self._grounding.centre)[:, None]
             holds = presence(logits, UNLISTED_CHANCE)[0]
         weight = np.float32(1 if self._probed(fact, bank) else AGAINST)
-        return weight * np.log(with_slips(1 - holds, 0.5))
+        return weight * np.log(with_noise(1 - holds, 0.5))
 
     def _weighted_captions(self, reading: Reading) -> dict[str, float]:
         """Hedged facts have captions of their own, which count for part."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ravel.dialogue import Floats
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 
 
 def fuse(interactive: Floats, base: Floats) -> Floats:
@@ -15,7 +15,7 @@ def fuse(interactive: Floats, base: Floats) -> Floats:
 
 def load_scores(path: Path, queries: int, images: int) -> Floats:
     """A saved matrix [queries, images], both in the order of the annotation file."""
-    with blaming(path):
+    with error_context(path):
         scores: Floats = np.load(path, mmap_mode="r", allow_pickle=False)
     if getattr(scores, "shape", None) != (queries, images) or scores.dtype.kind != "f":
         raise RavelError(

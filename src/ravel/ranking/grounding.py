@@ -7,16 +7,16 @@ from functools import cache, lru_cache
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats, Items
-from ravel.models.adapted import AdaptedEncoder
-from ravel.models.texts import TextVectors
+from ravel.models.encoders.adapted import AdaptedEncoder
+from ravel.models.encoders.text_cache import TextVectors
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
 from ravel.reading.reader import Reading, bank_named_in, read_dialogue
 
 LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
 GOOD_FITS = 0.01  # the share of a gallery that sets what a good fit to the reference captions is
-RIVAL_RANGE = 6.0  # pictures further than this below a good fit are of something else
-SLIP = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
+NORMALISER_RANGE = 6.0  # pictures further than this below a good fit are of something else
+NOISE_RATE = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
 _BEST_MATCHES = 16
 
 
@@ -38,7 +38,7 @@ class AnswerModel:
         )
         self.fitted = {Slot(*slot): probe for slot, probe in probes.items()}
 
-    def chances(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
+    def probabilities(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
         """For each slot, at the sharpness given for it: [values, N]."""
         cosines = np.concatenate([self._answers[slot] for slot in slots]) @ vectors.T
         ends = np.cumsum([len(self.values[slot]) for slot in slots])
@@ -65,13 +65,13 @@ def presence(logits: Floats, chance: float) -> Floats:
 
 def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(axis=0))
-    chances: Floats = odds / odds.sum(axis=0)
-    return chances
+    probabilities: Floats = odds / odds.sum(axis=0)
+    return probabilities
 
 
-def with_slips(chances: Floats, blind_guess: float) -> Floats:
+def with_noise(probabilities: Floats, blind_guess: float) -> Floats:
     """The chance of hearing an answer from a witness who now and then answers at random."""
-    return (1 - SLIP) * chances + SLIP * blind_guess
+    return (1 - NOISE_RATE) * probabilities + NOISE_RATE * blind_guess
 
 
 class Grounding:
@@ -93,7 +93,7 @@ class Grounding:
         part.items = items
         return part
 
-    def rivals(self, bank: Bank) -> Floats:
+    def log_normaliser(self, bank: Bank) -> Floats:
         """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
 
         Without it, a sharp, well-lit picture fits every caption and leads every search.
@@ -103,7 +103,7 @@ class Grounding:
         whole = self.items is self._whole
         fit = self.fit_of_all(bank) if whole else self.fit(bank, self.items.vectors)
         # A landscape fits no caption of a person, and must gain nothing by that.
-        return np.maximum(fit, np.float32(self.good_fit(bank) - RIVAL_RANGE))
+        return np.maximum(fit, np.float32(self.good_fit(bank) - NORMALISER_RANGE))
 
     def fit(self, bank: Bank, vectors: Floats) -> Floats:
         captions, fits = LOGIT_SCALE * self._references(bank), []

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ravel.dialogue import Dialogue, Floats, Items
-from ravel.models.chat import Sampling
-from ravel.models.prompting import Prompt, transcript
-from ravel.models.source import ModelOptions
-from ravel.models.texts import TextVectors
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.llm.chat import Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import PromptTemplate, transcript
 from ravel.ranking.append import AppendRanker
 
 _SAMPLING = Sampling(max_tokens=64, temperature=0)
@@ -18,7 +18,7 @@ class RewriteOptions(ModelOptions):
 
 class RewriteRanker:
     def __init__(self, items: Items, texts: TextVectors, options: RewriteOptions) -> None:
-        self._prompt = Prompt(options.prompt or "plugir_rewrite", ["dialogue"])
+        self._prompt = PromptTemplate(options.prompt or "plugir_rewrite", ["dialogue"])
         self._model, self._cosines = options.open(), AppendRanker(items, texts)
 
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:

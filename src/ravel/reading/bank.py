@@ -4,13 +4,14 @@ import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from ravel import formats
 from ravel.dialogue import why_invalid
 from ravel.dialogue.conduct import screen
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.files import read_text
 
 BUILT_IN = Path(__file__).parent / "banks"
@@ -59,7 +60,7 @@ class BankQuestion(_Table):
 
 
 class Bank(_Table):
-    format: Literal[1] = 1
+    format: int = formats.BANK.version
     name: str
     subject: str
     subjects: list[str] = Field(min_length=1)
@@ -134,16 +135,18 @@ def load_banks(files: Sequence[str | Path] = ()) -> list[Bank]:
             raise RavelError(f'{path}: a bank starts with its name, such as name = "people"')
         name = name.strip().lower()
         tables[name] = _merged(tables.get(name, common), table | {"name": name})
-        with blaming(path):
+        with error_context(path):
             banks[name] = Bank.model_validate(tables[name])
     return list(banks.values())
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with blaming(path):
+    with error_context(path):
         if path.stat().st_size > MAX_BANK_BYTES:
             raise ValueError(f"a bank is at most {MAX_BANK_BYTES >> 20} MB")
-        return tomllib.loads(read_text(path))
+        content = tomllib.loads(read_text(path))
+    formats.BANK.check(content.get("format", formats.BANK.version), path)
+    return content
 
 
 def _merged(base: Any, more: Any) -> Any:

@@ -9,12 +9,12 @@ from ravel.evaluation import runner
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.tables import Table, as_markdown
 from ravel.files import expanded, holds_files, only_writer, write_whole
-from ravel.models import source
+from ravel.models.llm.options import local
 from ravel.progress import note
-from ravel.training.folder import POOL, ROLLOUTS, Folder
+from ravel.training.output_folder import POOL, ROLLOUTS, Folder
 from ravel.training.recipe import Recipe, Stage
 from ravel.training.stages import Training, train
-from ravel.training.steps import checkpoint_path, read_checkpoint
+from ravel.training.step_loop import checkpoint_path, read_checkpoint
 
 _MAIN = "main"
 _NEEDED: tuple[Stage, ...] = ("lookforward", "sft", "pool", "grpo")
@@ -29,7 +29,7 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
     if holds_files(out) and not (out / _MAIN).is_dir():
         raise RavelError(f"{out} holds other files, and is no ablation: choose another --out")
     main = Training(recipe, out / _MAIN)
-    main.world.dataset.split("test")
+    main.env.dataset.split("test")
     with only_writer(out):
         rows = _train_rows(main)
         sizes = [name for name in rows if name.startswith("states-")]
@@ -43,8 +43,8 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
             settings = settings.model_copy(update=changes)
             folder = out / "runs" / f"{name}-{ranker}-{limit or 'all'}"
             note(f"Evaluating {name} under {ranker}.")
-            runner.evaluate(settings, folder, encoder=main.world.encoder)
-            source.local.cache_clear()
+            runner.evaluate(settings, folder, encoder=main.env.encoder)
+            local.cache_clear()
             return folder
 
         procedure = {
@@ -83,14 +83,14 @@ def _train_rows(main: Training) -> dict[str, Training]:
     recipe, rows = main.recipe, {_MAIN: main}
     for stage in recipe.stages[: recipe.stages.index("grpo")]:
         train(recipe, main.out, stage)
-    main.use_retriever(Folder(main.out, recipe, main.world))
+    main.use_retriever(Folder(main.out, recipe, main.env))
     update = recipe.grpo.batch_size * recipe.grpo.accumulation
     small, large = (max(round(recipe.pool.states * n / 3 / update), 1) * update for n in (1, 5))
     shared = {"pool.file": main.out / POOL}
 
     def add(name: str, changes: Mapping[str, object], after: Training | None = None) -> Training:
         start = {"stages": ("pool", "grpo"), "questioner.model": str(main.out / "sft")}
-        start["retriever.model"] = main.world.encoder.name
+        start["retriever.model"] = main.env.encoder.name
         row = rows[name] = Training(recipe.but({**start, **changes}), main.out.with_name(name))
         note(f"Training {name}.")
         if not (row.recipe.pool.file or recipe.pool.file):
@@ -122,7 +122,7 @@ def _finish(row: Training, smaller: Training | None) -> None:
 
 def _inherit(row: Training, file: Path) -> None:
     with only_writer(row.out):
-        Folder(row.out, row.recipe, row.world).inherit(file)
+        Folder(row.out, row.recipe, row.env).inherit(file)
 
 
 def _table(title: str, runs: Mapping[str, Path]) -> str:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ravel.dialogue.gate import REPEAT_JACCARD, jaccard
-from ravel.training.recipe import Reward
+from ravel.training.recipe import RewardConfig
 
 _MAX_EXPONENT = 10  # far past any ratio that a sound run meets; it keeps a broken one finite
 
@@ -16,7 +16,7 @@ def reciprocal_rank_gain(before: int, after: int) -> float:
     return 1 / after - 1 / before
 
 
-def reward(before: int, after: int, valid: bool, repeat: bool, weights: Reward) -> float:
+def reward(before: int, after: int, valid: bool, repeat: bool, weights: RewardConfig) -> float:
     """Eq. 9."""
     if not valid:
         return weights.invalid

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from ravel.errors import RavelError, blaming
+from ravel.errors import RavelError, error_context
 from ravel.files import expanded, read_text
 
 SHIPPED = Path(__file__).parent / "recipes"
@@ -39,13 +39,13 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Retriever(_Table):
+class RetrieverConfig(_Table):
     model: str
     device: str | None = None
     ranker: str = "append"
 
 
-class Finetune(_Table):
+class FinetuneConfig(_Table):
     """For the stages `irra` and `rde`."""
 
     text: Literal["memory", "description"] = "memory"
@@ -59,14 +59,14 @@ class Finetune(_Table):
     weight_decay: _Weight = 4e-5
 
 
-class Adapt(_Table):
+class AdaptConfig(_Table):
     queries: _Count = 4000
     steps: _Count = 600
     probes: bool = False
     learning_rate: _Rate = 1e-3
 
 
-class Witness(_Table):
+class WitnessConfig(_Table):
     """Its other keys are the options of the witness that it names."""
 
     model_config = ConfigDict(extra="allow")
@@ -74,7 +74,7 @@ class Witness(_Table):
     name: str
 
 
-class Questioner(_Table):
+class QuestionerConfig(_Table):
     model: str
     device: str | None = None
     four_bit: bool = False
@@ -84,14 +84,14 @@ class Questioner(_Table):
     max_tokens: int = Field(default=100, ge=1, le=4096)
 
 
-class Lora(_Table):
+class LoraConfig(_Table):
     rank: int = Field(default=128, ge=1, le=4096)
     alpha: _Count = 256
     dropout: float = Field(default=0.05, ge=0, lt=1)
     last_layers: _CountOrAll = 0
 
 
-class Sft(_Table):
+class SftConfig(_Table):
     file: Path | None = None
     dialogues: _CountOrAll = 0
     epochs: _Count = 1
@@ -104,7 +104,7 @@ class Sft(_Table):
     max_length: _Count = 4096
 
 
-class Selector(_Table):
+class SelectorConfig(_Table):
     """The joint part takes its batches and its schedule from `sft`."""
 
     width: int = Field(default=512, ge=8, le=4096, multiple_of=8)
@@ -116,19 +116,19 @@ class Selector(_Table):
     learning_rate: _Rate = 1e-6
 
 
-class Pool(_Table):
+class PoolConfig(_Table):
     file: Path | None = None
     states: _Count = 3000
 
 
-class Reward(_Table):
+class RewardConfig(_Table):
     gate: bool = True
     rank1_bonus: float = 0.35
     repeat_penalty: float = 0.02
     invalid: float = -0.2
 
 
-class Grpo(_Table):
+class GrpoConfig(_Table):
     group: int = Field(default=8, ge=2, le=1024)
     epochs: _Count = 1
     batch_size: _Count = 1
@@ -144,7 +144,7 @@ class Grpo(_Table):
     fresh: float = Field(default=0, ge=0, le=1)
 
 
-class Evaluate(_Table):
+class EvaluateConfig(_Table):
     split: Literal["val", "test"] = "test"
     limit: _CountOrAll = 0
 
@@ -157,18 +157,18 @@ class Recipe(_Table):
     seed: int = 42
     rounds: int = Field(default=5, ge=1, le=100)
     hold_out: bool = True
-    retriever: Retriever
-    witness: Witness
-    questioner: Questioner
-    finetune: Finetune = Finetune()
-    adapt: Adapt = Adapt()
-    lora: Lora = Lora()
-    sft: Sft = Sft()
-    selector: Selector = Selector()
-    pool: Pool = Pool()
-    reward: Reward = Reward()
-    grpo: Grpo = Grpo()
-    evaluate: Evaluate = Evaluate()
+    retriever: RetrieverConfig
+    witness: WitnessConfig
+    questioner: QuestionerConfig
+    finetune: FinetuneConfig = FinetuneConfig()
+    adapt: AdaptConfig = AdaptConfig()
+    lora: LoraConfig = LoraConfig()
+    sft: SftConfig = SftConfig()
+    selector: SelectorConfig = SelectorConfig()
+    pool: PoolConfig = PoolConfig()
+    reward: RewardConfig = RewardConfig()
+    grpo: GrpoConfig = GrpoConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
 
     @field_validator("stages", mode="before")
     @classmethod
@@ -190,7 +190,7 @@ class Recipe(_Table):
                 value = {name: value}
             assert isinstance(value, dict)
             tables = _merged(tables, value)
-        with blaming("a setting"):
+        with error_context("a setting"):
             return Recipe.model_validate(tables)
 
 
@@ -198,7 +198,7 @@ def load_recipe(source: str | Path) -> Recipe:
     """`source` is a shipped recipe's name, or a file."""
     path = _find(str(source), Path())
     tables = _read(path, [])
-    with blaming(path):
+    with error_context(path):
         return Recipe.model_validate(tables)
 
 
@@ -211,7 +211,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _read(path: Path, children: list[Path]) -> dict[str, Any]:
-    with blaming(path):
+    with error_context(path):
         if path in children or len(children) > MAX_EXTENDS:
             raise ValueError(f"it extends itself, or more than {MAX_EXTENDS} recipes")
         if path.stat().st_size > MAX_BYTES:

@@ -9,16 +9,16 @@ from typing import Any
 import torch
 
 from ravel.evaluation.tables import Table, as_markdown
-from ravel.models.runtime import find_device
+from ravel.models.devices import find_device
 from ravel.progress import duration
-from ravel.training.folder import flattened
+from ravel.training.output_folder import flattened
 from ravel.training.recipe import Recipe
-from ravel.training.steps import Record
+from ravel.training.step_loop import StepMetrics
 
 
 def table_8(
     recipe: Recipe,
-    history: Sequence[Record],
+    history: Sequence[StepMetrics],
     seconds: Mapping[str, float],
     metrics: Mapping[str, Any] | None = None,
 ) -> str:
@@ -48,7 +48,7 @@ def table_8(
     return as_markdown(Table("Scale, action validity and cost", ["Category", "Value"], rows))
 
 
-def model_card(recipe: Recipe, base: str, stage: str, history: Sequence[Record]) -> str:
+def model_card(recipe: Recipe, base: str, stage: str, history: Sequence[StepMetrics]) -> str:
     """It is made to be shared, so a path shows only its last part."""
     settings = {
         key: Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ravel.errors import RavelError, blaming
-from ravel.gallery.places import IndexBusy
-from ravel.gallery.scan import absolute, is_passed_over, is_within
-from ravel.live import Gallery
+from ravel.errors import RavelError, error_context
+from ravel.index.ingest.scan import absolute, is_passed_over, is_within
+from ravel.index.storage import IndexBusy
 from ravel.progress import WATCHER
+from ravel.search import Gallery
 from ravel.web.schema import Indexing, Listing, NewIndexing
 
 _NICENESS = 10
@@ -48,7 +48,7 @@ class Adder:
         if path is None:
             return Listing(path=None, parent=None, folders=self.roots)
         folder = self._allowed(path)
-        with blaming(path):
+        with error_context(path):
             inside = [p for p in folder.iterdir() if not is_passed_over(p.name) and p.is_dir()]
         names = [str(p) for p in inside if p.name.isprintable() and self._is_allowed(p)]
         parent = str(folder.parent) if folder.name and self._is_allowed(folder.parent) else None
@@ -102,7 +102,7 @@ class Adder:
     def _allowed(self, path: str) -> Path:
         if not self.roots:
             raise Forbidden("to add folders from here, start the server with --root FOLDER")
-        with blaming("the folder"):
+        with error_context("the folder"):
             if not self._is_allowed(path):
                 raise Forbidden(f"folders can be added only under {', '.join(self.roots)}")
         if not (folder := Path(absolute(path))).is_dir():

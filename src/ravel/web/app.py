@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ravel.errors import RavelError
-from ravel.gallery.places import IndexBusy
-from ravel.live import Gallery
-from ravel.live.catalog import NotFound
+from ravel.index.catalog import NotFound
+from ravel.index.storage import IndexBusy
+from ravel.search import Gallery
 from ravel.web import items, schema, searches
 from ravel.web.adding import Adder, Forbidden
 from ravel.web.guard import Guard

@@ -11,8 +11,8 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from ravel.escaping import printable
-from ravel.live import Gallery
-from ravel.live.media import clip_range, names_for, original
+from ravel.search import Gallery
+from ravel.search.media import clip_range, names_for, original
 from ravel.web import schema
 from ravel.web.schema import Json
 from ravel.web.searches import download

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from starlette.responses import JSONResponse
 
-from ravel.live.filters import Filters
-from ravel.media.views import Box, Spot
+from ravel.media.views import Box, Location
+from ravel.search.filters import Filters
 
 
 class Json(JSONResponse):
@@ -69,8 +69,8 @@ class ItemView(BaseModel):
 
 
 class ItemDetail(ItemView):
-    spots: list[Spot] = Field(description="Time and box of each thumbnail.")
-    trail: list[Spot] = Field(description="Time and box of each sighting.")
+    spots: list[Location] = Field(description="Time and box of each thumbnail.")
+    trail: list[Location] = Field(description="Time and box of each sighting.")
     clip_start: float | None = Field(description="Where in the video its clip begins.")
 
 

@@ -11,11 +11,11 @@ from weakref import WeakValueDictionary
 from fastapi import APIRouter, Query, Response
 
 from ravel.errors import RavelError
-from ravel.live import Gallery, Search, exports
-from ravel.live.catalog import NotFound
-from ravel.live.filters import Filters
-from ravel.live.saved import SavedSearch
+from ravel.index.catalog import NotFound
 from ravel.media.pictures import UnreadablePicture
+from ravel.search import Gallery, Search, exports
+from ravel.search.filters import Filters
+from ravel.search.saved import SavedSearch
 from ravel.web import schema
 from ravel.web.schema import Json
 

@@ -15,10 +15,10 @@ from typing import Any
 import uvicorn
 
 from ravel.dialogue.loop import one_thread
-from ravel.errors import RavelError, blaming
-from ravel.gallery.scan import absolute
-from ravel.live import Gallery
+from ravel.errors import RavelError, error_context
+from ravel.index.ingest.scan import absolute
 from ravel.progress import note
+from ravel.search import Gallery
 from ravel.web.app import create_app
 from ravel.web.guard import is_loopback
 
@@ -48,7 +48,7 @@ def serve(
     for folder in folders:
         if not Path(folder).is_dir():
             raise RavelError(f"the root {folder} is not a folder")
-    with blaming(f"cannot listen on {host}, port {port}"):
+    with error_context(f"cannot listen on {host}, port {port}"):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     # uvicorn sets this only on a socket of its own. Without it, each reply waits 40 ms.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from ravel.dialogue import Memory
-from ravel.models.chat import Request, Sampling
-from ravel.models.prompting import Prompt
-from ravel.models.source import ModelOptions
+from ravel.models.llm.chat import Request, Sampling
+from ravel.models.llm.options import ModelOptions
+from ravel.models.llm.prompting import PromptTemplate
 from ravel.witnesses.extractive import DO_NOT_KNOW
 
 MIN_QUESTION = 15  # characters; a shorter question never reaches the model
@@ -23,7 +23,7 @@ class LlmWitness:
 
     def __init__(self, options: LlmOptions) -> None:
         name, fields = self._template
-        self._prompt, self._model = Prompt(options.prompt or name, fields), options.open()
+        self._prompt, self._model = PromptTemplate(options.prompt or name, fields), options.open()
         self._sampling = Sampling(options.max_tokens, temperature=0.01, top_p=0.1)
 
     def answer(self, memories: Sequence[Memory], questions: Sequence[str]) -> list[str]:

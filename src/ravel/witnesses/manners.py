@@ -54,14 +54,14 @@ def misremembered(sentence: str, rng: random.Random) -> str:
         affirmed = re.sub(r"\bno\b", "a", re.sub(r" (not|never)\b|n't\b", "", sentence))
         return affirmed.replace("without", "with")
     swaps = [
-        (match, [rival for rival in rivals if rival != match[0].replace("gray", "grey")])
-        for rivals in _RIVALS
-        if (match := re.search(rf"\b({'|'.join(rivals)}|gray)\b(?! pants)", sentence))
-        and (match[0] != "gray" or "grey" in rivals)
+        (match, [rival for rival in log_normaliser if rival != match[0].replace("gray", "grey")])
+        for log_normaliser in _RIVALS
+        if (match := re.search(rf"\b({'|'.join(log_normaliser)}|gray)\b(?! pants)", sentence))
+        and (match[0] != "gray" or "grey" in log_normaliser)
     ]
     if swaps:
-        match, rivals = rng.choice(swaps)
-        wrong = sentence[: match.start()] + rng.choice(rivals) + sentence[match.end() :]
+        match, log_normaliser = rng.choice(swaps)
+        wrong = sentence[: match.start()] + rng.choice(log_normaliser) + sentence[match.end() :]
         return re.sub(r"\blong (shorts|skirt)", r"\1", wrong)
     denied, count = re.subn(r"\b(is|are|was)\b", r"\1 not", sentence, count=1)
     return denied if count else re.sub(r"\bhas( an?)?\b", "has no", sentence, count=1)

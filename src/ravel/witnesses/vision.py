@@ -2,7 +2,7 @@
 
 from ravel.dialogue import Memory
 from ravel.errors import RavelError
-from ravel.models.chat import Request
+from ravel.models.llm.chat import Request
 from ravel.witnesses.llm import LlmOptions, LlmWitness
 
 

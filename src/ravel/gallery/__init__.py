@@ -1,1 +1,0 @@
-"""Finding pictures, reading them and keeping their vectors."""

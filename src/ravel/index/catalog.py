@@ -1,0 +1,160 @@
+"""An index in memory, as it was at one moment."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ravel.dialogue import Items
+from ravel.errors import RavelError
+from ravel.index import schema as layout
+from ravel.index.loading import load
+from ravel.index.schema import Entry
+from ravel.index.store import Store
+from ravel.media.views import WHOLE, Box, Location, view_name
+
+Mask = NDArray[np.bool_]
+
+
+class NotFound(RavelError):
+    """There is no item or search of this id."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """A picture, a frame of a video, or a person in either. Times are seconds into the video."""
+
+    id: str
+    path: str
+    taken: datetime | None
+    entry: Entry = field(repr=False)
+    spots: tuple[Location, ...] = field(repr=False)
+    trail: tuple[Location, ...] = field(repr=False)
+
+    @property
+    def box(self) -> Box | None:
+        return self.spots[0].box
+
+    @property
+    def time(self) -> float | None:
+        return self.spots[0].time
+
+    @property
+    def start(self) -> float | None:
+        return (self.trail or self.spots)[0].time
+
+    @property
+    def end(self) -> float | None:
+        return (self.trail or self.spots)[-1].time
+
+    def as_json(self) -> dict[str, Any]:
+        told = {name: getattr(self, name) for name in ("path", "id", "box", "time", "start", "end")}
+        return told | {"taken": self.taken and self.taken.isoformat()}
+
+
+class Catalog:
+    """Its columns stay in Arrow: a million items make no Python object until one is asked for."""
+
+    def __init__(self, store: Store, whole: int = 0) -> None:
+        self._table, self.vectors = load(store, whole)
+        self.is_person, seconds = layout.outlines_of(self._table)
+        self.is_video: Mask = ~np.isnan(seconds[0])
+        taken = self._table["taken"].to_numpy().astype("datetime64[s]")
+        self.first_seen, self.last_seen = taken + np.nan_to_num(seconds).astype("timedelta64[s]")
+        self.find = lru_cache(maxsize=2**16)(partial(_row_of, self._table["id"]))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def items(self, rows: NDArray[np.intp] | None = None) -> Items:
+        """All of them, or those in these rows, which must be in order."""
+        rows = np.arange(len(self)) if rows is None else rows
+        table = self._table.select(["path", "spots"]).take(rows)
+        if len(rows) == len(self) and isinstance(self.vectors, np.ndarray):
+            return Items(_Names(table), self.vectors)
+        return Items(_Names(table), self.vectors[rows])
+
+    def item(self, id: str) -> Item:
+        if (row := self.find(id)) is None:
+            raise NotFound("the index has no such item")
+        return self.at([row])[0]
+
+    def at(self, rows: NDArray[np.intp] | list[int]) -> list[Item]:
+        table = self._table.take(np.asarray(rows, np.intp))
+        return [
+            Item(
+                id=id,
+                path=entry.file.path,
+                taken=entry.moment(part.spots[0].time if part else None),
+                entry=entry,
+                spots=part.spots if part else (WHOLE,),
+                trail=part.trail if part else (),
+            )
+            for id, entry, part in zip(
+                table["id"].to_pylist(),
+                layout.entries_of(table),
+                layout.parts_of(table),
+                strict=True,
+            )
+        ]
+
+    def within(self, root: str) -> Mask:
+        paths, inside = self._table["path"], os.fsencode(root.rstrip(os.sep) + os.sep)
+        found = pc.or_(pc.equal(paths, os.fsencode(root)), pc.starts_with(paths, inside))
+        return np.asarray(found.to_numpy(), bool)
+
+    @cached_property
+    def stands_for_people(self) -> Mask:
+        """The people that were found, and the files in which none was."""
+        paths = self._table["path"]
+        peopled = pc.is_in(paths, paths.filter(self.is_person).unique())
+        return np.asarray(self.is_person | ~peopled.to_numpy(), bool)
+
+    @cached_property
+    def folders(self) -> dict[str, int]:
+        """The number of items in each folder, less the folders above all of them."""
+        own = pc.replace_substring_regex(
+            self._table["path"], f"[^{re.escape(os.sep)}]*$", "", max_replacements=1
+        )
+        counts: Counter[str] = Counter()
+        for folder, count in _counted(own).items():
+            counts.update(dict.fromkeys(map(str, [Path(folder), *Path(folder).parents]), count))
+        return {folder: count for folder, count in sorted(counts.items()) if count < len(self)}
+
+    @cached_property
+    def videos(self) -> dict[str, int]:
+        return _counted(self._table["path"].filter(self.is_video))
+
+
+class _Names(Sequence[str]):
+    """Those that `read_view` takes, each made when it is needed."""
+
+    def __init__(self, table: Any) -> None:
+        self._paths, self._spots = table["path"], table["spots"]
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return [self[one] for one in range(len(self))[row]]
+        spots = layout.spots_of(self._spots[row].as_py() or [])
+        return view_name(os.fsdecode(self._paths[row].as_py()), spots[0] if spots else WHOLE)
+
+
+def _row_of(ids: Any, id: str) -> int | None:
+    row = pc.index(ids, id).as_py() if id.isascii() else -1
+    return None if row < 0 else row
+
+
+def _counted(paths: Any) -> dict[str, int]:
+    return {os.fsdecode(one["values"]): one["counts"] for one in pc.value_counts(paths).to_pylist()}

@@ -1,0 +1,1 @@
+"""Indexing files: scan the folders, plan the changes, encode, and commit."""

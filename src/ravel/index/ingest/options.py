@@ -1,0 +1,102 @@
+"""What a user asks of one indexing, and what each folder remembers of earlier ones."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ravel.errors import RavelError, error_context
+from ravel.files import read_json, write_json
+from ravel.index.ingest.scan import File, is_within, lineage
+from ravel.index.parts import Plan
+from ravel.index.schema import Entry
+from ravel.media.pictures import UnreadablePicture, capture_time
+from ravel.media.video import Video, is_video
+
+OWN_CLOCK = "file"  # as a capture time: go back to the one in the file
+_RANGE = ("start", "end")  # true of the files that are there now, not of any that come later
+
+
+class FolderSettings:
+    """Settings of a `Plan` for each folder. A folder's own come before those of its parents."""
+
+    def __init__(self, index: Path) -> None:
+        self._path = index / "folders.json"
+        self._saved = read_json(self._path) if self._path.exists() else {}
+        self._settings = dict(self._saved)
+        with error_context(self._path):
+            for settings in self._settings.values():
+                Plan.model_validate(settings)
+
+    def of(self, path: str) -> dict[str, Any]:
+        roots = filter(self._settings.__contains__, lineage(path)) if self._settings else ()
+        return {key: value for root in roots for key, value in self._settings[root].items()}
+
+    def set(self, roots: Collection[str], settings: dict[str, Any]) -> None:
+        for folder in (*self._settings, *roots) if settings else ():
+            if is_within(folder, roots):
+                self._settings[folder] = self._settings.get(folder, {}) | settings
+
+    def forget(self, roots: Collection[str]) -> None:
+        self._settings = {f: s for f, s in self._settings.items() if not is_within(f, roots)}
+
+    def save(self) -> None:
+        if self._settings != self._saved:
+            write_json(self._path, self._settings)
+            self._saved = dict(self._settings)
+
+
+@dataclass(frozen=True)
+class IndexOptions:
+    """`settings` are those of a `Plan` that were given. Links stay inside `confined`."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    taken: object = None  # a datetime, or OWN_CLOCK
+    confined: Sequence[str] | None = None
+    ray: bool = False
+
+    def __post_init__(self) -> None:
+        with error_context("indexing"):
+            plan = Plan.model_validate(self.settings)
+        if plan.end is not None and plan.end <= plan.start:
+            raise RavelError("indexing: the end must come after the start")
+
+    @property
+    def lasting(self) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if key not in _RANGE}
+
+    def entry(self, file: File, digest: str, like: Entry | None, folder: dict[str, Any]) -> Entry:
+        """How a file should be stored. `like` is its own earlier entry, or that of its twin."""
+        settled = like and like.clock and like.done and like.file == file
+        if like and settled and not (folder or self.settings or self.taken):
+            return like
+        entry = replace(like, file=file, digest=digest, done=True) if like else Entry(file, digest)
+        changes = dict(folder)
+        if like and like.digest != digest and is_video(file.path):  # other footage, same name
+            entry, changes = replace(entry, clock=None), changes | {"start": 0, "end": None}
+        if not self.settings.keys().isdisjoint(_RANGE):
+            changes |= {"start": self.settings.get("start", 0), "end": self.settings.get("end")}
+        entry = replace(entry, plan=_planned(entry.plan, (*changes.items(),), is_video(file.path)))
+        if isinstance(self.taken, datetime):
+            return replace(entry, taken=self.taken, clock="user")
+        known = entry.clock == "user" or (entry.clock and like and like.digest == digest)
+        if known and not self.taken:
+            return entry
+        return replace(entry, taken=_taken(file.path), clock="file")
+
+
+@lru_cache(maxsize=256)
+def _planned(plan: Plan, changes: tuple[tuple[str, Any], ...], video: bool) -> Plan:
+    return plan.model_copy(update=dict(changes)).for_file(video=video)
+
+
+def _taken(path: str) -> datetime | None:
+    if not is_video(path):
+        return capture_time(path)
+    try:
+        with Video(path) as video:
+            return video.taken
+    except UnreadablePicture:
+        return None

@@ -1,0 +1,187 @@
+"""Indexing the parts of files: a video's frames, and the people in videos and photos."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL.Image import Image
+from pydantic import BaseModel
+
+from ravel.batching import batched
+from ravel.dialogue import Floats
+from ravel.files import append_lines, cache_folder, resume_lines
+from ravel.index.ingest.encoding import encode_parts
+from ravel.index.parts import Part, Plan
+from ravel.index.schema import Entry, Row, file_id
+from ravel.index.storage import make_folder, remove_folder
+from ravel.index.store import BATCH, Store
+from ravel.index.thumbnails import Thumbnails
+from ravel.media.pictures import UnreadablePicture, read_picture
+from ravel.media.video import Video, is_video
+from ravel.media.views import DETAIL_SIDE
+from ravel.models.encoders.base import Encoder
+from ravel.progress import duration, note, progress
+
+COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
+_CUT_OFF = 2.0  # seconds that a whole file's last frame may lie before its stated end
+
+
+class _Found(BaseModel):
+    time: float
+    people: list[list[float]]
+
+
+@lru_cache(maxsize=1)
+def open_detector(name: str) -> Callable[[Image, int], Floats]:
+    from ravel.models.detector import Detector  # torch takes seconds to import
+
+    return Detector(name)
+
+
+def drop_journals(index: Path) -> None:
+    remove_folder(_journals(index))
+
+
+def _journals(index: Path) -> Path:
+    """On this machine, since an object store cannot append."""
+    return (
+        index / ".detections" if isinstance(index, Path) else cache_folder() / file_id(str(index))
+    )
+
+
+@dataclass
+class RegionIndexer:
+    """`before_encoding` is called before any vector is made or stored."""
+
+    store: Store
+    encoder: Encoder
+    before_encoding: Callable[[], None]
+    encoded: int = 0
+
+    def run(self, wanted: Sequence[Entry], stored: Mapping[str, Entry]) -> dict[str, str]:
+        """Store each file as its entry plans. Returns the reason for each that is unreadable."""
+        twins = {(e.digest, e.plan): path for path, e in stored.items() if e.done} if wanted else {}
+        skipped: dict[str, str] = {}
+        ready: list[Row] = []
+        due = time.monotonic() + COMMIT_SECONDS
+        photos = [entry for entry in wanted if not is_video(entry.file.path)]
+        with progress("Finding people", len(photos)) as advance:
+            for whole in self._wholes(photos):
+                with _noting(entry := whole.entry, skipped):
+                    ready += self._copied(entry, twins) or self._photo(whole)
+                if ready and (time.monotonic() > due or entry is photos[-1]):
+                    self.store.put(ready, replacing=True)
+                    ready, due = [], time.monotonic() + COMMIT_SECONDS
+                advance(1)
+        for entry in wanted:
+            if is_video(entry.file.path):
+                with _noting(entry, skipped):
+                    rows = self._copied(entry, twins) or self._video(entry)
+                    self.store.put(rows, replacing=True)
+                    self._journal(entry).unlink(missing_ok=True)
+                    twins[entry.digest, entry.plan] = entry.file.path
+        return skipped
+
+    def _copied(self, entry: Entry, twins: Mapping[tuple[str, Plan], str]) -> list[Row]:
+        twin = twins.get((entry.digest, entry.plan))
+        rows = self.store.rows_of([twin] if twin else [])
+        same = all((row.entry.digest, row.entry.plan) == (entry.digest, entry.plan) for row in rows)
+        return [replace(row, entry=entry) for row in rows if same]
+
+    def _wholes(self, photos: Sequence[Entry]) -> Iterator[Row]:
+        """Many at a time, since each reading scans the table."""
+        for entries in batched(photos, BATCH):
+            vectors = self.store.vectors_of({entry.digest for entry in entries})
+            yield from (Row(entry, vectors[entry.digest]) for entry in entries)
+
+    def _photo(self, whole: Row) -> list[Row]:
+        from ravel.index.ingest.frames import people_in
+
+        if not (entry := whole.entry).plan.people:
+            return [whole]
+        image = read_picture(entry.file.path, DETAIL_SIDE)
+        return [whole, *self._rows(entry, people_in(image, open_detector(entry.plan.detector)))]
+
+    def _video(self, entry: Entry) -> list[Row]:
+        """After a kill the video is decoded again, but nothing is detected or encoded twice."""
+        from ravel.index.ingest.frames import look_through
+
+        path, plan, unfinished = entry.file.path, entry.plan, replace(entry, done=False)
+        earlier = self.store.rows_of([path])
+        if any(row.entry.digest != entry.digest for row in earlier):
+            self.store.remove([path])
+            earlier = []
+        vectors = {row.part.spots: row.vector for row in earlier if row.part}
+        parts: list[Part] = []
+        waiting: list[Part] = []
+
+        def commit() -> None:
+            if rows := self._rows(unfinished, waiting):
+                self.store.put(rows, replacing=False)
+                vectors.update((row.part.spots, row.vector) for row in rows if row.part)
+                waiting.clear()
+
+        with Video(path) as video:
+            length = min(plan.end or video.seconds, video.seconds or np.inf) - plan.start
+            total, shown = max(round(length), 0), 0
+            due = time.monotonic() + COMMIT_SECONDS
+            with progress(f"Seconds of {Path(path).name}", total) as advance:
+                for moment, found in look_through(video, plan, self._detection(entry)):
+                    parts += [replace(part, images=()) for part in found]
+                    waiting += [part for part in found if part.spots not in vectors]
+                    if time.monotonic() > due or len(waiting) >= 16:
+                        commit()
+                        due = time.monotonic() + COMMIT_SECONDS
+                    reached = min(int(moment - plan.start), total)
+                    advance(reached - shown)
+                    shown = reached
+                commit()
+            if not parts:
+                late = plan.start and plan.start >= video.seconds
+                raise UnreadablePicture(
+                    path, "it ends before --start" if late else "it has no frame"
+                )
+            if video.read_to + _CUT_OFF + 1 / plan.fps < plan.start + length:
+                ends = f"{duration(video.read_to)} of {duration(video.seconds)}"
+                note(f"{path} seems cut off: its picture ends after {ends}.")
+        return [Row(entry, vectors[part.spots], part) for part in parts]
+
+    def _detection(self, entry: Entry) -> Callable[[float, Image], Floats]:
+        from ravel.index.ingest.frames import FRAME_SIDE
+
+        journal = self._journal(entry)
+        known = {found.time: found.people for found in resume_lines(journal, _Found)}
+
+        def detect(moment: float, image: Image) -> Floats:
+            if (people := known.get(moment)) is None:
+                people = open_detector(entry.plan.detector)(image, FRAME_SIDE).tolist()
+                make_folder(journal.parent)
+                append_lines(journal, [_Found(time=moment, people=people)])
+            return np.array(people, np.float32).reshape(-1, 5)
+
+        return detect
+
+    def _journal(self, entry: Entry) -> Path:
+        return _journals(self.store.folder) / file_id(entry.digest + entry.plan.detector)
+
+    def _rows(self, entry: Entry, parts: Sequence[Part]) -> list[Row]:
+        if parts:
+            self.before_encoding()
+        vectors = encode_parts([part.images for part in parts], self.encoder)
+        for part in parts:
+            for spot, image in zip(part.spots, part.images, strict=True):
+                Thumbnails(self.store.folder).put(entry.digest, spot, image)
+                self.encoded += 1
+        return [Row(entry, v, replace(p, images=())) for v, p in zip(vectors, parts, strict=True)]
+
+
+@contextmanager
+def _noting(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except UnreadablePicture as error:
+        skipped[entry.file.path] = error.reason

@@ -1,0 +1,39 @@
+"""What is indexed of a file besides the whole picture, and the settings that decide it."""
+
+from dataclasses import dataclass, field
+
+from PIL.Image import Image
+from pydantic import BaseModel, ConfigDict, Field
+
+from ravel.media.views import Location
+
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+
+
+class Plan(BaseModel):
+    """How a file is looked through. `start` and `end` are seconds into a video."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    people: bool = False
+    detector: str = DEFAULT_DETECTOR
+    fps: float = Field(default=2, ge=0.01, le=60)
+    start: float = Field(default=0, ge=0)
+    end: float | None = Field(default=None, gt=0)
+
+    def for_file(self, *, video: bool) -> "Plan":
+        """Without the settings that make no difference to such a file."""
+        kept = {"people", "detector"} if self.people else set()
+        return Plan(**self.model_dump(include=kept | ({"fps", "start", "end"} if video else set())))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A frame of a video, or a person. `spots` are where it is seen best, the very best first.
+
+    In a video, `trail` runs from its first moment to its last. `images` are those of the spots.
+    """
+
+    spots: tuple[Location, ...]
+    trail: tuple[Location, ...] = ()
+    images: tuple[Image, ...] = field(default=(), compare=False)

@@ -1,0 +1,71 @@
+"""Giving an index another encoder."""
+
+from dataclasses import replace
+
+from PIL.Image import Image
+
+from ravel.batching import batched
+from ravel.errors import RavelError
+from ravel.index.ingest.encoding import BATCH, digest_files, encode_files, encode_parts
+from ravel.index.schema import Row
+from ravel.index.store import Store
+from ravel.media.pictures import UnreadablePicture
+from ravel.media.views import read_spot
+from ravel.models.encoders.base import Encoder
+from ravel.progress import progress
+
+
+def change_encoder(store: Store, encoder: Encoder) -> None:
+    """The old vectors serve until every item has a new one, so a kill or a fault loses nothing."""
+    made, stored = store.manifest(), store.entries()
+    if made and made.fingerprint == encoder.fingerprint:
+        store.record_encoder(encoder.name, encoder.fingerprint)
+        return store.drop_other_tables()
+    draft = store.draft(encoder.fingerprint)
+    drafted = draft.entries().items()
+    draft.remove([path for path, entry in drafted if stored.get(path) != entry or not entry.done])
+    left = store.rows_not_in(draft)
+    digests, unreadable = digest_files([*dict.fromkeys(row.entry.file.path for row in left)])
+    changed = {
+        path: "it has changed" for path, new in digests.items() if new != stored[path].digest
+    }
+    _require_all(unreadable | changed)
+
+    wholes = {row.entry.file.path: row.entry.digest for row in left if row.part is None}
+    known = draft.vectors_of(set(wholes.values())).keys()
+    for batch in encode_files(wholes, encoder, known, draft.vectors_of):
+        _require_all(batch.skipped)
+        rows = [Row(stored[path], batch.vectors[digest]) for path, digest in batch.digests.items()]
+        draft.put(rows, replacing=False)
+
+    parts = [row for row in left if row.part]
+    with progress("Encoding frames and people", len(parts)) as advance:
+        for step in batched(parts, BATCH):
+            vectors = encode_parts([*map(_images, step)], encoder)
+            rows = [replace(row, vector=vector) for row, vector in zip(step, vectors, strict=True)]
+            draft.put(rows, replacing=False)
+            advance(len(step))
+    draft.compact()
+    draft.record_encoder(encoder.name, encoder.fingerprint)
+    store.drop_other_tables()
+
+
+def _images(row: Row) -> list[Image]:
+    assert row.part
+    try:
+        return [read_spot(row.entry.file.path, spot) for spot in row.part.spots]
+    except UnreadablePicture as error:
+        raise _refusal(row.entry.file.path, error.reason) from None
+
+
+def _require_all(faults: dict[str, str]) -> None:
+    for path, reason in faults.items():
+        more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
+        raise _refusal(path, reason + more)
+
+
+def _refusal(path: str, reason: str) -> RavelError:
+    return RavelError(
+        f"{path}: {reason}. The index keeps its encoder: plug the drive in, or bring the "
+        "index up to date with `ravel index` or `ravel forget`, and try again"
+    )

@@ -1,0 +1,107 @@
+"""Where an index lies: in a folder, or under a prefix in S3. The few things that differ."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+import filelock
+
+from ravel.errors import RavelError
+from ravel.index.ingest.scan import absolute
+
+LEASE = 60.0  # seconds after which the lock of a writer that has died is taken over
+
+
+class IndexBusy(RavelError):
+    """Another process holds the index for writing."""
+
+
+def place_of(index: str | Path) -> Path:
+    """For S3, an object that stands in for a path."""
+    if not str(index).lower().startswith("s3:/"):
+        return Path(absolute(index))
+    try:
+        import botocore.exceptions
+        import s3fs  # noqa: F401
+        from upath import UPath
+    except ImportError:
+        raise RavelError("an index in S3 needs the extra: pip install 'ravel-search[s3]'") from None
+    place: Any = UPath(f"s3://{str(index)[3:].strip('/')}", use_listings_cache=False)
+    try:
+        place.fs.call_s3("head_bucket", Bucket=place.drive)
+    except (OSError, botocore.exceptions.BotoCoreError) as error:
+        raise RavelError(f"cannot open the bucket {place.drive}: {error}") from None
+    return cast(Path, place)
+
+
+def make_folder(folder: Path) -> None:
+    if isinstance(folder, Path):  # S3 has no folders
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+
+def remove_folder(folder: Any) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder) if isinstance(folder, Path) else folder.fs.rm(folder.path, True)
+
+
+@contextmanager
+def write_lock(index: Path) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before each commit, that the lock is still held."""
+    if not isinstance(index, Path):
+        with _lease(index) as check:
+            yield check
+        return
+    try:
+        lock = filelock.FileLock(index / ".lock").acquire(1)
+    except filelock.Timeout:
+        raise IndexBusy(f"another process is writing to {index}") from None
+    except OSError as error:
+        raise RavelError(f"cannot write to the index {index}: {error.strerror}") from None
+    with lock:
+        yield lambda: None
+
+
+@contextmanager
+def _lease(index: Any) -> Iterator[Callable[[], None]]:
+    """An object that only one can create, and that its holder keeps fresh.
+
+    Whoever takes over from the dead creates the next in number, so two cannot both succeed.
+    """
+    held = {int(path.name.rpartition("-")[2]): path for path in index.glob(".lock-*")}
+    mine, done = index / f".lock-{max(held, default=0) + 1}", threading.Event()
+    try:
+        if any(time.time() - path.stat().st_mtime < LEASE for path in held.values()):
+            raise FileExistsError
+        index.fs.pipe_file(mine.path, b"", mode="create")
+    except (FileExistsError, FileNotFoundError):
+        raise IndexBusy(f"another process is writing to {index}, or was a minute ago") from None
+
+    renewed = time.time()
+
+    def lapsed() -> bool:
+        """As after a sleep or an outage. The last part of a lease is left for the commit."""
+        return time.time() - renewed > LEASE * 3 / 4
+
+    def renew() -> None:
+        nonlocal renewed
+        while not done.wait(LEASE / 6) and not lapsed():
+            with suppress(OSError):
+                start, _ = time.time(), mine.write_bytes(b"")
+                renewed = start
+
+    def check() -> None:
+        if lapsed():
+            raise RavelError(f"the lock on {index} has lapsed: run the command again, to go on")
+
+    (renewing := threading.Thread(target=renew, daemon=True)).start()
+    try:
+        yield check
+    finally:
+        done.set()
+        renewing.join()
+        for path in () if lapsed() else (*held.values(), mine):  # its number may be another's now
+            path.unlink(missing_ok=True)

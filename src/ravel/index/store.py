@@ -1,0 +1,198 @@
+"""The index on disk: a LanceDB table of items, and a file that says what made it."""
+
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ravel import formats
+
+os.environ.setdefault("LANCEDB_LOG", "error")
+
+import lancedb
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, Field
+
+from ravel.dialogue import Floats
+from ravel.errors import RavelError, error_context
+from ravel.files import write_json
+from ravel.index import schema as layout
+from ravel.index import storage
+from ravel.index.schema import Entry, Row, file_id
+
+_FIRST_TABLE = "items"  # format 1 has no other
+_WHOLE = f"length(id) = {layout.ID_LENGTH}"
+_COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
+BATCH = 2_048  # rows that are read at a time
+_READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
+
+
+class Manifest(BaseModel):
+    format: int
+    encoder: str
+    fingerprint: str
+    table: str = Field(default=_FIRST_TABLE, pattern=r"^items(-[0-9a-f]+)?$")
+    purges: int = 0  # tells a reader that what it holds in memory may have been forgotten
+
+
+class Store:
+    """Readers need no lock: each commit is atomic. Writers hold `writing()`."""
+
+    def __init__(self, folder: Path, table: str | None = None) -> None:
+        self.folder, self._draft = folder, table
+        self._manifest_path, self.derived = folder / "index.json", folder / "derived"
+        with error_context(folder):
+            storage.make_folder(folder)
+            foreign = any(not path.name.startswith(".") for path in folder.glob("*"))
+        if foreign and not self._manifest_path.exists():
+            raise RavelError(f"{folder} holds other files, and is not a Ravel index")
+        self._db = lancedb.connect(str(folder))
+        self._check_lock: Callable[[], None] = lambda: None
+
+    def manifest(self) -> Manifest | None:
+        if not self._manifest_path.exists():
+            return None
+        with error_context(self._manifest_path):
+            return Manifest.model_validate(formats.INDEX.read(self._manifest_path))
+
+    def draft(self, fingerprint: str) -> "Store":
+        """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
+        draft = Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
+        draft._check_lock = self._check_lock
+        return draft
+
+    def drop_derived(self) -> None:
+        """What can be made again from the table."""
+        storage.remove_folder(self.derived)
+
+    def drop_other_tables(self) -> None:
+        self._check_lock()
+        self.drop_derived()
+        for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
+            if path.stem != self._name:
+                storage.remove_folder(path)
+
+    def record_encoder(self, name: str, fingerprint: str) -> None:
+        self._amend(encoder=name, fingerprint=fingerprint, table=self._name)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with storage.write_lock(self.folder) as self._check_lock:
+            yield
+
+    def __len__(self) -> int:
+        with self.table() as table:
+            return 0 if table is None else int(table.count_rows())
+
+    def version(self) -> int:
+        with self.table() as table:
+            return 0 if table is None else int(table.version)
+
+    def entries(self) -> dict[str, Entry]:
+        """Of a file whose items disagree, the unfinished entry."""
+        entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
+        return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
+
+    def vectors_of(self, digests: Collection[str]) -> dict[str, Floats]:
+        """Of whole pictures."""
+        if not digests:
+            return {}
+        rows = self.read(["digest", "vector"], f"{_one_of('digest', digests)} AND {_WHOLE}")
+        return dict(zip(rows["digest"].to_pylist(), layout.vectors_of(rows), strict=True))
+
+    def rows_of(self, paths: Collection[str]) -> list[Row]:
+        return layout.rows_of(self.read(layout.COLUMNS, _of_files(paths))) if paths else []
+
+    def rows_not_in(self, other: "Store") -> list[Row]:
+        rows = self.read(layout.COLUMNS)
+        there = pc.is_in(rows["id"], other.read(["id"])["id"].combine_chunks())
+        return layout.rows_of(rows.filter(pc.invert(there)))
+
+    def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
+        """One commit. With `replacing`, these become the only items of their files."""
+        new = layout.as_table(rows)
+        self._check_lock()
+        with self.table() as table:
+            if table is None:
+                self._db.create_table(self._name, new, mode="overwrite")
+                return
+            if lacking := [field for field in new.schema if field.name not in table.schema.names]:
+                self._amend()  # first, so that an older Ravel refuses the new columns
+                table.add_columns(pa.schema(lacking))
+            if replacing:
+                merge = table.merge_insert("id").when_matched_update_all()
+                paths = {row.entry.file.path for row in rows}
+                merge = merge.when_not_matched_by_source_delete(_of_files(paths))
+                merge.when_not_matched_insert_all().execute(new)
+            else:
+                table.add(new)
+            if table.version % _COMMITS_TO_COMPACT == 0:
+                self.compact()
+
+    def remove(self, paths: Collection[str]) -> None:
+        self._check_lock()
+        with self.table() as table:
+            if table is not None and paths:
+                table.delete(_of_files(paths))
+
+    def compact(self) -> None:
+        with self.table() as table:
+            if table is not None:
+                table.optimize(cleanup_older_than=_READER_GRACE)
+
+    def purge(self) -> None:
+        """Leave no byte of any removed item on disk.
+
+        A delete only marks rows, and compaction passes over files with few marks. So write the
+        table anew, then drop every older version, even from under a reader (which LanceDB warns
+        of): that reader gets an error, and the promise to forget is kept.
+        """
+        self.drop_other_tables()
+        with self.table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
+            if table is not None:
+                rows = table.search().limit(None).to_batches(BATCH)
+                self._db.create_table(self._name, rows, mode="overwrite").optimize(
+                    cleanup_older_than=timedelta(0), delete_unverified=True
+                )
+                self._amend(purges=(made.purges if (made := self.manifest()) else 0) + 1)
+
+    def read(self, columns: Sequence[str], where: str | None = None) -> Any:
+        """An Arrow table."""
+        with self.table() as table:
+            if table is None:
+                return layout.SCHEMA.empty_table().select(columns)
+            return layout.read(table, columns, where)
+
+    def _amend(self, **changes: object) -> None:
+        self._check_lock()
+        made = self.manifest()
+        fields = (made.model_dump() if made else {}) | changes | {"format": formats.INDEX.version}
+        write_json(self._manifest_path, Manifest.model_validate(fields).model_dump())
+
+    @property
+    def _name(self) -> str:
+        return self._draft or (made.table if (made := self.manifest()) else _FIRST_TABLE)
+
+    @contextmanager
+    def table(self) -> Iterator[Any]:
+        """The newest version, or None before the first commit."""
+        name = self._name
+        try:
+            committed = any((self.folder / f"{name}.lance" / "_versions").glob("*.manifest"))
+            yield self._db.open_table(name) if committed else None
+        except (OSError, RuntimeError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise RavelError(f"the index {self.folder} failed: {cause}") from error
+
+
+def _of_files(paths: Collection[str]) -> str:
+    return _one_of(f"substr(id, 1, {layout.ID_LENGTH})", map(file_id, paths))
+
+
+def _one_of(column: str, hex_values: Iterable[str]) -> str:
+    """Filters hold only our own hex digests, never a user's text."""
+    return f"{column} IN ({', '.join(map(repr, hex_values))})"

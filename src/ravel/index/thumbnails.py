@@ -1,0 +1,41 @@
+"""Small pictures of the items, kept in the index under their files' digests."""
+
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from pathlib import Path
+
+from PIL.Image import Image
+
+from ravel.files import replacing
+from ravel.index.schema import file_id
+from ravel.index.storage import make_folder
+from ravel.media.pictures import as_jpeg
+from ravel.media.views import WHOLE, Location
+
+SIDE = 384
+
+
+class Thumbnails:
+    def __init__(self, index: Path) -> None:
+        self._folder = index / "thumbnails"
+
+    def put(self, digest: str, spot: Location, image: Image) -> bytes:
+        path = self.path(digest, spot)
+        make_folder(path.parent)
+        with replacing(path) as file:
+            file.write(jpeg := as_jpeg(image, SIDE))
+        return jpeg
+
+    def put_whole(self, images: Mapping[str, Image]) -> None:
+        """By digest. Side by side, since each write waits for the disk or the network."""
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.put, images, repeat(WHOLE), images.values()))
+
+    def keep_only(self, digests: Collection[str]) -> None:
+        for path in self._folder.glob("*/*"):
+            if path.name.partition("-")[0] not in digests:
+                path.unlink(missing_ok=True)
+
+    def path(self, digest: str, spot: Location) -> Path:
+        return self._folder / digest[:2] / f"{digest}-{file_id(str(spot))[:16]}.jpg"

@@ -1,0 +1,52 @@
+"""Choosing the device that a model runs on, and the precision that it computes in."""
+
+import os
+
+import psutil
+import torch
+
+from ravel.errors import RavelError
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def find_device(name: str | None = None) -> torch.device:
+    """Return the device of this name, such as `cuda:1`, or the best that there is."""
+    best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    if name is None:
+        return best
+    count = torch.accelerator.device_count() if best.type != "cpu" else 0
+    present = ["cpu", *[best.type][:count], *(f"{best.type}:{i}" for i in range(count))]
+    if name.lower() not in present:
+        raise RavelError(f"there is no device {name!r} here; there is {', '.join(present)}")
+    return torch.device(name.lower())
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    """Return `RAVEL_DTYPE`, or else bfloat16 where the hardware has it and float32 elsewhere.
+
+    Emulated bfloat16 is slower than float32. float16 is never used: Qwen's activations overflow it.
+    """
+    if name := os.environ.get("RAVEL_DTYPE", "").strip().lower():
+        if name not in _DTYPES:
+            raise RavelError(f"RAVEL_DTYPE is {name!r}; it must be {' or '.join(_DTYPES)}")
+        return _DTYPES[name]
+    if device.type == "cpu":
+        has = torch.cpu.get_capabilities()
+        native = any(has.get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+    else:
+        native = device.type != "cuda" or torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if native else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """Return a context in which float32 weights are multiplied in `dtype`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def memory_of(device: torch.device) -> tuple[int, int]:
+    """Return the free and the total bytes of a device. Only CUDA's are apart from main memory."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)
+    main = psutil.virtual_memory()
+    return main.available, main.total

@@ -1,0 +1,1 @@
+"""Encoders, which turn pictures and texts into vectors of one space."""

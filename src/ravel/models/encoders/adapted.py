@@ -1,0 +1,140 @@
+"""An encoder with small heads on its frozen vectors, fitted to a labelled set.
+
+A text's vector is the sum of its sentences'. So each sentence adds its own evidence to a score,
+a denial can count against a picture, and no answer is lost past the encoder's text length.
+
+With probes, a picture's vector ends with their log-probabilities, scaled down, and a text's with 0.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from PIL.Image import Image
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from ravel.dialogue import Floats
+from ravel.dialogue.cleaning import sentences
+from ravel.errors import RavelError, error_context
+from ravel.models.encoders.base import DualEncoder, Encoder
+
+if TYPE_CHECKING:
+    from ravel.models.encoders.probes import Probes
+
+HEADS, PROBES = "heads.safetensors", "probes.safetensors"
+LEAST_LOG = -4.0  # a probe can be wrong: this bounds what it costs a picture
+_LOG_SCALE = 2**-12  # so small that the vector stays a unit one
+
+
+class FittedSlot(NamedTuple):
+    """A slot of a bank, and the values that its probe tells apart."""
+
+    bank: str
+    thing: str
+    trait: str
+    values: tuple[str, ...]
+    used: bool
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Where the vectors hold a slot's probe."""
+
+    values: tuple[str, ...]
+    columns: range
+
+    def probabilities(self, vectors: Floats) -> Floats:
+        """[N, D] -> [values, N]."""
+        probabilities: Floats = np.exp(vectors[:, self.columns].T / _LOG_SCALE)
+        return probabilities
+
+
+def head(
+    weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None, logs: Any = None
+) -> Any:
+    """Vectors plus a two-layer correction, made unit again. It takes numpy's or torch's.
+
+    In training, the correction is computed from a `noisy` copy. The probes' `logs` add to it.
+    """
+    inner, bias, outer = (weights[f"{tower}.{name}"] for name in ("inner", "bias", "outer"))
+    hidden = (vectors if noisy is None else noisy) @ inner + bias
+    corrected = vectors + (hidden * (hidden > 0)) @ outer
+    if logs is not None:
+        corrected = corrected + (logs.clip(LEAST_LOG) - weights["probes.usual"]) @ weights["probes"]
+    return _unit(corrected)
+
+
+class AdaptedEncoder:
+    def __init__(
+        self, folder: Path, base: Encoder, fitted_to: str, slots: Sequence[FittedSlot] = ()
+    ) -> None:
+        self.slots, self.extra = slots, sum(len(slot.values) for slot in slots)
+        self.name, self.base, self._fitted_to = str(folder), base, fitted_to
+        try:
+            self._weights = load_file(folder / HEADS)
+        except SafetensorError as error:
+            raise RavelError(f"{folder / HEADS} is damaged: {error}") from None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        if self.base.fingerprint != self._fitted_to:
+            raise RavelError(f"{self.name} was fitted to other weights than {self.base.name} has")
+        files = [Path(self.name) / name for name in (HEADS, PROBES)[: 1 + bool(self.slots)]]
+        with error_context(self.name):
+            weights = b"".join(map(Path.read_bytes, files))
+        return hashlib.sha256(self.base.fingerprint.encode() + weights).hexdigest()[:16]
+
+    def fitted(self, bank: str) -> dict[tuple[str, str], Fitted]:
+        """The probes of this bank, by thing and trait. Columns count from the vector's end."""
+        found, start = {}, -self.extra
+        for slot in self.slots:
+            columns = range(start, start := start + len(slot.values))
+            if slot.used and slot.bank == bank:
+                found[slot.thing, slot.trait] = Fitted(slot.values, columns)
+        return found
+
+    @property
+    def batch_size(self) -> int:
+        return self.base.batch_size
+
+    def encode_images(self, images: Sequence[Image]) -> Floats:
+        if not self.slots:
+            return self.adapt_images(self.base.encode_images(images))
+        assert isinstance(self.base, DualEncoder)
+        return self.adapt_images(*self._probes.read(self.base, images))
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        return self.adapt_texts(texts, self.base.encode_texts)
+
+    def adapt_images(self, vectors: Floats, logs: Floats | None = None) -> Floats:
+        """From the base's vectors. One at a time: a product rounds differently in a batch."""
+        if logs is None:
+            return np.stack([head(self._weights, "image", vector) for vector in vectors])
+        pairs = zip(vectors, logs, strict=True)
+        adapted = [head(self._weights, "image", vector, logs=row) for vector, row in pairs]
+        return np.hstack([adapted, _LOG_SCALE * logs])
+
+    def adapt_texts(self, texts: Sequence[str], base: Callable[[list[str]], Floats]) -> Floats:
+        parts = [sentences(text) or [text] for text in texts]
+        distinct = list(dict.fromkeys(sentence for part in parts for sentence in part))
+        vectors = {
+            sentence: head(self._weights, "text", vector)
+            for sentence, vector in zip(distinct, base(distinct), strict=True)
+        }
+        sums = np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
+        return np.pad(sums, ((0, 0), (0, self.extra)))
+
+    @cached_property
+    def _probes(self) -> "Probes":
+        from ravel.models.encoders.probes import Probes  # torch takes seconds to import
+
+        return Probes.load(Path(self.name) / PROBES, [len(slot.values) for slot in self.slots])
+
+
+def _unit(vectors: Any) -> Any:
+    return vectors / (vectors**2).sum(-1)[..., None] ** 0.5

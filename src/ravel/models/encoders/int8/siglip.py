@@ -1,0 +1,210 @@
+"""SigLIP in 8 bits and with fewer tokens, for x86 processors. It starts without transformers."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+from torch.nn import functional
+
+from ravel.batching import batched
+from ravel.dialogue import Floats
+from ravel.errors import RavelError
+from ravel.files import read_json
+from ravel.models.encoders.int8.linear import GeluLinear, Linear, Pair, SparseGeluLinear, mixed
+from ravel.models.encoders.int8.token_merging import Tokens
+from ravel.models.weights import read_config
+
+# Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
+KEPT = {
+    "quick": (196, 196, 196, 196, 184, 160, 140, 124, 108, 96, 84, 68),
+    "fast": (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40),
+}
+_LATE = 8  # the first of the picture layers that are sparse, and foretell what the pooling reads
+_TOGETHER = 4  # pictures on one core
+
+_Weights = Callable[[str], Tensor]
+
+
+def is_usable() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
+
+
+class _Layer:
+    def __init__(self, weights: _Weights, name: str, heads: int, sparse: bool) -> None:
+        def pair(part: str) -> Pair:
+            return _pair(weights, f"{name}.{part}")
+
+        query, key, value, out = (pair(f"self_attn.{p}_proj") for p in ("q", "k", "v", "out"))
+        up, width = pair("mlp.fc1"), len(key[1]) // heads
+        # Each head's values are mixed in their weights, and the output's weights undo that.
+        weight = torch.cat([query[0] / width**0.5, key[0], mixed(value[0].T, width).T])
+        bias = torch.cat([query[1] / width**0.5, key[1], mixed(value[1], width)])
+        self._heads, self._norms = heads, (pair("layer_norm1"), pair("layer_norm2"))
+        self._qkv, self._out = Linear(mixed(weight), bias), Linear(mixed(out[0], width), out[1])
+        self._up = Linear(mixed(up[0]), up[1])
+        self._down = (SparseGeluLinear if sparse else GeluLinear)(*pair("mlp.fc2"))
+
+    def qkv(self, hidden: Tensor) -> Tensor:
+        """[B, T, D] -> [3, B, heads, T, C], with the queries scaled."""
+        qkv = self._qkv(mixed(_normed(hidden, self._norms[0])))
+        return qkv.view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+
+    def out(self, attended: Tensor) -> Tensor:
+        return self._out(attended.transpose(1, 2).flatten(2))
+
+    def mlp(self, hidden: Tensor) -> Tensor:
+        return self._down(self._up(mixed(_normed(hidden, self._norms[1]))))
+
+
+class _Pooling:
+    """There is one query: so it is taken back through the keys' projection, and the tokens are
+    averaged before the values' projection. Neither then runs on every token."""
+
+    def __init__(self, weights: _Weights, heads: int) -> None:
+        self._weights, probe = weights, weights("head.probe")[0, 0]
+        matrix = weights("head.attention.in_proj_weight").view(3, heads, -1, len(probe))
+        bias = weights("head.attention.in_proj_bias").view(3, heads, -1)
+        query = (matrix[0] @ probe + bias[0]) / (len(probe) / heads) ** 0.5
+        self._query = torch.einsum("hc,hcd->dh", query, matrix[1])
+        self._norm, self._value = _pair(weights, "post_layernorm"), (matrix[2], bias[2])
+
+    def shares(self, tokens: Tokens) -> Tensor:
+        """[B, T, heads]."""
+        logits = _normed(tokens.hidden, self._norm) @ self._query
+        return (logits + tokens.sizes.log()[..., None]).softmax(dim=1)
+
+    def __call__(self, tokens: Tokens) -> Tensor:
+        weights, means = self._weights, self.shares(tokens).mT @ _normed(tokens.hidden, self._norm)
+        values = torch.einsum("bhd,hcd->bhc", means, self._value[0]) + self._value[1]
+        pooled = functional.linear(values.flatten(1), *_pair(weights, "head.attention.out_proj"))
+        inner = _normed(pooled, _pair(weights, "head.layernorm"))
+        inner = functional.linear(inner, *_pair(weights, "head.mlp.fc1"))
+        inner = functional.gelu(inner, approximate="tanh")
+        return pooled + functional.linear(inner, *_pair(weights, "head.mlp.fc2"))
+
+
+class QuickTowers:
+    """A tower is loaded at its first use."""
+
+    def __init__(self, folder: Path, kept: Sequence[int]) -> None:
+        self._folder, self._config, self._kept = folder, read_config(folder), kept
+        self._resample = read_json(folder / "preprocessor_config.json")["resample"]
+        self._file: Any = self._loaded(lambda: safe_open(folder / "model.safetensors", "pt"))
+        self._cores = torch.get_num_threads()
+        self._workers = ThreadPoolExecutor(self._cores, initializer=_use_one_core)
+        self.batch_size = _TOGETHER * self._cores
+
+    def images(self, images: Sequence[Image.Image]) -> Floats:
+        """Each core takes pictures of its own, which is quicker than sharing each product."""
+        _ = self._vision_layers, self._pooling
+        shares = batched(images, math.ceil(len(images) / self._cores))
+        return np.concatenate([*self._workers.map(self._images, shares)])
+
+    @torch.inference_mode()
+    def texts(self, texts: Sequence[str]) -> Floats:
+        weights = self._weights("text")
+        ids = torch.tensor([*map(self._ids, texts)])
+        hidden = weights("embeddings.token_embedding.weight")[ids]
+        hidden += weights("embeddings.position_embedding.weight")
+        for layer in self._text_layers:
+            query, key, value = layer.qkv(hidden)
+            if layer is self._text_layers[-1]:  # the vector is read at the last token
+                query, hidden = query[:, :, -1:], hidden[:, -1:]
+            attended = functional.scaled_dot_product_attention(query, key, value, scale=1.0)
+            hidden = layer.out(attended).add_(hidden)
+            hidden += layer.mlp(hidden)
+        pooled = _normed(hidden[:, -1], _pair(weights, "final_layer_norm"))
+        return _unit(functional.linear(pooled, *_pair(weights, "head")))
+
+    @torch.inference_mode()
+    def _images(self, images: Sequence[Image.Image]) -> Floats:
+        tokens = Tokens.of(self._patches(images))
+        for n, (layer, count) in enumerate(zip(self._vision_layers, self._kept, strict=True)):
+            tokens.hidden += layer.out(tokens.attend(*layer.qkv(tokens.hidden)))
+            if count < (now := tokens.hidden.shape[1]):
+                pooled = now * self._pooling.shares(tokens).mean(-1) if n >= _LATE else 0
+                tokens.merge(count, tokens.attention_score + pooled)
+            tokens.hidden += layer.mlp(tokens.hidden)
+        return _unit(self._pooling(tokens))
+
+    def _patches(self, images: Sequence[Image.Image]) -> Tensor:
+        weights, side = self._weights("vision"), self._setting("vision", "image_size", 224)
+        resized = [image.resize((side, side), self._resample) for image in images]
+        kernel, bias = _pair(weights, "embeddings.patch_embedding")
+        size = kernel.shape[-1]
+        pixels = torch.from_numpy(np.array(resized)).unfold(1, size, size).unfold(2, size, size)
+        patches = pixels.flatten(3).flatten(1, 2) / 127.5 - 1
+        embedded = functional.linear(patches, kernel.flatten(1), bias)
+        return embedded.add_(weights("embeddings.position_embedding.weight"))
+
+    @cached_property
+    def _pooling(self) -> _Pooling:
+        return _Pooling(self._weights("vision"), self._setting("vision", "num_attention_heads", 12))
+
+    @cached_property
+    def _text_layers(self) -> list[_Layer]:
+        return self._layers("text", sparse_from=math.inf)
+
+    @cached_property
+    def _vision_layers(self) -> list[_Layer]:
+        return self._layers("vision", sparse_from=_LATE)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        """It loads ten times as fast as `tokenizer.json`."""
+        return self._loaded(lambda: SentencePieceProcessor(str(self._folder / "tokenizer.model")))
+
+    def _ids(self, text: str) -> list[int]:
+        """In lower case, and cut or padded to full length."""
+        tokenizer, length = self._tokenizer, self._setting("text", "max_position_embeddings", 64)
+        ids = tokenizer.encode(text.lower().encode(errors="replace").decode())[: length - 1]
+        return [*ids, tokenizer.eos_id(), *[tokenizer.pad_id()] * (length - 1 - len(ids))]
+
+    def _layers(self, tower: str, sparse_from: float) -> list[_Layer]:
+        count = self._setting(tower, "num_hidden_layers", 12)
+        heads = self._setting(tower, "num_attention_heads", 12)
+        return [
+            _Layer(self._weights(tower), f"encoder.layers.{n}", heads, n >= sparse_from)
+            for n in range(count)
+        ]
+
+    def _setting(self, tower: str, name: str, default: int) -> int:
+        return int(self._config[f"{tower}_config"].get(name, default))
+
+    def _weights(self, tower: str) -> _Weights:
+        """Mapped from the file, so that only the rows that are used are read."""
+        return lambda name: self._file.get_tensor(f"{tower}_model.{name}").float()
+
+    def _loaded(self, load: Callable[[], Any]) -> Any:
+        try:
+            return load()
+        except Exception as error:  # sentencepiece and safetensors each have their own
+            raise RavelError(f"cannot load the model in {self._folder}: {error}") from error
+
+
+def _use_one_core() -> None:
+    """In this thread alone, which `torch.set_num_threads` cannot do."""
+    torch.get_num_threads()  # which sets the thread up, and would later undo the limit
+    threadpool_limits(1, user_api="openmp")
+
+
+def _pair(weights: _Weights, name: str) -> Pair:
+    return weights(f"{name}.weight"), weights(f"{name}.bias")
+
+
+def _normed(hidden: Tensor, norm: Pair) -> Tensor:
+    return functional.layer_norm(hidden, hidden.shape[-1:], *norm, 1e-6)
+
+
+def _unit(vectors: Tensor) -> Floats:
+    return functional.normalize(vectors, dim=-1).numpy()

@@ -1,0 +1,71 @@
+"""Merging a picture's tokens as they pass through the layers, so that later ones have less to do.
+
+It follows ToMe (Bolya et al., 2023), but weighs each token by the attention that it draws. By
+likeness alone, the few tokens that SigLIP reads its vector from would be merged away.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass
+class Tokens:
+    """A batch of token states [B, T, D], with the patch count and attention of each [B, T]."""
+
+    hidden: Tensor
+    sizes: Tensor
+    attention_score: Tensor
+
+    @classmethod
+    def of(cls, hidden: Tensor) -> "Tokens":
+        return cls(hidden, torch.ones(hidden.shape[:2]), torch.zeros(hidden.shape[:2]))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """A token counts as often as its size. [B, heads, T, C] each, with `query` scaled."""
+        attended, drawn = torch.empty(query.shape), torch.empty(query.shape[:3])
+        for i, sizes in enumerate(self.sizes):  # one picture's shares fit the processor's cache
+            shares = torch.baddbmm(sizes.log(), query[i], key[i].mT).softmax(dim=-1)
+            torch.bmm(shares, value[i], out=attended[i])
+            drawn[i] = sizes @ shares
+        attention_score = (
+            drawn.square_().mean(dim=1).sqrt_()
+        )  # a token that one head needs is needed
+        self.attention_score = self.attention_score.lerp(
+            attention_score / attention_score.mean(dim=1, keepdim=True), 0.25
+        )
+        return attended
+
+    def merge(self, count: int, attention_score: Tensor) -> None:
+        """Each group becomes its mean, as long as its members are on average."""
+        groups = _groups(
+            functional.layer_norm(self.hidden, self.hidden.shape[-1:]), attention_score, count
+        )
+        places = (groups + count * torch.arange(len(groups))[:, None]).flatten()
+
+        def summed(values: Tensor) -> Tensor:
+            sums = torch.zeros(len(groups) * count, *values.shape[2:])
+            sums.index_add_(0, places, values.flatten(0, 1))
+            return sums.view(-1, count, *values.shape[2:])
+
+        sizes, sums = summed(self.sizes), summed(self.hidden * self.sizes[..., None])
+        lengths = summed(self.hidden.norm(dim=-1) * self.sizes) / sizes
+        self.hidden = sums.mul_((lengths / sums.norm(dim=-1))[..., None])
+        self.sizes, self.attention_score = sizes, summed(self.attention_score)
+
+
+def _groups(points: Tensor, weights: Tensor, count: int) -> Tensor:
+    """Each point's group, of `count`. [B, T, D] and [B, T] -> [B, T].
+
+    To join two costs what it does in Ward's clustering. The points that would be dearest to join
+    to a heavier one lead the groups.
+    """
+    products, lightness = points @ points.mT, 1 / (weights + 1e-9)
+    squares = products.diagonal(dim1=1, dim2=2)
+    own, other = lightness[:, :, None], lightness[:, None]
+    costs = (squares[:, :, None] + squares[:, None] - 2 * products) / (own + other)
+    leaders = costs.masked_fill(own <= other, torch.inf).amin(dim=2).topk(count).indices
+    nearest = costs.take_along_dim(leaders[:, None], dim=2).argmin(dim=2)
+    return nearest.scatter_(1, leaders, torch.arange(count).expand_as(leaders))

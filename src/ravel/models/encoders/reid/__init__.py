@@ -1,0 +1,1 @@
+"""IRRA and RDE, the person re-identification retrievers of the paper."""

@@ -1,0 +1,68 @@
+"""The image and text towers of a loaded CLIP or SigLIP model."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from transformers import AutoModel, AutoTokenizer
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+from ravel.dialogue import Floats
+from ravel.errors import RavelError
+from ravel.models.pretrained import load_model, loading
+
+
+class Towers:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        self.folder = folder
+        self.model = load_model(AutoModel, folder, device)
+        if self.model.config.model_type != "clip":
+            # SigLIP reads its text vector at the last position: the last MLP needs no other.
+            last = self.model.text_model.encoder.layers[-1].mlp
+            last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
+        self.vision_layers = self.model.vision_model.encoder.layers
+        # On a processor, larger batches only spill out of its cache.
+        self.batch_size = 8 if self.model.device.type == "cpu" else 64
+
+    @cached_property
+    def processor(self) -> Any:
+        with loading(self.folder):
+            return AutoImageProcessor.from_pretrained(self.folder, backend="pil")
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        with loading(self.folder):
+            return AutoTokenizer.from_pretrained(self.folder)
+
+    @torch.inference_mode()
+    def images(self, images: Sequence[Image]) -> Floats:
+        # Left to guess, the processor takes a picture 1 or 3 pixels high for channels-first.
+        inputs = self.processor(
+            images=list(images), return_tensors="pt", input_data_format="channels_last"
+        )
+        inputs = inputs.to(self.model.device, self.model.dtype)
+        return self._unit(self.model.get_image_features(**inputs))
+
+    @torch.inference_mode()
+    def texts(self, texts: Sequence[str]) -> Floats:
+        # SigLIP was trained on lower-case text, padded to full length, with no mask.
+        # CLIP attends causally and pools at its end token, so padding cannot reach its vector.
+        ids = self.tokenizer(
+            [text.lower().encode(errors="replace").decode() for text in texts],
+            padding="longest" if self.model.config.model_type == "clip" else "max_length",
+            padding_side="right",
+            max_length=self.model.config.text_config.max_position_embeddings,
+            truncation=True,
+            split_special_tokens=True,
+            return_tensors="pt",
+        ).input_ids
+        return self._unit(self.model.get_text_features(input_ids=ids.to(self.model.device)))
+
+    def _unit(self, output: Any) -> Floats:
+        vectors = torch.nn.functional.normalize(output.pooler_output.float(), dim=-1)
+        if not vectors.isfinite().all():
+            raise RavelError(f"the model in {self.folder} gave vectors that are not numbers")
+        return vectors.cpu().numpy()

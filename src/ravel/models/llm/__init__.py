@@ -1,0 +1,1 @@
+"""Language and vision-language models, local or behind an API, and their prompts."""

@@ -1,0 +1,82 @@
+"""The options by which a role names its language model."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from ravel.models.llm.chat import ChatModel
+from ravel.models.training_outputs import base_of
+from ravel.models.weights import canonical_name, locate
+
+if TYPE_CHECKING:
+    from ravel.models.llm.local.engine import Engine
+
+
+class ModelOptions(BaseModel):
+    """With no `url`, the model runs here and nothing leaves the machine."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    prompt: Path | None = None
+    image_size: int | None = Field(None, ge=16, le=2048)
+    image_tokens: int | None = Field(None, ge=1, le=4096)
+    device: str | None = None
+    four_bit: bool = False
+    url: str | None = None
+    key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    concurrency: int = Field(16, ge=1, le=256)
+    timeout: float = Field(60, gt=0)
+    retries: int = Field(5, ge=0, le=20)
+    prompt_price: float = Field(0, ge=0)
+    reply_price: float = Field(0, ge=0)
+    reasoning_effort: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "http://local")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("it must start with http:// or https://")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("it is saved with the run, so put the key in RAVEL_API_KEY instead")
+        return url
+
+    def open(self, name: str | None = None) -> ChatModel:
+        """The model, or another of this `name` in the same place."""
+        if self.url is None:
+            shown = (self.image_size, self.image_tokens)
+            return local(canonical_name(name or self.model), *shown, self.device, self.four_bit)
+        from ravel.models.llm.remote import RemoteModel
+
+        return RemoteModel(
+            name or self.model,
+            self.url,
+            key_env=self.key_env,
+            concurrency=self.concurrency,
+            timeout=self.timeout,
+            retries=self.retries,
+            prices=(self.prompt_price, self.reply_price),
+            reasoning_effort=self.reasoning_effort,
+        )
+
+
+@lru_cache(maxsize=3)
+def local(
+    name: str, image_size: int | None, image_tokens: int | None, device: str | None, four_bit: bool
+) -> "Engine":
+    """A model, or a PEFT adapter on its base. Roles that name the same one share its weights."""
+    from ravel.models.llm.local.engine import Engine
+
+    base = base_of(folder := locate(name))
+    engine = Engine(base or name, image_size, image_tokens, device, four_bit)
+    if base:
+        from ravel.models.llm.local.lora import Lora
+
+        lora = Lora(engine, folder)
+        if not four_bit:  # merging would round the weights to 4 bits again
+            lora.merge()
+    return engine

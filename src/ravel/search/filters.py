@@ -1,0 +1,86 @@
+"""Narrowing a search by folder, source and capture time."""
+
+from datetime import date, datetime, time
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+from ravel.errors import RavelError, error_context
+from ravel.index.catalog import Catalog, Mask
+from ravel.index.ingest.scan import absolute
+
+_KINDS = ("photos", "videos")
+
+
+def local_time(told: str | date, *, day_end: bool = False) -> datetime:
+    """By the local clock. A date alone is its first second, or with `day_end` its last."""
+    if not isinstance(told, date):
+        text = str(told).strip().upper()
+        try:
+            told = (date if len(text) <= len("2026-01-31") else datetime).fromisoformat(text)
+        except ValueError:
+            raise ValueError(f"write {told!r} as 2026-01-31, or as 2026-01-31 14:30") from None
+    if not isinstance(told, datetime):
+        told = datetime.combine(told, time.max if day_end else time.min)
+    return (told.astimezone() if told.tzinfo else told).replace(tzinfo=None, microsecond=0)
+
+
+class Filters(BaseModel):
+    """`source` is `photos`, `videos` or one file. A time leaves out whatever is undated."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    folder: str | None = None
+    source: str | None = None
+    after: datetime | None = None
+    before: datetime | None = None
+
+    @classmethod
+    def of(cls, **given: str | Path | date | None) -> "Filters":
+        """As a person gives them: paths from the working folder."""
+        for key in ("folder", "source"):
+            if (path := given.get(key)) is not None:
+                kind = key == "source" and cls._kind(str(path)) in _KINDS
+                given[key] = str(path) if kind else absolute(str(path))
+        with error_context("a filter"):
+            return cls.model_validate(given)
+
+    @field_validator("source")
+    @classmethod
+    def _kind(cls, source: str | None) -> str | None:
+        """`Photo` is `photos`."""
+        kind = f"{str(source).lower().removesuffix('s')}s"
+        return kind if kind in _KINDS else source
+
+    @field_validator("after", "before", mode="before")
+    @classmethod
+    def _local(cls, told: object, info: ValidationInfo) -> datetime | None:
+        if told is None:
+            return None
+        moment = local_time(
+            told if isinstance(told, date) else str(told), day_end=info.field_name == "before"
+        )
+        if info.data.get("after") and moment < info.data["after"]:
+            raise ValueError("it is earlier than `after`")
+        return moment
+
+    def check(self, catalog: Catalog) -> None:
+        for path in self.paths():
+            if not catalog.within(path).any():
+                raise RavelError(f"a filter: the index has nothing of {path}")
+
+    def mask(self, catalog: Catalog) -> Mask:
+        kept = np.ones(len(catalog), bool)
+        if self.source in _KINDS:
+            kept &= catalog.is_video == (self.source == "videos")
+        for root in self.paths():
+            kept &= catalog.within(root)
+        if self.after:
+            kept &= catalog.last_seen >= np.datetime64(self.after)
+        if self.before:
+            kept &= catalog.first_seen <= np.datetime64(self.before)
+        return kept
+
+    def paths(self) -> list[str]:
+        return [path for path in (self.folder, self.source) if path and path not in _KINDS]

@@ -1,0 +1,320 @@
+"""An index of pictures and video that can be added to, searched and made to forget."""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import date, timedelta
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from ravel.dialogue import Floats
+from ravel.errors import RavelError, error_context
+from ravel.files import default_index
+from ravel.index import approximate, loading
+from ravel.index.catalog import Catalog, Item
+from ravel.index.ingest.options import OWN_CLOCK, IndexOptions
+from ravel.index.ingest.scan import absolute
+from ravel.index.ingest.update import IndexReport, update_index
+from ravel.index.reindexing import change_encoder
+from ravel.index.storage import place_of
+from ravel.index.store import Store
+from ravel.index.vector_cache import digests_of
+from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.encoders.loading import Precision, open_encoder
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.weights import canonical_name, locate
+from ravel.reading.bank import load_banks
+from ravel.reading.reader import bank_named_in
+from ravel.roles import Role
+from ravel.search import examples, forgetting
+from ravel.search.filters import Filters, local_time
+from ravel.search.media import Media, copy_originals
+from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, new_id
+from ravel.search.scope import LINEAR_RANKERS, LargeScope, Scope
+from ravel.search.search import Search, screened
+from ravel.search.snapshots import Snapshot, Snapshots
+
+_Paths = str | Path | Sequence[str | Path]
+_Options = Mapping[str, object] | None
+_NOT_YET = "yet: add a folder with `ravel index`"
+
+
+class Gallery:
+    """Opens the index in the folder `index`, or creates it. Threads can share one.
+
+    `encoder` is a hub name, a folder or an `Encoder`; an existing index knows its own.
+    `banks` are files that extend the built-in question banks.
+    """
+
+    def __init__(
+        self,
+        index: str | Path | None = None,
+        encoder: str | Path | Encoder | None = None,
+        *,
+        banks: Sequence[str | Path] = (),
+    ) -> None:
+        self._banks = load_banks(banks)
+        self._store = Store(place_of(default_index() if index is None else index))
+        made = self._store.manifest()
+        if encoder is None:
+            encoder = made.encoder if made else DEFAULT_ENCODER
+        self._use(_opened(encoder))
+        self.media, self._saved = Media(self._store.folder), SavedSearches(self._store.folder)
+        self._snapshots, self._scoping = Snapshots(self._store, self._load), threading.Lock()
+        if made and made.encoder != self._encoder.name:
+            self._check_encoder()
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._snapshots.newest().catalog
+
+    def add(
+        self,
+        *paths: _Paths,
+        people: bool | None = None,
+        detector: str | Path | None = None,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        taken: str | date | None = None,
+        confined: Sequence[str] | None = None,
+        ray: bool = False,
+    ) -> IndexReport:
+        """Bring the index up to date with these folders and files. None keeps a setting."""
+        given = {"people": people, "fps": fps, "start": start, "end": end}
+        given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
+        if detector:
+            locate(canonical_name(detector))  # before a folder remembers a misspelt one
+        with error_context("the capture time"):
+            moment = taken if taken is None or taken == OWN_CLOCK else local_time(taken)
+        options = IndexOptions(
+            {k: v for k, v in given.items() if v is not None}, moment, confined, ray
+        )
+        with self._store.writing():
+            roots = _absolute(paths)
+            report = update_index(self._store, self._encoder, roots, self._check_encoder, options)
+            loading.prepare(self._store, self._whole)
+        if self._snapshots.prepare:
+            self._snapshots.renew()
+        return report
+
+    def reindex(self, encoder: str | Path | Encoder) -> None:
+        """Encode every item again, and from then on use this encoder. A rerun resumes."""
+        encoder = _opened(encoder)
+        with self._store.writing():
+            if not len(self):
+                raise RavelError(f"the index {self._store.folder} has no pictures")
+            change_encoder(self._store, encoder)
+            self._use(encoder)
+            loading.prepare(self._store, self._whole)
+
+    def forget(self, *paths: _Paths, older_than: str | timedelta | date | None = None) -> int:
+        """Erase all that is stored of these files, or of old ones. Returns the number of items."""
+        before = None if older_than is None else forgetting.cutoff(older_than)
+        roots = set(_spellings(paths)) if paths or before is None else None
+        if self._store.manifest() is None:
+            raise RavelError(f"there is no index in {self._store.folder}, so nothing to forget")
+        with self._store.writing():
+            count = forgetting.forget(self._store, roots, before)
+            loading.prepare(self._store, self._whole)
+        return count
+
+    def search(
+        self,
+        description: str = "",
+        *,
+        like: str | Path | None = None,
+        within: _Paths = (),
+        filters: Filters | None = None,
+        questioner: str | Path = "planner",
+        ranker: str = "evidence",
+        questioner_options: _Options = None,
+    ) -> Search:
+        """Search what is committed now, from words, from the picture `like`, or from both."""
+        roles = _roles(ranker, questioner, questioner_options)
+        description, left_out = screened(description, "description")
+        example = None if like is None else examples.read_example(like, self._detector(description))
+        if not any(character.isalnum() for character in description):
+            if example is None:
+                cause = f"Ravel does not search by {left_out[0]}" if left_out else "it is empty"
+                raise RavelError(f"describe clothing, carried things or the scene: {cause}")
+            description = examples.subject_of(self._example(example), self._texts, self._banks)
+        record = SearchRecord(
+            id=new_id(),
+            description=description,
+            example=example,
+            example_digest=None if like is None else digests_of([str(like)])[str(like)],
+            within=tuple(_spellings([within])),
+            filters=filters or Filters(),
+        )
+        search = self._opened_search(record, roles)
+        search.left_out = left_out
+        search.begin()
+        return search
+
+    def resume(
+        self,
+        id: str,
+        *,
+        questioner: str | Path = "planner",
+        ranker: str = "evidence",
+        questioner_options: _Options = None,
+    ) -> Search:
+        """Go on with a saved search, in the gallery as it is now."""
+        roles = _roles(ranker, questioner, questioner_options)
+        return self._opened_search(self._saved.read(id), roles)
+
+    def searches(self, count: int = 50) -> list[SavedSearch]:
+        """The saved searches, the latest first."""
+        return [
+            SavedSearch(
+                id=record.id, description=record.description, round=record.round, changed=at
+            )
+            for record, at in itertools.islice(self._saved.newest_first(), count)
+        ]
+
+    def discard(self, id: str) -> None:
+        """Delete a saved search."""
+        self._saved.delete(id)
+
+    def item(self, id: str) -> Item:
+        return self.catalog.item(id)
+
+    def copy(self, items: Item | Iterable[Item], folder: str | Path) -> list[Path]:
+        """Copy these items' original files into a folder. Nothing there is overwritten."""
+        return copy_originals([items] if isinstance(items, Item) else items, Path(absolute(folder)))
+
+    def keep_ready(
+        self,
+        *,
+        questioner: str | Path = "planner",
+        ranker: str = "evidence",
+        questioner_options: _Options = None,
+    ) -> None:
+        """For a server: load what a search needs now, and each newer catalog in the background."""
+        roles = _roles(ranker, questioner, questioner_options)
+
+        def prepare(snapshot: Snapshot) -> None:
+            if len(snapshot.catalog):
+                record = SearchRecord(id="", description="a man in a red top")
+                search = self._opened_search(record, roles, snapshot)
+                search.like(search.results(1)[0])
+                _ = search.hints
+
+        self._snapshots.prepare = prepare
+        if len(self):
+            self._encoder.encode_texts(["a man"])
+        prepare(self._snapshots.newest())
+
+    @contextmanager
+    def warming(self) -> Iterator[None]:
+        """Load the text encoder meanwhile. No other model may load then: their imports clash."""
+        with ThreadPoolExecutor(1) as pool:
+            if len(self):
+                pool.submit(self._texts.warm)  # if it fails, so does the next text, which says why
+            yield
+
+    @property
+    def _whole(self) -> int:
+        """The last columns of a vector that are no part of its direction."""
+        return getattr(self._encoder, "extra", 0)
+
+    def _load(self) -> Catalog:
+        return Catalog(self._store, self._whole)
+
+    def _use(self, encoder: Encoder) -> None:
+        def encode(example: str) -> Floats:
+            vector: Floats = encoder.encode_images([examples.example_image(example)])[0]
+            return vector
+
+        self._encoder, self._texts = encoder, TextVectors(encoder)
+        self._example = lru_cache(maxsize=64)(encode)
+
+    def _opened_search(
+        self, record: SearchRecord, roles: tuple[Role, Role], snapshot: Snapshot | None = None
+    ) -> Search:
+        scope = self._scope(snapshot or self._snapshots.newest(), record, roles[0])
+        example = self._example(record.example).tobytes() if record.example else None
+        questioner = scope.role(roles[1])
+        return Search(record, self.media, scope, roles[0], questioner, example, self._saved.write)
+
+    def _scope(self, snapshot: Snapshot, record: SearchRecord, ranker: Role) -> Scope:
+        """A person is sought among the people that were cut out, and a thing among the scenes."""
+        catalog = snapshot.catalog
+        people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
+        linear = ranker.name in LINEAR_RANKERS
+        with self._scoping:
+            if (key := (people, record.within, linear)) not in snapshot.scopes:
+                kept = catalog.stands_for_people if people else ~catalog.is_person
+                if record.within:
+                    kept = kept & np.logical_or.reduce([*map(catalog.within, record.within)])
+                if not kept.any():
+                    where = f"of {', '.join(record.within)}" if record.within else _NOT_YET
+                    raise RavelError(f"the index {self._store.folder} has no pictures {where}")
+                self._check_encoder()
+                rows = np.flatnonzero(kept)
+                kind = LargeScope if linear and len(rows) >= approximate.LARGE else Scope
+                snapshot.scopes[key] = kind(catalog, rows, self._texts, self._banks)
+            return snapshot.scopes[key]
+
+    def _may_be_person(self, description: str) -> bool:
+        bank = bank_named_in(description, self._banks)
+        return bank is None or bank.subject == "person"
+
+    def _detector(self, description: str) -> str | None:
+        """The one that cut the gallery's people out, where a person may be sought."""
+        catalog = self.catalog
+        if not (catalog.is_person.any() and self._may_be_person(description)):
+            return None
+        return catalog.at([int(catalog.is_person.argmax())])[0].entry.plan.detector
+
+    def _check_encoder(self) -> None:
+        """Vectors of two encoders cannot be compared. A moved copy of the same one is accepted."""
+        made, name = self._store.manifest(), self._encoder.name
+        if made is None:
+            return
+        unfetched = isinstance(self._encoder, DualEncoder) and not Path(name).exists()
+        if (unfetched and name != made.encoder) or self._encoder.fingerprint != made.fingerprint:
+            other = name if name != made.encoder else "the weights that it has now"
+            raise RavelError(
+                f"the index {self._store.folder} was made with the encoder {made.encoder}, and "
+                f"cannot be used with {other}: choose another index, or change this one's "
+                "encoder with `ravel reindex`"
+            )
+
+
+def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role, Role]:
+    asking = Role("questioner", str(questioner), options or {})
+    return Role("ranker", ranker), asking
+
+
+def _opened(encoder: str | Path | Encoder) -> Encoder:
+    with error_context("RAVEL_PRECISION"):
+        chosen = os.environ.get("RAVEL_PRECISION", "").lower() or "quick"
+        precision: Precision = TypeAdapter(Precision).validate_python(chosen)
+    return (
+        open_encoder(encoder, precision=precision) if isinstance(encoder, str | Path) else encoder
+    )
+
+
+def _flat(paths: Sequence[_Paths]) -> list[str | Path]:
+    return [p for entry in paths for p in ([entry] if isinstance(entry, str | Path) else entry)]
+
+
+def _absolute(paths: Sequence[_Paths]) -> list[str]:
+    return [absolute(path) for path in _flat(paths)]
+
+
+def _spellings(paths: Sequence[_Paths]) -> list[str]:
+    """Each path with its links followed, and as typed: what lies behind a link is stored so."""
+    typed = [os.path.abspath(path) for path in _flat(paths) if os.path.lexists(path)]  # noqa: PTH100
+    return list(dict.fromkeys([*_absolute(paths), *typed]))

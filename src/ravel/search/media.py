@@ -1,0 +1,81 @@
+"""Showing items: thumbnails, the scenes that they are from, clips, and copies of the originals."""
+
+import filecmp
+import itertools
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from ravel.errors import RavelError, error_context
+from ravel.files import replacing
+from ravel.index.catalog import Item, NotFound
+from ravel.index.thumbnails import Thumbnails
+from ravel.media.pictures import as_jpeg
+from ravel.media.video import Video
+from ravel.media.views import DETAIL_SIDE, read_scene, read_spot
+
+CLIP_SECONDS = 16.0
+_LEAD = 2.0  # seconds of a clip before its item appears, and after it is gone
+
+
+class Media:
+    def __init__(self, index: Path) -> None:
+        self.thumbnails = Thumbnails(index)
+
+    def thumbnail(self, item: Item, number: int = 0) -> bytes:
+        """A JPEG of one of the item's best spots. It needs no drive once it has been made."""
+        if not 0 <= number < len(item.spots):
+            raise NotFound("the item has no such picture")
+        digest, spot = item.entry.digest, item.spots[number]
+        if (path := self.thumbnails.path(digest, spot)).exists():
+            return path.read_bytes()
+        return self.thumbnails.put(digest, spot, read_spot(str(original(item)), spot))
+
+    def scene(self, item: Item, side: int = 2 * DETAIL_SIDE) -> bytes:
+        """A JPEG of the whole photo, or of the whole frame at the item's best moment."""
+        return as_jpeg(read_scene(str(original(item)), item.time, side // 2), side)
+
+    def clip(self, item: Item) -> bytes:
+        with Video(str(original(item))) as video:
+            return video.clip(*clip_range(item))
+
+
+def clip_range(item: Item) -> tuple[float, float]:
+    """The walk-by, or as much of it as lies about its best moment."""
+    if item.time is None or item.start is None or item.end is None:
+        raise NotFound("the item is not from a video")
+    start = max(item.start - _LEAD, item.time - CLIP_SECONDS / 2, 0)
+    return start, min(item.end + _LEAD, start + CLIP_SECONDS)
+
+
+def original(item: Item) -> Path:
+    """Only while it is the file that was indexed: whatever has taken its place is not shown."""
+    path, file = Path(item.path), item.entry.file
+    if not path.is_file():
+        raise NotFound(f"{path} is gone, or its drive is not plugged in")
+    if (path.stat().st_size, path.stat().st_mtime_ns) != (file.size, file.mtime_ns):
+        raise NotFound(f"{path} has changed since it was indexed: index its folder again")
+    return path
+
+
+def copy_originals(items: Iterable[Item], folder: Path) -> list[Path]:
+    """Nothing is overwritten: a namesake gets a number, and a copy that is there already stays."""
+    sources, copies = list(dict.fromkeys(map(original, items))), []
+    if folder.exists() and not folder.is_dir():
+        raise RavelError(f"{folder} is not a folder")
+    with error_context(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for source in sources:
+            places = (folder / name for name in names_for(source))
+            copy = next(p for p in places if not p.exists() or filecmp.cmp(p, source, False))
+            if not copy.exists():
+                with source.open("rb") as file, replacing(copy) as written:
+                    shutil.copyfileobj(file, written)
+                shutil.copystat(source, copy)
+            copies.append(copy)
+    return copies
+
+
+def names_for(path: Path) -> Iterable[str]:
+    numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
+    return itertools.chain([path.name], numbered)

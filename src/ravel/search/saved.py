@@ -1,0 +1,107 @@
+"""A search as the list of what its person did, which is all that is kept of it on disk."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ravel import formats
+from ravel.errors import RavelError, error_context
+from ravel.files import write_json
+from ravel.index.catalog import NotFound
+from ravel.index.storage import make_folder
+from ravel.search.filters import Filters
+
+MAX_SAVED = 10_000
+
+
+class Step(BaseModel):
+    """`about` is a fact or an item's id. `question` is the one that was pending."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["answer", "edit", "like", "reject", "unmark"]
+    question: str | None
+    text: str = ""
+    about: str = ""
+    beside: tuple[str, ...] = ()  # the ids of what a liked item was preferred to
+
+
+class SearchRecord(BaseModel):
+    """`example` is a JPEG in base 64. `revision` counts changes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = formats.SEARCH.version
+    id: str
+    description: str
+    example: str | None = None
+    example_digest: str | None = None  # of its file, so that forgetting the file reaches it
+    within: tuple[str, ...] = ()
+    filters: Filters = Filters()
+    steps: tuple[Step, ...] = ()
+    question: str | None = None
+    revision: int = 0
+
+    @property
+    def round(self) -> int:
+        return sum(step.kind == "answer" for step in self.steps)
+
+
+class SavedSearch(BaseModel):
+    id: str
+    description: str
+    round: int
+    changed: datetime
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+class SavedSearches:
+    def __init__(self, index: Path) -> None:
+        self._folder = index / "searches"
+
+    def write(self, record: SearchRecord) -> None:
+        make_folder(self._folder)
+        path = self._path(record.id)
+        if not path.exists() and len(self._paths()) >= MAX_SAVED:
+            raise RavelError(
+                f"an index keeps at most {MAX_SAVED:,} searches: delete some, or run "
+                "`ravel forget --older-than`"
+            )
+        write_json(path, record.model_dump())
+
+    def read(self, id: str) -> SearchRecord:
+        with error_context(path := self._existing(id)):
+            return SearchRecord.model_validate(formats.SEARCH.read(path))
+
+    def delete(self, id: str) -> None:
+        self._existing(id).unlink()
+
+    def newest_first(self) -> Iterator[tuple[SearchRecord, datetime]]:
+        """A damaged file hides no other."""
+        dated = []
+        for path in self._paths():
+            with suppress(FileNotFoundError):
+                dated.append((path.stat().st_mtime, path.stem))
+        for changed, id in sorted(dated, reverse=True):
+            with suppress(RavelError):
+                yield self.read(id), datetime.fromtimestamp(changed)
+
+    def _existing(self, id: str) -> Path:
+        if not (re.fullmatch("[0-9a-f]{24}", id) and self._path(id).exists()):
+            raise NotFound("there is no such search")
+        return self._path(id)
+
+    def _path(self, id: str) -> Path:
+        return self._folder / f"{id}.json"
+
+    def _paths(self) -> list[Path]:
+        return list(self._folder.glob("[0-9a-f]*.json"))

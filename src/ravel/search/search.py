@@ -1,0 +1,277 @@
+"""One person's search: the round, with the person as the witness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ravel.dialogue import Dialogue, Loop, Questioner, Turn
+from ravel.dialogue.conduct import screen
+from ravel.dialogue.loop import one_thread
+from ravel.errors import RavelError
+from ravel.index.catalog import Item
+from ravel.questioners.planner import Planner
+from ravel.questioners.suggestions import suggest
+from ravel.roles import Role
+from ravel.search import hints
+from ravel.search.duplicates import fold as fold_items
+from ravel.search.filters import Filters
+from ravel.search.media import Media
+from ravel.search.saved import SearchRecord, Step
+from ravel.search.scope import Marks, Ranking, Scope
+
+MAX_TEXT = 2_000  # characters in a description or an answer
+MAX_ROUNDS = 200
+MAX_STEPS = 2_000  # answers, edits and marks
+_TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
+_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
+_FOLDED_FROM = 4_096  # the most candidates that are looked at for each page of folded results
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Item):
+    """A candidate for a person to check. The score orders one ranking; it is no probability."""
+
+    score: float
+    similar: tuple["Result", ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        similar = [result.as_json() for result in self.similar]
+        return super().as_json() | {"score": self.score, "similar": similar}
+
+
+@dataclass(eq=False)
+class Search:
+    """Made by `Gallery.search` or `Gallery.resume`. It searches the gallery as it was then."""
+
+    record: SearchRecord
+    media: Media
+    _scope: Scope
+    _ranker: Role
+    _questioner: Questioner
+    _example: bytes | None
+    _write: Callable[[SearchRecord], None]
+    left_out: tuple[
+        str, ...
+    ] = ()  # topics cut from the latest text, which Ravel does not search by
+
+    @property
+    def question(self) -> str | None:
+        """What to answer next, or None when nothing is worth asking."""
+        return self.record.question
+
+    @property
+    def suggestions(self) -> list[str]:
+        """Short answers to the question, the likeliest first."""
+        best, grounding = self._ranking.state.best(Planner.looks_at), self._scope.grounding
+        if self.question is None or not len(best):
+            return []
+        bank = grounding.read(self.dialogue).bank
+        with one_thread():
+            return suggest(self.question, bank, grounding, self._ranking.items.vectors[best])
+
+    @property
+    def round(self) -> int:
+        """The number of answers given."""
+        return self.record.round
+
+    @property
+    def dialogue(self) -> Dialogue:
+        turns: list[Turn] = []
+        retracted = []
+        for step in self.record.steps:
+            if step.kind == "answer":
+                turns.append(Turn(step.question or "", step.text))
+            elif step.kind == "edit":
+                retracted.append((len(turns), step.about))
+                turns += [Turn(f"And instead of {step.about}?", step.text)] if step.text else []
+        return Dialogue(self.record.description, tuple(turns), tuple(retracted))
+
+    @property
+    def understood(self) -> list[str]:
+        """The facts read so far, such as `a red top`, `no hat` and `maybe blue shoes`."""
+        return [str(fact) for fact in self._scope.grounding.read(self.dialogue).facts]
+
+    @property
+    def liked(self) -> list[Item]:
+        return self._marked("like")
+
+    @property
+    def rejected(self) -> list[Item]:
+        return self._marked("reject")
+
+    @property
+    def filters(self) -> Filters:
+        return self.record.filters
+
+    @property
+    def candidates(self) -> int:
+        """How many items pass the filters."""
+        return int(
+            np.count_nonzero(self._scope.allowed(self.filters, tuple(self._marks("reject"))))
+        )
+
+    @property
+    def hints(self) -> list[str]:
+        """What would make this search go better."""
+        best = self._ranking.rows[self._ranking.state.best(hints.LOOKS_AT)]
+        bank = self._scope.grounding.read(self.dialogue).bank
+        with one_thread():
+            return hints.about(self._scope, best, bank, self.filters, self.media.thumbnails)
+
+    def answer(self, text: str) -> None:
+        """Answer the question, or with no question pending, add whatever else comes to mind."""
+        if self.round >= MAX_ROUNDS:
+            raise RavelError(f"a search takes at most {MAX_ROUNDS} answers")
+        self._tell("answer", text)
+
+    def skip(self) -> None:
+        self.answer("")
+
+    def edit(self, fact: str, text: str = "") -> None:
+        """Take back one of the facts that were `understood`, and tell `text` in its place."""
+        if self._ranker.name != "evidence":
+            raise RavelError("only the evidence ranker reads facts: undo the answer instead")
+        if fact not in self.understood:
+            raise RavelError(f"{fact!r} is not among the facts that were understood")
+        self._tell("edit", text.strip(), fact)
+
+    def like(self, item: Item | str) -> None:
+        """More like this."""
+        self._mark("like", item)
+
+    def reject(self, item: Item | str) -> None:
+        """Not this: it leaves the results, and counts a little against its lookalikes."""
+        self._mark("reject", item)
+
+    def unmark(self, item: Item | str) -> None:
+        self._mark("unmark", item)
+
+    def filter(
+        self,
+        *,
+        folder: str | Path | None = None,
+        source: str | Path | None = None,
+        after: str | date | None = None,
+        before: str | date | None = None,
+    ) -> None:
+        """Replace the filters. `source` is `photos`, `videos` or one file."""
+        self.use_filters(Filters.of(folder=folder, source=source, after=after, before=before))
+
+    def use_filters(self, filters: Filters) -> None:
+        filters.check(self._scope.catalog)
+        self._change(filters=filters, ask=self.question is None)
+
+    def undo(self) -> None:
+        """Take back the latest answer, edit or mark. Before the first, this does nothing."""
+        if steps := self.record.steps:
+            self._change(steps=steps[:-1], question=steps[-1].question)
+
+    def results(self, count: int = 10, *, fold: bool = False) -> list[Result]:
+        """The best candidates, best first. With `fold`, each holds its copies and its burst."""
+        looked_at = 2 * count + 32 if fold else count
+        while True:
+            ranking = self._ranking
+            if len(ranking.rows) < min(looked_at, self.candidates):
+                ranking = self._ranked(looked_at)
+            best = ranking.state.best(looked_at)
+            items = self._scope.catalog.at(ranking.rows[best])
+            scores = ranking.state.scores[best].tolist()
+            found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
+            if not fold:
+                return found
+            with one_thread():
+                groups = fold_items(
+                    found, ranking.items.vectors[best], count, self.media.thumbnails
+                )
+            if len(groups) == count or len(best) < looked_at or looked_at >= _FOLDED_FROM:
+                return [
+                    replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
+                ]
+            looked_at *= 4
+
+    def save(self) -> str:
+        """Keep the search in the index as it now stands. Returns the id for `Gallery.resume`."""
+        self._write(self.record)
+        return self.record.id
+
+    def export(self, file: str | Path, count: int = 24) -> None:
+        """Write the best results as a self-contained `.html` report, or as `.csv`."""
+        from ravel.search.exports import export
+
+        export(self, Path(file), count)
+
+    def begin(self) -> None:
+        self.filters.check(self._scope.catalog)
+        self._change(ask=True, left_out=self.left_out)
+
+    def _tell(self, kind: Literal["answer", "edit"], text: str, about: str = "") -> None:
+        text, left_out = screened(text, "answer")
+        step = Step(kind=kind, question=self.question, text=text, about=about)
+        self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
+
+    def _mark(self, kind: Literal["like", "reject", "unmark"], item: Item | str) -> None:
+        """The question stays: its answer may be half typed."""
+        catalog, beside = self._scope.catalog, []
+        id = catalog.item(item.id if isinstance(item, Item) else item).id
+        if kind == "like":
+            passed = {id, *self._marks("like")}
+            for result in self.results(_BESIDE, fold=True):
+                if passed.isdisjoint(one.id for one in (result, *result.similar)):
+                    beside.append(result.id)
+        step = Step(kind=kind, question=self.question, about=id, beside=tuple(beside))
+        self._change(steps=(*self.record.steps, step))
+
+    def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
+        """All or nothing: a ranker or a questioner that fails leaves the search as it was."""
+        record = self.record.model_copy(update=fields | {"revision": self.record.revision + 1})
+        if len(record.steps) > MAX_STEPS:
+            raise RavelError(f"a search takes at most {MAX_STEPS:,} answers, edits and marks")
+        changed = replace(self, record=record, left_out=left_out)
+        if ask:
+            changed.record = record.model_copy(update={"question": changed._ask()})
+        self.__dict__ = changed.__dict__
+
+    def _ask(self) -> str | None:
+        """A person never sees a question that the gate or conduct refuses."""
+        state, items = self._ranking.state, self._ranking.items
+        loop = Loop(items, self._scope.role(self._ranker), self._questioner)
+        if not self.candidates:
+            return None
+        if not isinstance(loop.questioner, Planner):
+            for attempt in range(_TRIES):
+                with self._scope.asking:
+                    (question,) = loop.ask([replace(state, seed=attempt)])
+                if question is None or not question.invalid:
+                    return question.text if question else None
+        (question,) = replace(loop, questioner=Planner(self._scope.grounding)).ask([state])
+        return question.text if question and not question.invalid else None
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return self._ranked(0)
+
+    def _ranked(self, count: int) -> Ranking:
+        liked = tuple((id, step.beside) for id, step in self._marks("like").items())
+        marks = Marks(self._example, liked, tuple(self._marks("reject")))
+        with one_thread():
+            return self._scope.rank(self._ranker, self.dialogue, marks, self.filters, count)
+
+    def _marks(self, kind: str) -> dict[str, Step]:
+        latest = {s.about: s for s in self.record.steps if s.kind in ("like", "reject", "unmark")}
+        return {id: step for id, step in latest.items() if step.kind == kind}
+
+    def _marked(self, kind: str) -> list[Item]:
+        rows = map(self._scope.catalog.find, self._marks(kind))
+        return self._scope.catalog.at([row for row in rows if row is not None])
+
+
+def screened(text: str, name: str) -> tuple[str, tuple[str, ...]]:
+    """The text without what conduct rules out, and the topics of that."""
+    if len(text) > MAX_TEXT:
+        raise RavelError(f"the {name} is over {MAX_TEXT:,} characters")
+    return screen(text)

@@ -1,0 +1,1 @@
+"""Writing trained questioners in transformers' plain format."""

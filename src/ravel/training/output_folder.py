@@ -1,0 +1,138 @@
+"""A training's folder: which stages have run in it, and with which settings."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ravel import distributed, formats
+from ravel.errors import RavelError
+from ravel.evaluation.runner import split_digest
+from ravel.evaluation.runs import REACH
+from ravel.files import holds_files, replacing, short_digest, write_json
+from ravel.models.encoders.loading import open_encoder
+from ravel.models.training_outputs import TRAINING
+from ravel.questioners.model import prompt_file
+from ravel.training.environment import Environment
+from ravel.training.recipe import QUESTIONER_STAGES, RETRIEVER_STAGES, STAGES, Recipe, Stage
+
+SFT_EXAMPLES, ROLLOUTS, POOL = "lessons.jsonl", "rollouts.jsonl", "pool.jsonl"
+
+# The file that shows that a stage has begun, and the settings that decide its result.
+_STAGES = {
+    "irra": ("irra.checkpoint", ()),
+    "rde": ("rde.checkpoint", ()),
+    "adapt": ("adapt", ()),
+    "lookforward": (SFT_EXAMPLES, ("sft.file", "sft.dialogues")),
+    "sft": ("sft.checkpoint", ("sft.", "lora.", "questioner.")),
+    "selector": ("selector.checkpoint", ("selector.", "sft.", "lora.", "questioner.")),
+    "pool": (ROLLOUTS, ("pool.", "witness.", "questioner.", "start")),
+    "grpo": (
+        "grpo.checkpoint",
+        ("grpo.", "reward.", "pool.", "lora.", "witness.", "questioner.", "start"),
+    ),
+}
+_ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
+
+
+class Folder:
+    """A stage that has begun keeps its settings. Those of later stages may still change."""
+
+    def __init__(self, path: Path, recipe: Recipe, env: Environment) -> None:
+        self.path, self._settings = path, _settings(recipe, env)
+        self._record: dict[str, Any] = {
+            "format": formats.TRAINING.version,
+            "settings": {},
+            "seconds": {},
+        }
+        self._record |= {"finished": [], "questioner": None}
+        if (path / TRAINING).exists():
+            self._record |= formats.TRAINING.read(path / TRAINING)
+        elif holds_files(path):
+            raise RavelError(f"{path} holds other files, and is no training: choose another --out")
+        self._fitting = [stage for stage in RETRIEVER_STAGES if stage in recipe.stages]
+        if not self._fitting:
+            self._record["retriever"] = env.encoder.name
+        for stage, old in self._record["settings"].items():
+            if self.finished(stage) or (path / _STAGES[stage][0]).exists():
+                new = self._deciding(stage)
+                # A witness has only the options that were given; other keys come with releases.
+                keys = (old.keys() & new) | {k for k in {*old, *new} if k.startswith("witness.")}
+                for key in sorted(key for key in keys if old.get(key) != new.get(key)):
+                    raise RavelError(
+                        f"{path} holds a training with other settings ({key} was {old.get(key)!r}, "
+                        f"is now {new.get(key)!r}): choose another --out"
+                    )
+
+    def finished(self, stage: str) -> bool:
+        return stage in self._record["finished"]
+
+    def latest(self, stages: Sequence[str]) -> str | None:
+        """The last of these that has finished."""
+        return next(filter(self.finished, reversed(stages)), None)
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return dict(self._record["seconds"])
+
+    def inherit(self, file: Path) -> None:
+        """Start from another training's file of progress, unless this one has its own."""
+        if not (path := self.path / file.name).exists():
+            self._write()
+            with file.open("rb") as theirs, replacing(path) as ours:
+                shutil.copyfileobj(theirs, ours)
+
+    @contextmanager
+    def running(self, stage: Stage) -> Iterator[None]:
+        record, start = self._record, time.monotonic()
+        record["settings"][stage] = self._deciding(stage)
+        distributed.barrier()  # until all have read it
+        self._write()
+        try:
+            yield
+            record["finished"].append(stage)
+            for role, stages in ("retriever", RETRIEVER_STAGES), ("questioner", QUESTIONER_STAGES):
+                record[role] = self.latest(stages) or record.get(role)
+        finally:
+            record["seconds"][stage] = record["seconds"].get(stage, 0) + time.monotonic() - start
+            self._write()
+
+    def _write(self) -> None:
+        if distributed.is_main():
+            write_json(self.path / TRAINING, self._record)
+
+    def _deciding(self, stage: Stage) -> dict[str, object]:
+        fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}
+        before = STAGES[: STAGES.index(stage) + 1]
+        tables = [fitted[name] for name in self._fitting if name in before]
+        starts = (*_ALL, *tables, *_STAGES[stage][1])
+        kept = {key: value for key, value in self._settings.items() if key.startswith(starts)}
+        return kept | {"retriever stages": [name for name in self._fitting if name in before]}
+
+
+def flattened(recipe: Recipe) -> dict[str, Any]:
+    """With keys such as `grpo.beta`."""
+    flat: dict[str, Any] = {}
+    for name, table in recipe.model_dump(mode="json").items():
+        inner = isinstance(table, dict)
+        flat |= {f"{name}.{key}": value for key, value in table.items()} if inner else {name: table}
+    return flat
+
+
+def _settings(recipe: Recipe, env: Environment) -> dict[str, object]:
+    """Files count by what they hold, so that they can move and cannot change."""
+    settings = {
+        key: v for key, v in flattened(recipe).items() if key.rpartition(".")[2] not in REACH
+    }
+    del settings["dataset"]
+    files = {"sft.file": recipe.sft.file, "pool.file": recipe.pool.file}
+    for key, path in (files | {"questioner.prompt": prompt_file(recipe.questioner.prompt)}).items():
+        if path:
+            settings[key] = short_digest(path)
+    return settings | {
+        "data": split_digest(env.split),
+        "retriever.model": open_encoder(recipe.retriever.model).fingerprint,
+        "start": "sft" if "sft" in recipe.stages else "questioner.model",
+    }

@@ -1,0 +1,1 @@
+"""Training the questioner: SFT, then GRPO on rank feedback."""

@@ -1,0 +1,223 @@
+"""The state pool of appendix B: where GRPO's questions are asked from.
+
+Every prefix of a pool is balanced, so a smaller pool is the start of a larger one.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, model_validator
+
+from ravel import distributed
+from ravel.datasets.records import Query
+from ravel.dialogue import Dialogue, Memory, Questioner, State, Turn, derive_seed, retrieval_text
+from ravel.dialogue.loop import TOP_K
+from ravel.errors import RavelError
+from ravel.files import append_lines, read_lines, resume_lines
+from ravel.progress import note, progress
+from ravel.training.environment import Environment
+from ravel.training.questioner.policy import Policy
+from ravel.training.recipe import Recipe
+
+_BATCH = 32
+
+_Cell = tuple[str, int]  # a source and a round
+
+
+class PoolState(BaseModel):
+    """One line of a pool file, in the authors' format. `invalid` and `query` are ours."""
+
+    state_id: str | int = ""
+    split: str
+    source: str = ""
+    round: int = 0
+    pid: str | int
+    initial_query: str
+    fine_grained_description: str
+    questions: list[str]
+    answers: list[str]
+    collection: str = ""
+    candidate_images: list[str] = []
+    rank_before: int = 0
+    invalid: list[str | None] = []
+    query: str | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.split.strip().lower() != "train":
+            raise ValueError(f"a state must be of the train split, not {self.split!r}")
+        if len(self.answers) != len(self.questions):
+            raise ValueError("it needs one answer for each question")
+        return self
+
+    @property
+    def dialogue(self) -> Dialogue:
+        reasons = [*self.invalid, *[None] * len(self.questions)]
+        return Dialogue(self.initial_query, tuple(map(Turn, self.questions, self.answers, reasons)))
+
+    def after(self, dialogue: Dialogue) -> Self:
+        """The same search, with another history."""
+        turns = dialogue.turns
+        history = {"answers": [t.answer for t in turns], "invalid": [t.invalid for t in turns]}
+        return self.model_copy(update={"questions": dialogue.questions, **history})
+
+
+def build_pool(
+    env: Environment, questioner: Callable[[], Questioner], recipe: Recipe, rollouts: Path
+) -> list[PoolState]:
+    """Roll `questioner` out, a dialogue for each state. `rollouts` keeps what has been played."""
+    played = {state.state_id: state for state in resume_lines(rollouts, PoolState)}
+    queries = sorted(env.split.queries, key=lambda q: derive_seed(recipe.seed, "pool", q.key))
+    slots = balanced_slots(Counter(q.source for q in queries), recipe.rounds, recipe.pool.states)
+    questioner = cache(questioner)
+
+    def fill(source: str, round: int, wanted: int) -> Iterator[PoolState]:
+        ours = [query for query in queries if query.source == source]
+        turn = round * len(ours) // recipe.rounds  # each round starts with other queries
+        waiting, seen = ours[turn:] + ours[:turn], set[object]()
+        while waiting and (room := min(wanted - len(seen), _BATCH)):
+            batch, waiting = waiting[:room], waiting[room:]
+            if new := [query for query in batch if f"{query.key}/{round}" not in played]:
+                states = distributed.map_sharded(
+                    lambda mine: _roll_out(env, questioner(), mine, round, recipe), new
+                )
+                append_lines(rollouts, states)
+                played.update((state.state_id, state) for state in states)
+            for state in (played[f"{query.key}/{round}"] for query in batch):
+                if state.rank_before > 1 and (state.pid, state.dialogue) not in seen:
+                    seen.add((state.pid, state.dialogue))
+                    yield state
+
+    cells: dict[_Cell, list[PoolState]] = defaultdict(list)
+    with progress("State pool", len(slots)) as advance:
+        for cell, wanted in Counter(slots).items():
+            for state in fill(*cell, wanted):
+                cells[cell].append(state)
+                advance(1)
+    return _enough([cells[cell].pop(0) for cell in slots if cells[cell]], recipe)
+
+
+def balanced_slots(sources: Counter[str], rounds: int, count: int) -> list[_Cell]:
+    """Rounds take turns. The source is the one furthest short of its share, there and overall."""
+    shares = {source: size / sources.total() for source, size in sorted(sources.items())}
+    slots, overall, cells = list[_Cell](), Counter[str](), Counter[_Cell]()
+    for number in range(count):
+        before, round = divmod(number, rounds)
+        lacking = {
+            source: share * (number + before + 2) - overall[source] - cells[source, round]
+            for source, share in shares.items()
+        }
+        slots.append((max(lacking, key=lacking.__getitem__), round))
+        overall[slots[-1][0]] += 1
+        cells[slots[-1]] += 1
+    return slots
+
+
+def load_pool(env: Environment, recipe: Recipe, path: Path) -> list[PoolState]:
+    """The first states of a file that are new, and not at Rank-1 under this retriever."""
+    states, kept = read_pool(env, path), list[PoolState]()
+    with progress("State pool", min(len(states), recipe.pool.states)) as advance:
+        while states and (room := min(recipe.pool.states - len(kept), _BATCH)):
+            batch, states = states[:room], states[room:]
+            restored = env.loop.restore([state.dialogue for state in batch], [0] * len(batch))
+            for state, now in zip(batch, restored, strict=True):
+                if (rank := env.rank(now, str(state.pid))) > 1:
+                    kept.append(state.model_copy(update={"rank_before": rank}))
+                    advance(1)
+    return _enough(kept, recipe)
+
+
+def read_pool(env: Environment, path: Path) -> list[PoolState]:
+    """Without duplicates, and without the identities that are held out."""
+    train = {record.identity for record in env.dataset.records if record.split == "train"}
+    keys = {(q.identity, told): q.key for q in env.split.queries for told in (None, q.memory)}
+    states: dict[object, PoolState] = {}
+    for state in read_lines(path, PoolState):
+        if (identity := str(state.pid)) not in train:
+            raise RavelError(f"{path}: {identity} is no train identity of {env.dataset.source}")
+        told = state.fine_grained_description.strip()
+        named = env.queries.get(str(state.query))
+        key = keys.get((identity, told), keys.get((identity, None)))
+        if key := named.key if named and named.identity == identity else key:
+            states.setdefault((identity, state.dialogue), state.model_copy(update={"query": key}))
+    return [*states.values()]
+
+
+def memory_of(env: Environment, state: PoolState, seed: int) -> Memory:
+    memory = env.queries[str(state.query)].remembered(seed)
+    return replace(memory, text=state.fine_grained_description)
+
+
+def _roll_out(
+    env: Environment, questioner: Questioner, queries: Sequence[Query], rounds: int, recipe: Recipe
+) -> list[PoolState]:
+    """With the gate, whatever the reward: trainings that are compared share their pool."""
+    loop = replace(env.loop, questioner=questioner)
+    seeds = [derive_seed(recipe.seed, "rollout", query.key, rounds) for query in queries]
+    memories = [query.remembered(recipe.seed) for query in queries]
+    states = loop.start([query.description for query in queries], seeds)
+    for _ in range(rounds):
+        states = loop.round(states, env.witness, memories)
+    return [_written(env, *pair) for pair in zip(queries, states, strict=True)]
+
+
+def _written(env: Environment, query: Query, state: State) -> PoolState:
+    turns = state.dialogue.turns
+    return PoolState(
+        state_id=f"{query.key}/{len(turns)}",
+        split="train",
+        source=query.source,
+        round=len(turns),
+        pid=query.identity,
+        initial_query=state.dialogue.description,
+        fine_grained_description=query.memory,
+        questions=[turn.question for turn in turns],
+        answers=[turn.answer for turn in turns],
+        collection=retrieval_text(state.dialogue),
+        candidate_images=[env.loop.items.paths[i] for i in state.best(TOP_K)],
+        rank_before=env.rank(state, query.identity),
+        invalid=[turn.invalid for turn in turns],
+        query=query.key,
+    )
+
+
+def _enough(states: list[PoolState], recipe: Recipe) -> list[PoolState]:
+    if not states:
+        raise RavelError("the state pool is empty: there is no train state outside Rank-1")
+    if len(states) < recipe.pool.states:
+        note(f"The pool has {len(states):,} states, not {recipe.pool.states:,}: there are no more.")
+    return states
+
+
+def with_on_policy_histories(
+    pool: Sequence[PoolState],
+    places: Sequence[int],
+    number: int,
+    policy: Policy,
+    env: Environment,
+    recipe: Recipe,
+) -> dict[int, PoolState]:
+    """The states in these places, some with their earlier rounds played by the policy as it is.
+
+    The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
+    favourite question in the history, and so never learns not to ask it again.
+    """
+    rng = random.Random(derive_seed(recipe.seed, "fresh", number))
+    chosen = [i for i, s in enumerate(pool) if rng.random() < recipe.grpo.fresh and s.questions]
+    seeds = {i: rng.getrandbits(31) for i in chosen}
+    if not (chosen := [i for i in chosen if i in places]):
+        return {i: pool[i] for i in places}
+    loop = replace(env.loop, questioner=policy.questioner(), gate=recipe.reward.gate)
+    starts = loop.start([pool[i].initial_query for i in chosen], [seeds[i] for i in chosen])
+    states = dict(zip(chosen, starts, strict=True))
+    while going := [i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)]:
+        memories = [memory_of(env, pool[i], recipe.seed) for i in going]
+        states |= zip(
+            going, loop.round([states[i] for i in going], env.witness, memories), strict=True
+        )
+    return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}

@@ -1,0 +1,1 @@
+"""Training the retriever: `adapt` on a CPU, or IRRA and RDE in full."""

@@ -1,0 +1,212 @@
+"""Fitting the retriever on a processor: heads on the frozen encoder's cached vectors.
+
+It learns from the descriptions' text alone. Any few sentences about a picture, denials included,
+must find the pictures of that identity, as a dialogue's answers must.
+"""
+
+import math
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ravel import formats
+from ravel.datasets.records import Query
+from ravel.dialogue import clean_answer, derive_seed
+from ravel.dialogue.cleaning import sentences
+from ravel.dialogue.conduct import screen
+from ravel.errors import RavelError
+from ravel.evaluation.metrics import standing
+from ravel.evaluation.runner import sample_queries
+from ravel.files import replacing_folder, write_json
+from ravel.index.vector_cache import cached_items, digests_of, remember
+from ravel.models.encoders.adapted import HEADS, LEAST_LOG, PROBES, AdaptedEncoder, head
+from ravel.models.encoders.base import DualEncoder, Encoder
+from ravel.models.encoders.loading import ReidEncoder
+from ravel.models.encoders.text_cache import TextVectors
+from ravel.models.training_outputs import SETTINGS
+from ravel.progress import note, progress
+from ravel.ranking.grounding import LOGIT_SCALE
+from ravel.training.environment import Environment
+from ravel.training.questioner.sft import cosine_schedule
+from ravel.training.recipe import Recipe
+from ravel.training.retriever.fit_probes import Probed, fit_probes, look_at
+
+WIDTH, BATCH, WEIGHT_DECAY, WARMUP = 256, 256, 0.05, 0.1
+# Of the corrections: cosines that matter differ by 0.01.
+GAINS = {"image": 0.003, "text": 0.01, "probes": 0.03}
+DROPOUT = {"image": 0.5, "text": 0.1}
+ANCHOR = 5  # holds sentences near the encoder's own vectors, so that other wording still works
+CHECKS, CHECKED_QUERIES = 8, 1000
+
+
+@dataclass(frozen=True)
+class _Told:
+    """Queries as their sentences: `said` [Q, longest] indexes `texts` [S, D], and pads with -1."""
+
+    queries: Sequence[Query]
+    said: Tensor
+    texts: Tensor
+    images: Tensor
+    identities: list[str]
+    targets: Tensor  # each query's own picture
+    logs: Tensor | None  # of the probes, for each picture
+
+
+class _Heads(torch.nn.Module):
+    """Learns on standardised vectors. `weights` folds that in, for `head`."""
+
+    def __init__(self, data: dict[str, Tensor], logs: Tensor | None) -> None:
+        super().__init__()
+        self._centres = {tower: vectors.mean(dim=0) for tower, vectors in data.items()}
+        self._spreads = {t: (v - self._centres[t]).std().clamp_min(1e-6) for t, v in data.items()}
+        size = data["image"].shape[1]
+        self.inner = torch.nn.ModuleDict({tower: torch.nn.Linear(size, WIDTH) for tower in data})
+        self.outer = torch.nn.ParameterDict({tower: torch.zeros(WIDTH, size) for tower in data})
+        self._usual = None if logs is None else logs.clip(LEAST_LOG).mean(dim=0)
+        if logs is not None:
+            self.outer["probes"] = torch.nn.Parameter(torch.zeros(logs.shape[1], size))
+
+    def weights(self) -> dict[str, Tensor]:
+        weights = {}
+        for tower, layer in self.inner.items():
+            weights[f"{tower}.inner"] = inner = (
+                layer.get_parameter("weight").T / self._spreads[tower]
+            )
+            weights[f"{tower}.bias"] = layer.get_parameter("bias") - self._centres[tower] @ inner
+            weights[f"{tower}.outer"] = GAINS[tower] * self.outer[tower]
+        if self._usual is not None:
+            weights["probes"] = GAINS["probes"] * self.outer["probes"]
+            weights["probes.usual"] = self._usual
+        return weights
+
+    def forward(self, tower: str, vectors: Tensor, logs: Tensor | None = None) -> Tensor:
+        centre = self._centres[tower]
+        noisy = centre + torch.nn.functional.dropout(vectors - centre, DROPOUT[tower])
+        adapted: Tensor = head(self.weights(), tower, vectors, noisy, logs)
+        return adapted
+
+
+def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
+    settings, encoder = recipe.adapt, env.encoder
+    if isinstance(encoder, AdaptedEncoder):
+        raise RavelError(f"{encoder.name} is adapted already: leave the stage adapt out")
+    queries = sample_queries(env.split.queries, settings.queries)
+    validation = env.dataset.split("val") if recipe.hold_out else None
+    checks = sample_queries(validation.queries, CHECKED_QUERIES) if validation else []
+    probed, scratch = None, folder.with_suffix(".tokens")
+    if settings.probes:  # first: its pass through the pictures gives their vectors too
+        assert isinstance(encoder, DualEncoder)
+        looked = look_at([*{str(q.image): None for q in (*queries, *checks)}], encoder, scratch)
+        probed = fit_probes(queries, checks, looked, encoder, recipe.seed)
+    train, held = (
+        _read(queries, encoder, probed),
+        _read(checks, encoder, probed) if checks else None,
+    )
+    best = _fit_heads(train, held, recipe)
+    with replacing_folder(folder) as draft:
+        save_file(best, draft / HEADS)
+        beside = Path(encoder.name).parent == folder.parent and isinstance(encoder, ReidEncoder)
+        name = f"../{Path(encoder.name).name}" if beside else encoder.name
+        base = {"base": name, "base_fingerprint": encoder.fingerprint}
+        if probed:
+            save_file(probed.model.state_dict(), draft / PROBES)
+        write_json(
+            draft / SETTINGS,
+            {"format": formats.TRAINING.version, **base, "slots": probed.slots if probed else []},
+        )
+    if probed:  # later stages then need no second pass through these pictures
+        adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
+        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(looked.paths)
+        vectors = adapted.adapt_images(looked.vectors.numpy(), logs)
+        remember([digests[path] for path in looked.paths], vectors, adapted)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _fit_heads(train: _Told, held: _Told | None, recipe: Recipe) -> dict[str, Tensor]:
+    """Those that do best on the validation identities, if any are held out."""
+    settings = recipe.adapt
+    torch.manual_seed(derive_seed(recipe.seed, "adapt"))
+    heads = _Heads({"image": train.images, "text": train.texts}, train.logs)
+    optimiser = torch.optim.AdamW(heads.parameters(), weight_decay=WEIGHT_DECAY)
+    best = _snapshot(heads)
+    start = score = _mean_ap(best, held) if held else 0
+    with progress("Adapting the retriever", settings.steps) as advance:
+        for step in range(settings.steps):
+            rate = settings.learning_rate * cosine_schedule(step, settings.steps, WARMUP)
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.zero_grad()
+            _loss(heads, train).backward()
+            optimiser.step()
+            if (settings.steps - 1 - step) % math.ceil(settings.steps / CHECKS) == 0:
+                now = _snapshot(heads)
+                if (reached := _mean_ap(now, held) if held else 0) >= score:
+                    best, score = now, reached
+            advance(1)
+    if held:
+        note(f"mAP on held-out identities, told everything: {start:.1%} before, {score:.1%} after.")
+    return best
+
+
+def _loss(heads: _Heads, told: _Told) -> Tensor:
+    """Cross-entropy from a random share of each query's sentences to its identity's pictures."""
+    rows = torch.randperm(len(told.said))[:BATCH]
+    said = told.said[rows]
+    kept = (said >= 0) & (torch.rand(said.shape) < 0.2 + 0.8 * torch.rand(len(rows), 1))
+    used, places = said.clamp_min(0).unique(return_inverse=True)
+    texts = heads("text", told.texts[used])
+    queries = torch.zeros(len(rows), len(used)).scatter_add(1, places, kept.float()) @ texts
+    shown = told.targets[rows]
+    images = heads("image", told.images[shown], None if told.logs is None else told.logs[shown])
+    logits = LOGIT_SCALE * queries @ images.T
+    identities = np.array([told.queries[row].identity for row in rows.tolist()])
+    same = torch.from_numpy(identities[:, None] == identities).float()
+    drift = 1 - (texts * told.texts[used]).sum(dim=1).mean()
+    matching = torch.nn.functional.cross_entropy(logits, same / same.sum(dim=1, keepdim=True))
+    loss: Tensor = matching + ANCHOR * drift
+    return loss
+
+
+def _mean_ap(weights: dict[str, Tensor], told: _Told) -> float:
+    texts = head(weights, "text", told.texts)
+    images = head(weights, "image", told.images, logs=told.logs)
+    scores = (texts[told.said] * (told.said >= 0)[..., None]).sum(dim=1) @ images.T
+    identities = np.array(told.identities)
+    pairs = zip(scores.numpy(), told.queries, strict=True)
+    return float(np.mean([standing(row, identities == q.identity).ap for row, q in pairs]))
+
+
+def _snapshot(heads: _Heads) -> dict[str, Tensor]:
+    return {name: weight.detach().contiguous() for name, weight in heads.weights().items()}
+
+
+def _read(queries: Sequence[Query], encoder: Encoder, probed: Probed | None) -> _Told:
+    """Only these queries' own pictures are encoded."""
+    numbers: dict[str, int] = {}
+    said = [
+        torch.tensor([numbers.setdefault(sentence, len(numbers)) for sentence in told_of(query)])
+        for query in queries
+    ]
+    identities = {query.image: query.identity for query in queries}
+    places = {image: place for place, image in enumerate(identities)}
+    return _Told(
+        queries,
+        pad_sequence(said, batch_first=True, padding_value=-1).long(),
+        torch.from_numpy(TextVectors(encoder)([*numbers], keep=True)),
+        torch.from_numpy(cached_items([*map(str, places)], encoder).vectors),
+        [*identities.values()],
+        torch.tensor([places[query.image] for query in queries]),
+        torch.stack([probed.logs[str(image)] for image in places]) if probed else None,
+    )
+
+
+def told_of(query: Query) -> list[str]:
+    """Each sentence of its description, its memory and its answers, less what conduct cuts."""
+    texts = [query.description, query.memory, *(clean_answer(a) for _, a in query.pairs)]
+    return list(dict.fromkeys(s for text in texts for s in sentences(screen(text)[0])))

@@ -1,0 +1,129 @@
+"""An index that is encoded on a Ray cluster, and one that lies in S3. Both servers are local."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from doubles import WordEncoder, paint
+from filming import CoatEncoder, crossing
+
+from ravel import Gallery, RavelError
+from ravel.index import storage
+from ravel.index.ingest.encoding import BATCH
+from ravel.index.store import Store
+
+_ON_RAY = """
+import os, signal, sys
+from pathlib import Path
+import ray
+from doubles import WordEncoder
+from ravel import Gallery
+
+folder = Path(sys.argv[1])
+
+class Doomed(WordEncoder):
+    def encode_images(self, images):
+        (folder / f"worker-{os.getpid()}").touch()
+        if self.images and not (folder / "killed").exists():
+            (folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().encode_images(images)
+
+ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=10**8)
+assert Gallery(folder / "spread", Doomed()).add(folder / "photos", ray=True).encoded == 120
+"""
+
+
+def test_ray_gives_the_local_index_though_a_worker_is_killed(tmp_path):
+    for number in range(4 * BATCH):
+        paint(tmp_path / "photos" / f"{number}\udcff.png", number % 120)
+    (tmp_path / "photos" / "bad.png").write_text("no picture")
+    # With this file Ray does not ask a cloud what it is, and with that switch it stays on loopback.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    quiet = {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    quiet |= {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-c", _ON_RAY, tmp_path]
+    done = subprocess.run(command, env=os.environ | quiet, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
+    assert len([*tmp_path.glob("worker-*")]) >= 2 and (tmp_path / "killed").exists()
+
+    (local := Gallery(tmp_path / "local", WordEncoder())).add(tmp_path / "photos")
+    spread = Gallery(tmp_path / "spread", WordEncoder())
+    assert [*spread.catalog.items().paths] == [*local.catalog.items().paths]
+    np.testing.assert_array_equal(spread.catalog.vectors, local.catalog.vectors)
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    if not (weed := shutil.which("weed")):
+        pytest.skip("SeaweedFS is not on the PATH")
+    import s3fs
+
+    services = [
+        f"{s}.port{kind}" for s in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
+    ]
+    with ExitStack() as stack:
+        free = (stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in services)
+        ports = dict(zip(services, (one.getsockname()[1] for one in free), strict=True))
+    user = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}]}
+    (tmp_path / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
+    (tmp_path / "data").mkdir()
+    command = [weed, "server", "-s3", "-s3.config=s3.json", "-dir=data", "-ip=127.0.0.1"]
+    command += ["-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    command += ["-master.volumeSizeLimitMB=16", "-volume.max=32"]
+    command += [f"-{name}={port}" for name, port in ports.items()]
+    for name, value in {
+        "ACCESS_KEY_ID": "key",
+        "SECRET_ACCESS_KEY": "secret",
+        "REGION": "us-east-1",
+        "ALLOW_HTTP": "true",
+        "ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
+                        break
+                time.sleep(0.2)
+            (files := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("pictures")
+            yield files
+        finally:
+            server.kill()
+
+
+def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, detector, monkeypatch):
+    url, media = "s3://pictures/desk", crossing(tmp_path / "media" / "secret-yard.mp4").parent
+    paint(media / "a.png", 1)
+    for index in (url, tmp_path / "local"):
+        Gallery(index, CoatEncoder()).add(media, people=True)
+    gallery, local = (Gallery(index, CoatEncoder()) for index in (url, tmp_path / "local"))
+    search = gallery.search("a man in a blue top")
+    assert search.results(fold=True) == local.search("a man in a blue top").results(fold=True)
+    assert gallery.resume(search.save()).question == search.question and gallery.searches()
+    assert gallery.add(media).unchanged == 2
+
+    with Store(storage.place_of(url)).writing(), pytest.raises(RavelError, match="another process"):
+        gallery.add(media)
+    with (store := Store(storage.place_of(url))).writing():  # as on a laptop that falls asleep
+        monkeypatch.setattr(storage, "LEASE", 4)
+        time.sleep(4.1)
+        with pytest.raises(RavelError, match="has lapsed"):
+            store.remove([str(media / "a.png")])
+    assert bucket.exists("pictures/desk/.lock-1")  # as a killed writer leaves it too
+    gallery.reindex(CoatEncoder("another"))
+    assert gallery.forget(media / "secret-yard.mp4") == len(local) - 1
+    stored = bucket.cat(bucket.find("pictures"))
+    assert sum(name.endswith(".jpg") for name in stored) == 1
+    assert not any(b"secret-yard" in content for content in stored.values())
+    with pytest.raises(RavelError, match="cannot open the bucket nowhere"):
+        Gallery("s3://nowhere/index")
