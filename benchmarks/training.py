@@ -47,13 +47,13 @@ def forget_texts(env):
 def ravel_grpo(dataset, training, model, count):
     from ravel.models.llm.local import image_cache
     from ravel.questioners.model import QuestionerOptions
-    from ravel.training.questioner.grpo import Learner
+    from ravel.training.questioner.grpo import GrpoTrainer
     from ravel.training.questioner.policy import Policy
 
     recipe, env, pool = setting(dataset, training)
     options = QuestionerOptions(model=str(model), image_size=SIDE, max_tokens=NEW_TOKENS)
     policy = Policy(options, recipe)
-    learner = Learner(policy, env, recipe)
+    learner = GrpoTrainer(policy, env, recipe)
     # Until the weights have moved, the reference costs nothing.
     policy.lora.restore({name: weight + RATE for name, weight in policy.lora.snapshot().items()})
     learner.step([pool[count]], 0)
@@ -90,7 +90,7 @@ def trl_grpo(dataset, training, model, count):
     from trl import GRPOConfig, GRPOTrainer
 
     from ravel.models.devices import compute_dtype, find_device
-    from ravel.models.llm.local.lora import targets
+    from ravel.models.llm.local.lora import lora_targets
     from ravel.questioners.model import PROMPTS, QuestionPrompt
     from ravel.training.questioner.rewards import score_groups
     from ravel.training.questioner.state_pool import memory_of
@@ -138,7 +138,7 @@ def trl_grpo(dataset, training, model, count):
         settings,
         Dataset.from_list(rows),
         processing_class=processor,
-        peft_config=LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=targets(network)),
+        peft_config=LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=lora_targets(network)),
     )
     start = time.perf_counter()
     trainer.train()

@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 
-import av
 import numpy as np
 from doubles import WordEncoder, unit
 from PIL import Image
@@ -23,6 +22,8 @@ def scene(**people):
 
 def film(path, frames, *, rotation=0, tags=None, options=None, codec="libx264", b_frames=0):
     """`frames` maps seconds to pictures."""
+    import av  # which the tests on a GPU machine do without
+
     path.parent.mkdir(parents=True, exist_ok=True)
     tick = Fraction(1, 10 if path.suffix == ".avi" else 1000)
     with av.open(str(path), "w", options=options or {}) as out:

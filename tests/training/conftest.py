@@ -3,11 +3,6 @@ import pytest
 from ravel.training.recipe import load_recipe
 
 
-@pytest.fixture(autouse=True)
-def float32(monkeypatch):
-    monkeypatch.setenv("RAVEL_DTYPE", "float32")
-
-
 @pytest.fixture
 def recipe(tiny, drawn):
     """`smoke` on tiny models, whose babble needs the gate off to earn different rewards."""

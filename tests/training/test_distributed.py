@@ -27,7 +27,7 @@ def launch(*arguments):
     return done.stdout
 
 
-def test_two_processes_take_the_same_steps_and_reach_the_same_metrics(recipe, tmp_path):
+def test_two_processes_take_the_same_steps_and_reach_the_same_metrics(recipe, tmp_path, float32):
     selector = {"examples": 4, "warmup_epochs": 1, "width": 16, "layers": 1}
     stages = "adapt lookforward sft selector pool grpo evaluate"
     settings = recipe(

@@ -16,7 +16,7 @@ def learning(recipe, tmp_path):
         training = Training(recipe(**{"grpo__fresh": 0} | changes), tmp_path)
         env, policy = training.env, Policy(training.options(), training.recipe)
         states = build_pool(env, SimRV, training.recipe, tmp_path / "rollouts")
-        return grpo.Learner(policy, env, training.recipe), policy, env, states
+        return grpo.GrpoTrainer(policy, env, training.recipe), policy, env, states
 
     return make
 
@@ -44,7 +44,7 @@ def test_the_gate_decides_who_reaches_the_witness(learning, recipe):
     assert -0.2 not in free.tolist() and record["valid"] == 0.4
 
 
-def test_batch_equals_accumulation(learning):
+def test_batch_equals_accumulation(learning, float32):
     results = []
     for size in (4, 1):
         learner, policy, _, states = learning(grpo__batch_size=size)
@@ -55,7 +55,7 @@ def test_batch_equals_accumulation(learning):
 
 
 @pytest.mark.parametrize("beta", [0, 0.5])
-def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, beta):
+def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, beta, dtype):
     learner, policy, env, states = learning(grpo__beta=beta)
     engine, start = policy.engine, policy.lora.snapshot()
     replies = [[20, 21, 3], [3], [22, 4, 23, 3], [24] * 6] * 2  # one empty, and one cut off
@@ -70,12 +70,21 @@ def test_a_step_is_equation_16_whatever_work_is_dropped(learning, monkeypatch, b
         prompt = policy.prompt(state.dialogue, env.loop.observe(state).candidates.paths)
         for i in (0, 2, 3):
             with policy.lora.frozen_as(start):
-                reference = engine.log_probs(engine.tree(), [prompt], [replies[i]])
-            now = engine.log_probs(engine.tree(), [prompt], [replies[i]])
+                reference = engine.log_probs(engine.new_cache(), [prompt], [replies[i]])
+            now = engine.log_probs(engine.new_cache(), [prompt], [replies[i]])
             delta = reference - now
             ((beta * (delta.exp() - delta - 1) - now * group[i]).mean() / 3 / 2).backward()
     naive = torch.cat([weight.grad.flatten() for weight in policy.lora.weights.values()])
-    assert (ours - naive).norm() < 1e-3 * naive.norm()
+    assert (ours - naive).norm() < {"float32": 1e-3, "bfloat16": 0.1}[dtype] * naive.norm()
+
+
+def test_sampling_a_whole_update_at_once_changes_nothing(learning, float32):
+    results = []
+    for together in (1, 4):
+        learner, policy, _, states = learning(grpo__batch_size=1)
+        learner._sampled_together = together
+        results.append(gradients(learner, policy, states[:4])[1])
+    assert (results[0] - results[1]).norm() < 1e-3 * results[0].norm()
 
 
 def test_clipping_holds_reused_rollouts_back(learning):

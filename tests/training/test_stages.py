@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForImageTextToText
 
-from ravel import Gallery, RavelError
+from ravel import RavelError
 from ravel.dialogue import why_invalid
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.evaluation.runs import read_run
@@ -23,7 +23,8 @@ from ravel.training.ablation import ablate
 from ravel.training.environment import Environment
 from ravel.training.export.merge_lora import export_merged
 from ravel.training.output_folder import Folder
-from ravel.training.stages import train
+from ravel.training.questioner.policy import Policy
+from ravel.training.stages import Training, train
 
 LEARNING = "lookforward sft pool grpo"
 
@@ -38,7 +39,7 @@ def same(first, second):
 
 @pytest.mark.parametrize("kind", SEEING)
 def test_kl_starts_at_0_weights_move_and_a_resumed_run_is_the_same(
-    recipe, tmp_path, monkeypatch, kind
+    recipe, tmp_path, monkeypatch, kind, dtype
 ):
     settings = recipe(kind, stages=LEARNING, lora__dropout=0.1, seed=7, grpo__group=8)
     train(settings, whole := tmp_path / "whole")
@@ -62,7 +63,7 @@ def test_kl_starts_at_0_weights_move_and_a_resumed_run_is_the_same(
     assert [event.step for event in log.Scalars("grpo/reward")] == [0, 1, 2]
 
 
-def test_paper_runs_end_to_end_in_4_bits_and_after_a_kill(ravel, tiny, drawn, tmp_path):
+def test_paper_runs_end_to_end_in_4_bits_and_after_a_kill(ravel, tiny, drawn, tmp_path, dtype):
     (path := tmp_path / "mine.toml").write_text(
         f"""extends = "paper"
         retriever.model = "{tiny("clip")}"
@@ -87,6 +88,7 @@ def test_paper_runs_end_to_end_in_4_bits_and_after_a_kill(ravel, tiny, drawn, tm
 
 @pytest.mark.parametrize("kind", ["idefics3", "llava_onevision", "qwen3_vl"])
 def test_4_bits_hold_the_language_layers_alone(recipe, kind):
+    pytest.importorskip("bitsandbytes")
     options = {"model": recipe(kind).questioner.model, "four_bit": True}
     model = Role("questioner", "model", options).build()._model.model
     packed = [name for name, m in model.named_modules() if type(m).__name__ == "Linear4bit"]
@@ -94,7 +96,7 @@ def test_4_bits_hold_the_language_layers_alone(recipe, kind):
 
 
 def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
-    recipe, tiny, drawn, tmp_path
+    recipe, tiny, drawn, tmp_path, float32
 ):
     train(recipe(), out := tmp_path / "out")
     base = AutoModelForImageTextToText.from_pretrained(tiny("idefics3"))
@@ -114,6 +116,9 @@ def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
     assert open_encoder(out).name == str(out / "adapt")
     with pytest.raises(RavelError, match="was trained with image_tokens=4"):
         Role("questioner", str(out), {"image_tokens": "1"})
+
+    pytest.importorskip("lancedb")  # which a GPU machine may lack
+    from ravel import Gallery
 
     gallery = Gallery(tmp_path / "index", WordEncoder())
     gallery.add(drawn / "imgs")
@@ -187,11 +192,28 @@ def test_smoke_with_the_real_models(ravel, drawn, tmp_path):
     assert json.loads((tmp_path / "out/runs/grpo-val-4/metrics.json").read_text())["questions"]
 
 
-def test_a_16_bit_model_trains_a_float32_adapter(recipe, tmp_path, monkeypatch):
-    monkeypatch.setenv("RAVEL_DTYPE", "bfloat16")
-    train(recipe(stages=LEARNING, grpo__learning_rate=1e-6), tmp_path)
+@pytest.mark.parametrize("four_bit", [False, True])
+def test_the_model_that_is_evaluated_is_the_one_that_was_trained(recipe, tmp_path, dtype, four_bit):
+    if four_bit:
+        pytest.importorskip("bitsandbytes")
+    settings = recipe(grpo__learning_rate=1e-3, questioner__four_bit=four_bit)
+    train(settings, tmp_path)
     assert {w.dtype for w in weights(tmp_path / "grpo").values()} == {torch.float32}
-    assert not same(tmp_path / "sft", tmp_path / "grpo")
+    (run,) = map(read_run, (tmp_path / "runs").iterdir())
+
+    @torch.no_grad()
+    def scores(engine):
+        return engine.log_probs(engine.new_cache(), [[20, 21, 22]], [[*range(23, 60)]])
+
+    sft, trained = (
+        scores(Policy(Training(settings, tmp_path).options(stage), settings).engine)
+        for stage in ("sft", "grpo")
+    )
+    merged = dtype == "float32" and not four_bit
+    for role in (("model", run.settings["questioner_options"]), (str(tmp_path),)):
+        evaluated = scores(Role("questioner", *role).build()._model)
+        assert (evaluated - trained).abs().max() <= (1e-4 if merged else 0)
+        assert (evaluated - sft).abs().max() > 1e-3
 
 
 def test_a_begun_stage_refuses_a_witness_with_one_more_option(recipe, tmp_path):

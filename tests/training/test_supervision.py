@@ -68,7 +68,7 @@ def test_some_dialogues_come_again_with_gaps():
     assert sum(gaps) / len(gaps) == pytest.approx(0.106, abs=0.04)
 
 
-def test_sft_scores_the_question_alone_and_batch_equals_accumulation(recipe, tmp_path):
+def test_sft_scores_the_question_alone_and_batch_equals_accumulation(recipe, tmp_path, float32):
     training = Training(recipe(), tmp_path)
     env, policy = training.env, Policy(training.options(), training.recipe)
     examples = [e for q in env.split.queries[:2] for e in lookforward.look_forward(env, q, 2)]

@@ -66,10 +66,12 @@ def visual_reliance(engine: "Engine", prompt: QuestionPrompt, step: Step) -> Rel
     ]
     variants += [without([seen]) for seen in pictures]
     with torch.no_grad():
-        tree = engine.tree()
+        cache = engine.new_cache()
         # [layers, L, K + 2]: the position before each question token is the one that scores it.
-        attention = tree.attention(full[:-1], [full[-1], *question[:-1]], inputs, len(pictures) + 2)
-        log_probs = engine.log_probs(tree, variants, [question] * len(variants))  # Eq. 1
+        attention = cache.attention(
+            full[:-1], [full[-1], *question[:-1]], inputs, len(pictures) + 2
+        )
+        log_probs = engine.log_probs(cache, variants, [question] * len(variants))  # Eq. 1
     loss, no_images, rank1, shuffled, *one_less = (-log_probs.mean(dim=1)).tolist()  # Eq. 2
     visual = attention[..., : len(pictures)].sum(dim=-1)
     return Reliance(

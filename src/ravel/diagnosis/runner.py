@@ -22,7 +22,7 @@ from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.metrics import interval
 from ravel.evaluation.runs import Run
 from ravel.files import append_lines, only_writer, read_text, resume_lines, short_digest, write_json
-from ravel.models.llm.options import local
+from ravel.models.llm.options import load_engine
 from ravel.models.training_outputs import resolve
 from ravel.progress import note, progress
 from ravel.questioners.model import QuestionerOptions, QuestionPrompt, prompt_file
@@ -62,7 +62,7 @@ def diagnose(
         for name, run in runs.items():
             model, sample = models[name], samples[name]
             parts[name]["reliance"] = _reliance(run, sample, model) if model and sample else None
-            local.cache_clear()  # one model in memory at a time
+            load_engine.cache_clear()  # one model in memory at a time
         for name, run in runs.items():
             if judging:
                 extra = [step for step in steps[name] if step in labelled]
@@ -134,7 +134,7 @@ def _reliance(run: Run, sample: Sequence[Step], options: QuestionerOptions) -> d
 
     def measure(steps: Sequence[Step]) -> list[Reliance]:
         shown = (options.image_size, options.image_tokens, options.device, options.four_bit)
-        return [visual_reliance(local(options.model, *shown), prompt, s) for s in steps]
+        return [visual_reliance(load_engine(options.model, *shown), prompt, s) for s in steps]
 
     sample = [step for step in sample if step.turn.question.strip()]
     journal = run.folder / _FOLDER / "reliance.jsonl"

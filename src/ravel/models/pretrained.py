@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR, getLogger
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from transformers.utils import logging
 from ravel.errors import RavelError
 from ravel.models.devices import compute_dtype, find_device
 
-_FEW_ROWS = 64
+# On some CPUs bitsandbytes advises `trust_remote_code`, for a kernel that Ravel never calls.
+getLogger("bitsandbytes.backends.cpu.ops").setLevel(ERROR)
 
 
 @contextmanager
@@ -40,7 +42,7 @@ def load_model(
     dtype: torch.dtype | None = None,
     **options: Any,
 ) -> Any:
-    """Load strictly: a weight missing from the files would otherwise be filled at random."""
+    """Load a model, and refuse one that lacks a weight, which would be filled at random."""
     place = find_device(device)
     dtype = dtype or compute_dtype(place)
     if four_bit:
@@ -51,22 +53,13 @@ def load_model(
         )
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
-    return (model if four_bit else model.to(place)).eval()
-
-
-def quicken_small_products(model: torch.nn.Module) -> None:
-    """For the few rows of a decoding step, a processor's W x' is up to twice as quick as x W'."""
+    if not four_bit:
+        return model.to(place).eval()
     for module in model.modules():
-        if type(module) is torch.nn.Linear and module.bias is None and module.weight.is_cpu:
-            module.__class__ = _FewRows
-
-
-class _FewRows(torch.nn.Linear):
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if torch.is_grad_enabled() or not 1 < input.shape[:-1].numel() <= _FEW_ROWS:
-            return super().forward(input)
-        rows = input.flatten(0, -2).contiguous()
-        return (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
+        # bitsandbytes would repack the weights for a CPU kernel that has no backward pass.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return model.eval()
 
 
 def require_four_bit() -> None:
@@ -75,15 +68,15 @@ def require_four_bit() -> None:
 
 
 def _nf4(dtype: torch.dtype) -> Any:
-    """QLoRA's storage, for the language model's layers alone."""
+    """Return QLoRA's storage settings, for the language model's layers alone."""
     from transformers import BitsAndBytesConfig
 
     require_four_bit()
-    seeing = ("vision_model", "vision_tower", "visual", "connector", "multi_modal_projector")
+    vision = ("vision_model", "vision_tower", "visual", "connector", "multi_modal_projector")
     return BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
         bnb_4bit_compute_dtype=dtype,
-        llm_int8_skip_modules=["lm_head", *(f"model.{name}" for name in seeing)],
+        llm_int8_skip_modules=["lm_head", *(f"model.{name}" for name in vision)],
     )

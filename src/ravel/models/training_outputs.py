@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ravel import formats
 from ravel.errors import RavelError, error_context
-from ravel.files import read_json
+from ravel.files import read_json, write_json
 from ravel.models.weights import canonical_name
 
 TRAINING = "training.json"  # in a training folder
@@ -23,6 +23,7 @@ class QuestionerSettings(BaseModel):
     image_size: int | None = Field(None, ge=16, le=2048)
     image_tokens: int | None = Field(None, ge=1, le=4096)
     max_tokens: int = Field(100, ge=1, le=4096)
+    four_bit: bool = False  # whether the base model was quantised under the adapter
 
 
 def resolve(name: str | Path, role: Literal["questioner", "retriever"]) -> str:
@@ -45,6 +46,10 @@ def read_settings(folder: Path) -> QuestionerSettings | None:
         return None
     with error_context(path):
         return QuestionerSettings.model_validate(formats.TRAINING.read(path))
+
+
+def write_settings(folder: Path, settings: QuestionerSettings) -> None:
+    write_json(folder / SETTINGS, {"format": formats.TRAINING.version, **settings.model_dump()})
 
 
 def base_of(folder: Path) -> str | None:

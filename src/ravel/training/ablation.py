@@ -9,7 +9,7 @@ from ravel.evaluation import runner
 from ravel.evaluation.comparison import compare_runs
 from ravel.evaluation.tables import Table, as_markdown
 from ravel.files import expanded, holds_files, only_writer, write_whole
-from ravel.models.llm.options import local
+from ravel.models.llm.options import load_engine
 from ravel.progress import note
 from ravel.training.output_folder import POOL, ROLLOUTS, Folder
 from ravel.training.recipe import Recipe, Stage
@@ -44,7 +44,7 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
             folder = out / "runs" / f"{name}-{ranker}-{limit or 'all'}"
             note(f"Evaluating {name} under {ranker}.")
             runner.evaluate(settings, folder, encoder=main.env.encoder)
-            local.cache_clear()
+            load_engine.cache_clear()
             return folder
 
         procedure = {

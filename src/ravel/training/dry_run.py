@@ -120,11 +120,11 @@ def _questioner_seconds(
     replies = [[token] * _QUESTION_TOKENS for token in range(group)]
 
     def learn(count: int) -> None:
-        engine.log_probs(engine.tree(), [prompt] * count, replies[:count]).sum().backward()
+        engine.log_probs(engine.new_cache(), [prompt] * count, replies[:count]).sum().backward()
 
     sampling = Sampling(_QUESTION_TOKENS, temperature=10)  # so hot that replies differ and run on
     sample = _timed(
-        lambda: engine.generate(engine.tree(), [prompt] * group, range(group), sampling)
+        lambda: engine.generate(engine.new_cache(), [prompt] * group, range(group), sampling)
     )
     example, update = _timed(lambda: learn(1)), _timed(lambda: learn(group))
     turn = sample / group + example / 2 + answer + text

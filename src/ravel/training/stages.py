@@ -12,7 +12,7 @@ from ravel.files import expanded, only_writer, read_lines, write_whole
 from ravel.index.vector_cache import encode_sharded
 from ravel.models.devices import find_device
 from ravel.models.encoders.loading import open_encoder
-from ravel.models.llm.options import local
+from ravel.models.llm.options import load_engine
 from ravel.models.training_outputs import selector_of
 from ravel.progress import note
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions, QuestionPrompt, prompt_file
@@ -83,7 +83,7 @@ class Training:
                 note(f"Stage {stage}.")
                 with folder.running(stage):
                     self._run_stage(stage)
-            local.cache_clear()  # a stage's questioner makes room for the next one's
+            load_engine.cache_clear()  # a stage's questioner makes room for the next one's
             gc.collect()
         grpo = checkpoint_path(self.out, "grpo")
         history = read_checkpoint(grpo)["history"] if grpo.exists() else []
@@ -117,9 +117,7 @@ class Training:
             dataset=self.env.dataset.source,
             split=recipe.evaluate.split,
             questioner="llava-reid" if selector_of(options.model) else "model",
-            questioner_options=options.model_dump(
-                mode="json", exclude_defaults=True, exclude={"four_bit"}
-            ),
+            questioner_options=options.model_dump(mode="json", exclude_defaults=True),
             ranker=recipe.retriever.ranker,
             witness=recipe.witness.name,
             witness_options=recipe.witness.model_extra or {},
@@ -200,5 +198,8 @@ class Training:
         vars(self.env).pop("witness", None)  # the evaluation loads its own
         gc.collect()
         settings = self.evaluation(self.options(stage))
-        name = f"{stage}-{settings.split}-{settings.limit or 'all'}"
+        name = (
+            f"{stage}-{settings.split}-{settings.limit or 'all'}"
+            + "-4bit" * self.recipe.questioner.four_bit
+        )
         return runner.evaluate(settings, self.out / "runs" / name, encoder=self.env.encoder)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class ModelOptions(BaseModel):
-    """With no `url`, the model runs here and nothing leaves the machine."""
+    """Names a model and how to reach it. With no `url` it runs here, and nothing is sent out."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -46,10 +46,12 @@ class ModelOptions(BaseModel):
         return url
 
     def open(self, name: str | None = None) -> ChatModel:
-        """The model, or another of this `name` in the same place."""
+        """Open the model, or another of this `name` in the same place."""
         if self.url is None:
             shown = (self.image_size, self.image_tokens)
-            return local(canonical_name(name or self.model), *shown, self.device, self.four_bit)
+            return load_engine(
+                canonical_name(name or self.model), *shown, self.device, self.four_bit
+            )
         from ravel.models.llm.remote import RemoteModel
 
         return RemoteModel(
@@ -65,10 +67,10 @@ class ModelOptions(BaseModel):
 
 
 @lru_cache(maxsize=3)
-def local(
+def load_engine(
     name: str, image_size: int | None, image_tokens: int | None, device: str | None, four_bit: bool
 ) -> "Engine":
-    """A model, or a PEFT adapter on its base. Roles that name the same one share its weights."""
+    """Load a model, or a PEFT adapter on its base. Roles that name the same one share it."""
     from ravel.models.llm.local.engine import Engine
 
     base = base_of(folder := locate(name))
@@ -76,7 +78,5 @@ def local(
     if base:
         from ravel.models.llm.local.lora import Lora
 
-        lora = Lora(engine, folder)
-        if not four_bit:  # merging would round the weights to 4 bits again
-            lora.merge()
+        Lora(engine, folder).prepare_for_inference()
     return engine

@@ -14,13 +14,17 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModelForImageTextToText
 
-from ravel import formats
 from ravel.errors import RavelError
-from ravel.files import read_json, replacing_folder, write_json
+from ravel.files import read_json, replacing_folder
 from ravel.models.encoders.reid.published import read_tensors
 from ravel.models.pretrained import load_model, loading
 from ravel.models.selector import load_selector
-from ravel.models.training_outputs import PROMPT, SELECTORS, SETTINGS, QuestionerSettings
+from ravel.models.training_outputs import (
+    PROMPT,
+    SELECTORS,
+    QuestionerSettings,
+    write_settings,
+)
 from ravel.models.weights import canonical_name, locate, read_config
 from ravel.progress import note
 from ravel.questioners.model import PROMPTS
@@ -54,7 +58,7 @@ def convert_questioner(sources: Sequence[Path], base: str, out: Path, dtype: str
         copy_settings(folder, draft)
         model.save_pretrained(draft)
         settings = QuestionerSettings(image_size=None, image_tokens=IMAGE_TOKENS, max_tokens=100)
-        write_json(draft / SETTINGS, {"format": formats.TRAINING.version, **settings.model_dump()})
+        write_settings(draft, settings)
         shutil.copyfile(PROMPTS["full"], draft / PROMPT)
         if selectors:
             selectors[-1].save(draft / SELECTORS[0])

@@ -15,11 +15,11 @@ from ravel.models.pretrained import loading
 from ravel.models.training_outputs import (
     PROMPT,
     SELECTORS,
-    SETTINGS,
     QuestionerSettings,
     base_of,
     read_settings,
     resolve,
+    write_settings,
 )
 from ravel.models.weights import locate
 from ravel.progress import note
@@ -36,13 +36,14 @@ def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32
     with loading(adapter):
         model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
         merged: Any = PeftModel.from_pretrained(model, adapter).merge_and_unload()
-    own = (adapter / name for name in (SETTINGS, PROMPT, *SELECTORS, "README.md"))
+    own = (adapter / name for name in (PROMPT, *SELECTORS, "README.md"))
     with replacing_folder(out) as draft:
         copy_settings(folder, draft)
         for path in filter(Path.exists, own):
             shutil.copyfile(path, draft / path.name)
         merged.to(getattr(torch, dtype)).save_pretrained(draft)
-        settings = read_settings(adapter)
+        if settings := read_settings(adapter):
+            write_settings(draft, settings.model_copy(update={"four_bit": False}))
         if settings and not _set_processor(draft, merged.config, settings):
             note("A server will give it other image tokens than it was trained on; Ravel will not.")
     note(f"Wrote {out}.")

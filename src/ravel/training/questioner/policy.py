@@ -7,19 +7,19 @@ import torch
 from peft import LoraConfig
 from torch import Tensor
 
-from ravel import distributed, formats
+from ravel import distributed
 from ravel.dialogue import Dialogue
-from ravel.files import read_text, replacing_folder, write_json, write_whole
+from ravel.files import read_text, replacing_folder, write_whole
 from ravel.models.llm.local.architectures import Token
 from ravel.models.llm.local.engine import Engine
-from ravel.models.llm.local.lora import Lora, targets
+from ravel.models.llm.local.lora import Lora, lora_targets
 from ravel.models.selector import Selector
 from ravel.models.training_outputs import (
     PROMPT,
     SELECTORS,
-    SETTINGS,
     QuestionerSettings,
     base_of,
+    write_settings,
 )
 from ravel.models.weights import locate
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions, QuestionPrompt, prompt_file
@@ -41,7 +41,7 @@ class Policy:
             r=recipe.lora.rank,
             lora_alpha=recipe.lora.alpha,
             lora_dropout=recipe.lora.dropout,
-            target_modules=targets(self.engine.model, recipe.lora.last_layers),
+            target_modules=lora_targets(self.engine.model, recipe.lora.last_layers),
         )
         self.lora = Lora(self.engine, folder if base else new)
 
@@ -54,7 +54,7 @@ class Policy:
 
     def questioner(self) -> ModelQuestioner:
         """It samples as in an evaluation, and serves only until the weights next change."""
-        self.engine.forget()
+        self.engine.clear_cache()
         return ModelQuestioner(self.options, self.engine)
 
     def save(self, folder: Path, card: str, selector: Selector | None = None) -> None:
@@ -63,9 +63,7 @@ class Policy:
         settings = QuestionerSettings.model_validate(self.options, from_attributes=True)
         with replacing_folder(folder) as draft:
             self.lora.save(draft)
-            write_json(
-                draft / SETTINGS, {"format": formats.TRAINING.version, **settings.model_dump()}
-            )
+            write_settings(draft, settings)
             write_whole(draft / PROMPT, read_text(self._prompt_file))
             write_whole(draft / "README.md", card)
             if selector:

@@ -27,7 +27,7 @@ class Selection:
     """A selector under training, with the questioner that it serves."""
 
     def __init__(self, policy: Policy, env: Environment, recipe: Recipe) -> None:
-        self._policy, self._world, self._recipe = policy, env, recipe
+        self._policy, self._env, self._recipe = policy, env, recipe
         settings, size = recipe.selector, env.loop.items.vectors.shape[1]
         torch.manual_seed(recipe.seed)
         self.selector = Selector(size, settings.width, settings.layers, env.encoder.fingerprint)
@@ -71,7 +71,7 @@ class Selection:
             picked.append(example.model_copy(update={"candidates": [pool[i] for i in places]}))
             values.append(through[places])
             agreed += _agreement(scores)
-        gallery, sft = self._world.loop.items.paths, self._recipe.sft
+        gallery, sft = self._env.loop.items.paths, self._recipe.sft
         loss = accumulate(self._policy, picked, gallery, sft, values)
         rate = cosine_schedule(number, steps, sft.warmup)
         self._questioner.update(rate)
@@ -81,10 +81,10 @@ class Selection:
 
     def _scores(self, examples: Sequence[SftExample]) -> tuple[list[list[int]], Tensor]:
         """Of examples of one round: each one's pool, and the scores from rank 2 on."""
-        loop, dialogues = self._world.loop, [example.dialogue for example in examples]
+        loop, dialogues = self._env.loop, [example.dialogue for example in examples]
         states = loop.restore(dialogues, [0] * len(examples))
         pools = [state.best(pool_size(_round(examples[0]))).tolist() for state in states]
-        texts = self._world.texts([retrieval_text(state.dialogue) for state in states])
+        texts = self._env.texts([retrieval_text(state.dialogue) for state in states])
         others = torch.stack([torch.from_numpy(loop.items.vectors[pool[1:]]) for pool in pools])
         return pools, self.selector(torch.from_numpy(texts), others)
 

@@ -67,7 +67,7 @@ def accumulate(
     tokens = sum(distributed.all_gather([len(reply) for _, reply in pairs]))
     for batch in batched(pairs, settings.batch_size):
         prompts, replies = zip(*batch, strict=True)
-        part = -engine.log_probs(engine.tree(), prompts, replies).sum() / tokens
+        part = -engine.log_probs(engine.new_cache(), prompts, replies).sum() / tokens
         part.backward()
         loss += part.item()
     return sum(distributed.all_gather([loss]))

@@ -11,7 +11,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-Place = tuple[int, int, int]  # a position in time, rows and columns
+Position = tuple[int, int, int]  # a position in time, rows and columns
 
 _QWEN_SIDE = 448  # it takes any size; a picture gets this many pixels squared
 
@@ -35,8 +35,8 @@ class ImageToken(NamedTuple):
         return self.picture.features[self.number]
 
     @property
-    def placed(self) -> tuple[Place, int]:
-        """Its offset from the running position, and how far it moves that on."""
+    def offset(self) -> tuple[Position, int]:
+        """The token's offset from the running position, and how far it moves that on."""
         columns, count = self.picture.columns, len(self.picture.features)
         if columns is None:
             return (0, 0, 0), 1
@@ -49,16 +49,19 @@ Token = int | ImageToken  # what stands at one position of a sequence
 
 @dataclass(frozen=True)
 class Architecture:
-    """`see` takes the model, a picture, its side in pixels and the most tokens that it may get."""
+    """What differs between vision-language models: how a picture is encoded and framed by text.
 
-    see: Callable[[Any, Image.Image, int | None, int | None], ImageFeatures]
+    `encode_image` takes the model, a picture, its side in pixels and the most tokens it may get.
+    """
+
+    encode_image: Callable[[Any, Image.Image, int | None, int | None], ImageFeatures]
     before: str = ""
     after: str = ""
     axes: int = 1
 
 
 def _smolvlm(model: Any, image: Image.Image, side: int | None, tokens: int | None) -> ImageFeatures:
-    """The whole picture as one tile, with no splitting."""
+    """Encode the whole picture as one tile, with no splitting."""
     side = side or model.config.vision_config.image_size
     pixels = _pixels(image.resize((side, side), Image.Resampling.LANCZOS), model)
     features = model.get_image_features(pixels[None]).pooler_output[0]
@@ -68,9 +71,10 @@ def _smolvlm(model: Any, image: Image.Image, side: int | None, tokens: int | Non
 def _llava_onevision(
     model: Any, image: Image.Image, side: int | None, tokens: int | None
 ) -> ImageFeatures:
-    """The picture padded to a grey square. With no limit of tokens, this is its multi-image mode.
+    """Encode the picture padded to a grey square.
 
-    With one it is the paper's: pool, project, drop the padding, and end each row with a newline.
+    With no limit of tokens, this is the model's multi-image mode. With one it is the paper's: pool,
+    project, drop the padding, and end each row with a newline.
     """
     side, longest = side or model.config.vision_config.image_size, max(image.size)
     square = ImageOps.pad(image, (longest, longest), color=(127, 127, 127))
@@ -90,7 +94,7 @@ def _llava_onevision(
 
 
 def _qwen_vl(model: Any, image: Image.Image, side: int | None, tokens: int | None) -> ImageFeatures:
-    """The picture keeps its shape, and is scaled to fill its tokens."""
+    """Encode the picture in its own shape, scaled to fill its tokens."""
     vision = model.config.vision_config
     cell = vision.patch_size * vision.spatial_merge_size
     room = max(((side or _QWEN_SIDE) // cell) ** 2, 1)
@@ -111,13 +115,13 @@ def _qwen_processor(folder: str) -> Any:
 
 
 def _pixels(image: Image.Image, model: Any) -> Tensor:
-    """For a SigLIP tower, which takes [1, 3, H, W] from -1 to 1."""
+    """Convert a picture for a SigLIP tower, which takes [1, 3, H, W] from -1 to 1."""
     values = torch.from_numpy(np.asarray(image, np.float32) / 127.5 - 1)
     return values.permute(2, 0, 1)[None].to(model.device, model.dtype)
 
 
 def _pooled(features: Tensor, tokens: int | None) -> Tensor:
-    """A square grid [N, D], averaged down to at most `tokens` cells. -> [side, side, D]."""
+    """Average a square grid [N, D] down to at most `tokens` cells. -> [side, side, D]."""
     side = math.isqrt(len(features))
     grid = features.T.unflatten(1, (side, side))
     wanted = min(side, math.isqrt(tokens or len(features)))

@@ -14,13 +14,13 @@ from ravel.models.llm.local.architectures import Architecture
 _PICTURE = "\0"  # holds a picture's place through the chat template
 
 
-class Template:
-    """`ends` are the model's own end tokens. A text-only model has no `adapter`."""
+class ChatTemplate:
+    """Turns messages into tokens and back. A text-only model has no `architecture`."""
 
     def __init__(
-        self, folder: Path, ends: int | list[int] | None, adapter: Architecture | None
+        self, folder: Path, ends: int | list[int] | None, architecture: Architecture | None
     ) -> None:
-        self._adapter = adapter
+        self._architecture = architecture
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
         if (file := folder / "chat_template.json").exists():
             self.tokenizer.chat_template = read_json(file)["chat_template"]
@@ -36,7 +36,7 @@ class Template:
         self._lead = "" if after_turn[-1:].isspace() else " "
 
     def prompt(self, messages: Sequence[Message]) -> list[int | Path]:
-        """Token ids, with each picture where it stands."""
+        """Render messages as token ids, with each picture's path where it stands."""
         pictures = [p for message in messages for p in message.parts if isinstance(p, Path)]
         texts = self._render(messages).split(_PICTURE)
         tokens: list[int | Path] = [*self._ids(texts[0])]
@@ -45,7 +45,7 @@ class Template:
         return tokens
 
     def reply(self, text: str) -> list[int]:
-        """The ids that the model would sample to say `text` and stop."""
+        """Return the ids that the model would sample to say `text` and stop."""
         return [*self._ids(self._lead + self._defused(text)), self._end]
 
     def text(self, ids: Sequence[int]) -> str:
@@ -58,13 +58,15 @@ class Template:
         return str(text)
 
     def _content(self, message: Message) -> object:
-        """Pictures stay where they stand, and a special token in anyone's text is broken up."""
-        adapter = self._adapter
-        picture = f"{adapter.before}{_PICTURE}{adapter.after}" if adapter else _PICTURE
+        """Render a message, with its pictures in place and any special token broken up."""
+        architecture = self._architecture
+        picture = (
+            f"{architecture.before}{_PICTURE}{architecture.after}" if architecture else _PICTURE
+        )
         text = "".join(
             picture if isinstance(part, Path) else self._defused(part) for part in message.parts
         )
-        return [{"type": "text", "text": text}] if adapter else text
+        return [{"type": "text", "text": text}] if architecture else text
 
     def _defused(self, text: str) -> str:
         text = text.replace(_PICTURE, "").encode(errors="replace").decode()

@@ -14,34 +14,38 @@ from ravel.models.llm.local.architectures import Architecture, ImageFeatures, Im
 
 CACHE_BYTES = 4 * 2**30  # of main memory; the pictures least recently shown go first
 
-CACHE: LRUCache[object, ImageFeatures] = LRUCache(CACHE_BYTES, lambda seen: seen.features.nbytes)
+CACHE: LRUCache[object, ImageFeatures] = LRUCache(CACHE_BYTES, lambda image: image.features.nbytes)
 _LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Vision:
-    model: Any
-    adapter: Architecture
-    side: int | None
-    tokens: int | None
+class VisionTower:
+    """Turns pictures into a language model's input tokens."""
 
-    def patches(self, path: Path, scale: torch.Tensor | None = None) -> list[ImageToken]:
-        """One picture at a time, so that its features do not depend on what came with it."""
+    model: Any
+    architecture: Architecture
+    side: int | None
+    max_tokens: int | None
+
+    def tokens(self, path: Path, scale: torch.Tensor | None = None) -> list[ImageToken]:
+        """Return a picture's tokens. It is encoded alone, so that they depend on nothing else."""
         with error_context(path):
             version = split_view(path)[0].stat().st_mtime_ns
-        key = (self.model.name_or_path, self.model.dtype, self.side, self.tokens, path, version)
+        key = (self.model.name_or_path, self.model.dtype, self.side, self.max_tokens, path, version)
         with _LOCK:
-            if (seen := CACHE.get(key)) is None:
-                seen = CACHE[key] = self._see(path)
+            if (image := CACHE.get(key)) is None:
+                image = CACHE[key] = self._encode(path)
         if scale is not None:
-            seen = ImageFeatures(scale * seen.features, seen.columns)
-        return [ImageToken(seen, number) for number in range(len(seen.features))]
+            image = ImageFeatures(scale * image.features, image.columns)
+        return [ImageToken(image, number) for number in range(len(image.features))]
 
     @torch.no_grad()
-    def _see(self, path: Path) -> ImageFeatures:
+    def _encode(self, path: Path) -> ImageFeatures:
         try:
-            seen = self.adapter.see(self.model, read_view(path), self.side, self.tokens)
+            image = self.architecture.encode_image(
+                self.model, read_view(path), self.side, self.max_tokens
+            )
         except (RuntimeError, OSError) as error:
             size = f" at {self.side} pixels" if self.side else ""
             raise RavelError(f"the model cannot take {path}{size}: {error}") from error
-        return ImageFeatures(seen.features.to("cpu", copy=True), seen.columns)
+        return ImageFeatures(image.features.to("cpu", copy=True), image.columns)

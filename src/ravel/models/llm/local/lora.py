@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft.tuners.lora import LoraLayer
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -16,8 +17,8 @@ from ravel.models.llm.local.engine import Engine
 from ravel.models.pretrained import loading
 
 
-def targets(model: Any, last_layers: int = 0) -> str:
-    """A pattern for the linear layers of the language model's last layers, or of all of them."""
+def lora_targets(model: Any, last_layers: int = 0) -> str:
+    """Return a pattern for the linear layers of the language model's last layers, or of all."""
     decoder = model.get_decoder()
     prefix = next(name for name, module in model.named_modules() if module is decoder)
     numbers = "|".join(map(str, range(len(decoder.layers))[-last_layers:]))
@@ -40,13 +41,19 @@ class Lora:
         else:
             self._peft = get_peft_model(engine.model, source)
         self._peft.eval()
-        self._base = engine.name
+        for module in self._peft.modules():
+            if isinstance(module, LoraLayer):  # it would copy each input to float32, past autocast
+                module.cast_input_dtype_enabled = False
+        self._base, self._four_bit = engine.name, engine.four_bit
         self.weights: dict[str, Tensor] = {
             name: weight for name, weight in self._peft.named_parameters() if weight.requires_grad
         }
 
     def snapshot(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def equals(self, snapshot: Mapping[str, Tensor]) -> bool:
+        return all(torch.equal(weight, snapshot[name]) for name, weight in self.weights.items())
 
     @torch.no_grad()
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
@@ -71,9 +78,17 @@ class Lora:
             if name.endswith(".lora_dropout"):
                 module.train()
 
-    def merge(self) -> None:
-        """Fold the adapter into the model's own weights."""
-        self._peft.merge_and_unload()
+    def prepare_for_inference(self) -> None:
+        """End training, and keep the model's results as they are.
+
+        The adapter is merged only into float32 weights: fewer bits would round its steps away.
+        """
+        dtype = self._peft.get_base_model().dtype
+        if dtype == torch.float32 and not self._four_bit:
+            self._peft.merge_and_unload()
+            return
+        for weight in self.weights.values():
+            weight.requires_grad_(False).data = weight.data.to(dtype)  # as autocast would each time
 
     def save(self, folder: Path) -> None:
         config = self._peft.peft_config["default"]

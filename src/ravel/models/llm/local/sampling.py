@@ -11,7 +11,7 @@ _NUCLEUS = 512  # tokens that are sorted first, which nearly always hold all of 
 
 
 def sample(logits: Tensor, sampling: Sampling, uniforms: Sequence[float]) -> Tensor:
-    """Nucleus sampling, each row at its own point in [0, 1). [B, V] -> [B]."""
+    """Sample from each row's nucleus, at that row's own point in [0, 1). [B, V] -> [B]."""
     if sampling.temperature == 0:
         return logits.argmax(dim=-1)
     probabilities = (logits.float() / sampling.temperature).softmax(dim=-1)
