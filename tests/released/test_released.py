@@ -1,0 +1,141 @@
+"""What Ravel 0.1.0 stored opens whole, and gives the results that it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from doubles import paint
+from released.observing import observe, observe_new_searches
+from safetensors.numpy import load_file
+
+from ravel import Gallery
+from ravel.evaluation.runner import Settings, evaluate
+from ravel.training.recipe import load_recipe
+from ravel.training.stages import train
+
+HERE, MADE_IN = Path(__file__).parent, "/srv/ravel"
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+RETRIEVERS = {"stock": "encoder", "adapted": "training"}
+NAMING_MODELS_OR_DATA = ("*/index.json", "*.toml", "runs/*/settings.json", "training/**/*.json*")
+
+pytestmark = pytest.mark.usefixtures("float32")
+each_retriever = pytest.mark.parametrize("name", RETRIEVERS)
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """A copy of the stored files that can find its models and data, with an empty cache."""
+    monkeypatch.setenv("RAVEL_CACHE", str(tmp_path / "cache"))
+    copy = shutil.copytree(HERE / "stored", tmp_path / "stored")
+    for pattern in NAMING_MODELS_OR_DATA:
+        for file in copy.glob(pattern):
+            file.write_text(file.read_text().replace(MADE_IN, str(copy)))
+    return copy
+
+
+def about(expected):
+    """The same structure, with numbers that match up to another CPU's rounding."""
+    if isinstance(expected, dict):
+        return {key: about(value) for key, value in expected.items()}
+    if isinstance(expected, list):
+        return [*map(about, expected)]
+    return pytest.approx(expected, rel=1e-4, abs=1e-4) if isinstance(expected, float) else expected
+
+
+def scores(gallery):
+    return {r.path: r.score for r in gallery.search("a man in a green top").results(100)}
+
+
+@each_retriever
+def test_an_index_ranks_as_it_did(stored, name):
+    gallery = Gallery(stored / name)
+    assert len(gallery) == EXPECTED[name]["items"]
+    assert observe_new_searches(gallery) == about(EXPECTED[name]["new"])
+    for result in gallery.search("a man").results(100):
+        assert gallery.media.thumbnail(result).startswith(b"\xff\xd8")
+
+
+@each_retriever
+def test_saved_searches_resume_where_they_were(stored, name):
+    gallery = Gallery(stored / name)
+    resumed = {saved.id: gallery.resume(saved.id) for saved in gallery.searches()}
+    assert {id: observe(s) for id, s in resumed.items()} == about(EXPECTED[name]["saved"])
+    for search in resumed.values():
+        search.answer("white shoes")
+        assert "white shoes" in gallery.resume(search.save()).understood
+
+
+@each_retriever
+def test_stored_vectors_are_those_that_the_encoder_gives_today(stored, name):
+    """The same photos, encoded again under other content digests, score as the stored ones do."""
+    for photo in (stored / "photos").glob("*/*.png"):
+        photo.write_bytes(photo.read_bytes() + b"\0")
+    gallery = Gallery(stored / name)
+    assert gallery.add(stored / "photos").encoded == 9
+    found = scores(gallery)
+    for photo in map(str, (stored / "photos").glob("*/*.png")):
+        assert found[photo] == about(found[photo.replace(str(stored), MADE_IN)])
+
+
+@each_retriever
+def test_photos_that_have_moved_are_not_encoded_again(stored, name):
+    gallery = Gallery(stored / name)
+    before = scores(gallery)
+    report = gallery.add(stored / "photos")
+    assert (report.moved, report.encoded, len(gallery)) == (9, 0, EXPECTED[name]["items"])
+    after = {path.replace(str(stored), MADE_IN): score for path, score in scores(gallery).items()}
+    assert after == about(before)
+
+
+@each_retriever
+def test_an_index_takes_an_addition_and_a_forget(stored, name):
+    gallery, count = Gallery(stored / name), EXPECTED[name]["items"]
+    before = scores(gallery)
+    new = paint(stored / "new.png", 1)
+    assert (gallery.add(new).encoded, len(gallery)) == (1, count + 1)
+    assert scores(Gallery(stored / name)).keys() == {*before, str(new)}
+
+    assert gallery.forget(new) == 1
+    assert observe_new_searches(Gallery(stored / name)) == about(EXPECTED[name]["new"])
+    assert gallery.forget(f"{MADE_IN}/photos/hall") == 6
+    assert scores(gallery).keys() == {path for path in before if "/hall/" not in path}
+    assert len(gallery.searches()) == 2  # the third was filtered to that folder
+    files = filter(Path.is_file, (stored / name).rglob("*"))
+    assert not any(b"photos/hall" in file.read_bytes() for file in files)
+
+
+@each_retriever
+def test_a_run_resumes_and_a_new_one_agrees_with_it(stored, name, tmp_path):
+    run = stored / "runs" / name
+    metrics = json.loads((run / "metrics.json").read_text())
+    dialogues = (run / "dialogues.jsonl").read_text()
+    settings = Settings(dataset=stored / "data", retriever=str(stored / RETRIEVERS[name]), rounds=3)
+    assert evaluate(settings, run) == about(metrics)
+    assert (run / "dialogues.jsonl").read_text() == dialogues
+
+    (run / "metrics.json").unlink()
+    (run / "dialogues.jsonl").write_text("".join(dialogues.splitlines(keepends=True)[:4]))
+    for out in (run, tmp_path / "new"):
+        assert evaluate(settings, out) | {"seconds": 0} == about(metrics | {"seconds": 0})
+
+
+def test_runs_can_be_compared(stored, ravel):
+    table = ravel("compare", stored / "runs/stock", stored / "runs/adapted").stdout
+    assert table == (HERE / "compared.md").read_text()
+
+
+def test_a_training_resumes_to_the_same_weights(stored, capsys):
+    out = stored / "training"
+    train(load_recipe(str(stored / "recipe.toml")), out)
+    said = capsys.readouterr().err
+    assert "Stage grpo" in said and "GRPO step 1" not in said and "Stage sft" not in said
+    weights = load_file(out / "grpo/adapter_model.safetensors")
+    assert weights.keys() == EXPECTED["grpo"].keys()
+    for name, weight in weights.items():
+        np.testing.assert_allclose(weight, EXPECTED["grpo"][name], atol=1e-3)  # a step is 1e-2
+
+    gallery = Gallery(stored / "adapted")
+    gallery.add(stored / "photos")
+    assert gallery.search("a man", within=stored / "photos", questioner=out).question
