@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 
 from ravel.dialogue import Items, Questioner, Ranker, Witness
 from ravel.errors import RavelError, error_context
+from ravel.extras import explain_missing_extra
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.training_outputs import selector_of
 from ravel.ranking.grounding import Grounding
@@ -107,7 +108,8 @@ class Role:
         if self._wants and resources is None:
             raise RavelError(f"a {self.kind} cannot be given {self._wants[0]}")
         given = {name: getattr(resources, name) for name in self._wants}
-        role = self._factory(**given, **self._arguments)
+        with explain_missing_extra():
+            role = self._factory(**given, **self._arguments)
         if not isinstance(role, protocol := _PROTOCOLS[self.kind]):
             method = next(name for name in vars(protocol) if not name.startswith("_"))
             raise RavelError(f"{self.name} is not a {self.kind}: it has no method {method}")
@@ -140,7 +142,8 @@ class Role:
         if self.name not in known and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
         try:
-            factory: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+            with explain_missing_extra():
+                factory: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
             inspect.signature(factory)
         except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None

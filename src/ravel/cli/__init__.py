@@ -9,6 +9,7 @@ import typer
 
 from ravel.cli import datasets, research, searching, training
 from ravel.errors import RavelError
+from ravel.extras import explain_missing_extra
 
 app = typer.Typer(
     help="Find a half-remembered person or thing in pictures, by conversation.",
@@ -37,13 +38,15 @@ app.add_typer(datasets.app, name="dataset")
 
 
 def main() -> None:
+    """Run the command line, and report a failure that the user can mend in one line."""
     gc.set_threshold(100_000)  # the default spends a third of a large rescan on finding nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        app()
+        with explain_missing_extra():
+            app()
     except (RavelError, OSError) as error:
         from ravel.progress import note
 

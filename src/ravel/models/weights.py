@@ -1,6 +1,7 @@
 """Finding a model's files, and telling one set of weights from another."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from ravel.models.disk_cache import Cache
 from ravel.progress import note
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+# Ravel's default models come from these. A folder of photos named `google` must not hide them.
+_PUBLISHERS = {"facebook", "google", "HuggingFaceTB", "llava-hf", "openai", "Qwen"}
 
 
 def canonical_name(name: str | Path) -> str:
@@ -19,18 +22,19 @@ def canonical_name(name: str | Path) -> str:
 
 
 def locate(name: str) -> Path:
-    """The folder of a model. The network is used only when the model is not on this machine."""
+    """Return a model's folder, and download the model first if it is not on this machine."""
     if Path(name).is_dir():
         return Path(name)
     if Path(name).is_absolute() or name.startswith((".", "~")):
         raise RavelError(f"there is no model folder {name}")
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    if folder := _downloaded(name):
+        return folder
+    if _is_mistyped_folder(name):
+        raise RavelError(f"there is no model folder {name}")
+    from huggingface_hub import snapshot_download
 
+    note(f"Downloading {name} from huggingface.co, once.")
     try:
-        config = try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and _is_whole(Path(config).parent):
-            return Path(config).parent
-        note(f"Downloading {name} from huggingface.co, once.")
         for weights in ("model*.safetensors", "pytorch_model*.bin"):
             patterns = [*_SETTINGS, weights]
             folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
@@ -64,6 +68,23 @@ def digest_of(files: list[Path]) -> str:
             cache.put({key: digest})
         digests.append(digest)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _downloaded(name: str) -> Path | None:
+    """Find a whole copy of the model in the Hugging Face cache, without using the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError, OSError, RavelError):  # no hub name, or a damaged copy
+        config = try_to_load_from_cache(name, "config.json")
+        if isinstance(config, str) and _is_whole(Path(config).parent):
+            return Path(config).parent
+    return None
+
+
+def _is_mistyped_folder(name: str) -> bool:
+    """Tell whether `owner/model` is meant as a path, because a folder `owner` is here."""
+    parent = name.rstrip("/").rpartition("/")[0]
+    return bool(parent) and parent not in _PUBLISHERS and Path(parent).is_dir()
 
 
 def _weight_files(folder: Path) -> list[Path]:
