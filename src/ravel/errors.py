@@ -1,4 +1,4 @@
-"""The one exception that Ravel raises for a cause that its user can mend."""
+"""The exception that Ravel raises for a cause that its user can mend."""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class RavelError(Exception):
-    """Bad input or a missing resource. The message names the cause."""
+    """An error of bad input or a missing resource, whose message names the cause."""
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -21,7 +21,7 @@ from ravel.errors import RavelError, error_context
 
 _DRAFT = ".ravel-draft"
 
-_Record = TypeVar("_Record", bound=BaseModel)
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def default_index() -> str | Path:
@@ -33,23 +33,25 @@ def cache_folder() -> Path:
 
 
 def expanded(path: str | Path) -> Path:
-    """With `~` as the home folder. Unlike pathlib's, it leaves `~Desktop` as it is."""
+    """Expand `~` to the home folder. Unlike pathlib, leave a name such as `~Desktop` as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def short_digest(path: Path) -> str:
+    """Return the first 16 hex digits of a file's SHA-256."""
     with error_context(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte order mark."""
     with error_context(path):
         return path.read_text(encoding="utf-8-sig")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write so that a kill leaves the old file or the new one, never a part."""
+    """Open a file to write atomically: a kill leaves the old file or the new one, never a part."""
     if not isinstance(path, Path):  # an object store takes an object whole, or not at all
         yield (content := io.BytesIO())
         path.write_bytes(content.getvalue())
@@ -67,7 +69,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
-    """Yield a draft to fill, so that `folder` appears whole or not at all."""
+    """Yield a temporary folder to fill, so that `folder` appears whole or not at all."""
     draft = folder.with_name(f".{folder.name}{_DRAFT}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
@@ -82,6 +84,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Write a text file atomically."""
     with replacing(path) as file:
         file.write(text.encode())
 
@@ -98,7 +101,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
-    """In a team, all pass the same records."""
+    """Append records to a JSON Lines file, and flush them to disk.
+
+    In a distributed run every process passes the same records, and the main one writes them.
+    """
     if not distributed.is_main():
         return
     with path.open("a", encoding="utf-8") as file:
@@ -107,8 +113,8 @@ def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
         os.fsync(file.fileno())
 
 
-def read_lines(path: Path, model: type[_Record]) -> list[_Record]:
-    """A JSON Lines file."""
+def read_lines(path: Path, model: type[_Model]) -> list[_Model]:
+    """Read a JSON Lines file, validating each line as a `model`."""
     records = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
@@ -117,10 +123,10 @@ def read_lines(path: Path, model: type[_Record]) -> list[_Record]:
     return records
 
 
-def resume_lines(path: Path, model: type[_Record]) -> list[_Record]:
-    """What `append_lines` has written so far, less the half line that a kill can leave."""
+def resume_lines(path: Path, model: type[_Model]) -> list[_Model]:
+    """Read what `append_lines` has written, after cutting the half line that a kill can leave."""
 
-    def read() -> list[_Record]:
+    def read() -> list[_Model]:
         if not path.exists():
             return []
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
@@ -131,22 +137,21 @@ def resume_lines(path: Path, model: type[_Record]) -> list[_Record]:
 
 @contextmanager
 def only_writer(folder: Path) -> Iterator[None]:
+    """Lock `folder` against other writers, or fail at once if one holds it."""
     folder.mkdir(parents=True, exist_ok=True)
+    if not distributed.is_main():
+        yield
+        return
     try:
-        lock = (
-            filelock.FileLock(folder / ".lock").acquire(timeout=0)
-            if distributed.is_main()
-            else nullcontext()
-        )
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
     except filelock.Timeout:
         raise RavelError(f"another process is writing to {folder}") from None
     with lock:
-        for draft in (
-            filter(Path.is_file, folder.glob(f".*{_DRAFT}")) if distributed.is_main() else ()
-        ):
+        for draft in filter(Path.is_file, folder.glob(f".*{_DRAFT}")):
             draft.unlink()  # which a kill has left
         yield
 
 
 def holds_files(folder: Path) -> bool:
+    """Tell whether `folder` exists and holds anything but hidden files."""
     return folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir())

@@ -19,13 +19,14 @@ WATCHER: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watche
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def note(text: str, *, by_any: bool = False) -> None:
-    """Of several processes, the leader speaks for all."""
-    if by_any or distributed.is_main():
+def note(text: str, *, from_any_process: bool = False) -> None:
+    """Print a line on standard error. In a distributed run, by default only the main process does."""
+    if from_any_process or distributed.is_main():
         _console.print(printable(text))
 
 
 def duration(seconds: float) -> str:
+    """Format a duration in seconds, minutes or hours, whichever suits its length."""
     if seconds < 90:
         return f"{max(round(seconds), 1)} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -33,7 +34,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number of steps just done."""
+    """Show a progress bar, and yield a function that takes the number of steps just done."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     live = _console.is_terminal and total > 0 and distributed.is_main()
     bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import ANNOTATIONS, annotation
-from ravel.datasets.tables import read_table
+from ravel.datasets.tabular import read_table
 
 
 def write(path, content):

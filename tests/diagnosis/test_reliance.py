@@ -6,7 +6,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText
 
 from ravel.diagnosis.reliance import visual_reliance
-from ravel.diagnosis.steps import Step
+from ravel.diagnosis.transitions import Transition
 from ravel.dialogue import Turn
 from ravel.models.llm.local.architectures import _pixels
 from ravel.models.llm.local.engine import Engine
@@ -27,7 +27,9 @@ def step(tmp_path):
         noise = np.random.default_rng(seed).integers(256, size=(32, 32, 3), dtype=np.uint8)
         Image.fromarray(noise).save(tmp_path / f"{seed}.png")
     paths = tuple(str(tmp_path / f"{seed}.png") for seed in range(4))
-    return Step("q", "i", dialogue("a man", "Any bag?", "No."), paths, Turn(LONG, "Red."), 9, 3)
+    return Transition(
+        "q", "i", dialogue("a man", "Any bag?", "No."), paths, Turn(LONG, "Red."), 9, 3
+    )
 
 
 def test_it_equals_transformers_run_plainly(tiny, step):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ravel.diagnosis.behaviour import attributes_in, negative_words
 from ravel.diagnosis.judge import FLAGS, TEXTS, parse_flag, parse_verdict
 from ravel.diagnosis.statistics import cohens_kappa, point_biserial, spearman
-from ravel.diagnosis.steps import Step, sample_steps
+from ravel.diagnosis.transitions import Transition, sample_transitions
 from ravel.dialogue import Dialogue, Turn
 from ravel.dialogue.question_types import question_type
 
@@ -40,13 +40,13 @@ def test_constant_labels_are_undefined(statistic):
 def test_the_sample_is_balanced_by_round_and_stratified(sizes):
     def step(t, n, after, invalid=None):
         turn = Turn(f"{n} {after} {invalid}", "", invalid)
-        return Step("k", "i", Dialogue("", (Turn("", ""),) * t), (), turn, 5, after)
+        return Transition("k", "i", Dialogue("", (Turn("", ""),) * t), (), turn, 5, after)
 
     steps = [step(0, 0, 5, "repeat")]
     for t, (better, rest) in enumerate(sizes):
         steps += [step(t, n, 1) for n in range(better)] + [step(t, n, 5) for n in range(rest + 1)]
-    sample = sample_steps(steps, 40 * len(sizes))
-    assert sample == sample_steps(steps[::-1], 40 * len(sizes)) and steps[0] not in sample
+    sample = sample_transitions(steps, 40 * len(sizes))
+    assert sample == sample_transitions(steps[::-1], 40 * len(sizes)) and steps[0] not in sample
     drawn = Counter((one.round - 1, one.gain > 0) for one in set(sample))
     for t, (better, rest) in enumerate(sizes):
         assert drawn[t, True] + drawn[t, False] == min(40, better + rest + 1)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ravel.evaluation.metrics import best_log_rank_integral, interval, per_query, standing
+from ravel.evaluation.metrics import best_log_rank_integral, interval, per_query, rank_metrics
 
 
 def test_the_worked_ranking():
     ids = np.array([1, 2, 1, 3, 2])
-    first = standing(np.array([0.9, 0.8, 0.3, 0.5, 0.1]), ids == 1)
-    second = standing(np.array([0.7, 0.2, 0.6, 0.4, 0.5]), ids == 2)
+    first = rank_metrics(np.array([0.9, 0.8, 0.3, 0.5, 0.1]), ids == 1)
+    second = rank_metrics(np.array([0.7, 0.2, 0.6, 0.4, 0.5]), ids == 2)
     assert (first.rank, second.rank) == (1, 3)
     values = per_query(
         *([[getattr(s, name)] for s in (first, second)] for name in ("rank", "ap", "inp"))
@@ -31,7 +31,7 @@ def test_standing_agrees_with_a_sort_that_breaks_ties_against_the_target(gallery
     gallery = [*gallery, (score, True)]
     ordered = sorted(gallery, key=lambda item: (-item[0], item[1]))
     places = [place for place, (_, positive) in enumerate(ordered, 1) if positive]
-    found = standing(*map(np.array, zip(*gallery, strict=True)))
+    found = rank_metrics(*map(np.array, zip(*gallery, strict=True)))
     assert found.rank == places[0]
     assert found.ap == pytest.approx(sum(j / p for j, p in enumerate(places, 1)) / len(places))
     assert found.inp == pytest.approx(len(places) / places[-1])

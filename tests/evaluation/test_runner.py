@@ -25,7 +25,7 @@ def run(tmp_path, drawn):
 
 
 def outcome(folder):
-    return {played.key: (played.turns, played.ranks) for played in read_run(folder).played}
+    return {episode.key: (episode.turns, episode.ranks) for episode in read_run(folder).episodes}
 
 
 @pytest.mark.parametrize("questioner", ["planner", "random"])
@@ -114,7 +114,7 @@ def test_transfer_moves_the_standing_and_not_the_candidates(tmp_path, run, drawn
     np.save(tmp_path / "base.npy", 5.0 * np.array(truth))
     run("plain", ranker="append")
     assert run("fused", ranker="append", base=str(tmp_path / "base.npy"))["rounds"][5]["map"] == 100
-    plain, fused = (read_run(tmp_path / name).played for name in ("plain", "fused"))
+    plain, fused = (read_run(tmp_path / name).episodes for name in ("plain", "fused"))
     assert [p.candidates for p in plain] == [p.candidates for p in fused]
     np.save(tmp_path / "base.npy", np.zeros((3, 3)))
     with pytest.raises(RavelError, match="12 queries by 24 images"):

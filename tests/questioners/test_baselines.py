@@ -5,7 +5,7 @@ from doubles import dialogue, loop, paint, resources, unit
 from ravel import RavelError
 from ravel.dialogue import Candidates, Memory, Observation, why_invalid
 from ravel.models.llm.options import ModelOptions
-from ravel.questioners.plugir import LAST_RESORT, least_disturbing, representatives
+from ravel.questioners.plugir import LAST_RESORT, least_kl_question, representatives
 from ravel.questioners.simrv import SimRV
 from ravel.roles import Role
 from ravel.witnesses.extractive import ExtractiveWitness
@@ -66,7 +66,7 @@ def test_plugir_takes_one_candidate_from_each_cluster():
 
 
 def test_plugir_chooses_the_question_that_moves_the_ranking_least():
-    assert least_disturbing(np.array([[1, 0, 0], [0, 1, 0], [0.9, 0.1, 0], [0, 0, 0]])) == 1
+    assert least_kl_question(np.array([[1, 0, 0], [0, 1, 0], [0.9, 0.1, 0], [0, 0, 0]])) == 1
 
 
 class Scripted:

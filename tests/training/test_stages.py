@@ -107,7 +107,9 @@ def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
     def questions(name, run):
         settings = Settings(dataset=drawn, questioner=str(name), retriever=str(out), limit=3)
         evaluate(settings.model_copy(update={"ranker": "append"}), tmp_path / run)
-        return [[t.question for t in played.turns] for played in read_run(tmp_path / run).played]
+        return [
+            [t.question for t in episode.turns] for episode in read_run(tmp_path / run).episodes
+        ]
 
     moved = shutil.move(out / "sft", tmp_path / "moved")
     assert questions(out, "a") == questions(tmp_path / "merged", "b") != questions(moved, "c")

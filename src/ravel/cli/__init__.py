@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ravel.cli import datasets, research, searching, training
+from ravel.cli import datasets, evaluation, searching, training
 from ravel.errors import RavelError
 from ravel.extras import explain_missing_extra
 
@@ -25,9 +25,9 @@ for command in (
     searching.serve,
     searching.reindex,
     searching.forget,
-    research.evaluate,
-    research.compare,
-    research.diagnose,
+    evaluation.evaluate,
+    evaluation.compare,
+    evaluation.diagnose,
     training.train,
     training.ablate,
     training.export,
@@ -50,5 +50,5 @@ def main() -> None:
     except (RavelError, OSError) as error:
         from ravel.progress import note
 
-        note(f"ravel: {error}", by_any=True)
+        note(f"ravel: {error}", from_any_process=True)
         sys.exit(1)

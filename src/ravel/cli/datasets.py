@@ -21,7 +21,7 @@ def synthetic(
     views: Annotated[int, Option(min=1, max=100, help="Pictures of each figure.")] = 3,
     seed: int = 0,
 ) -> None:
-    """Draw figures: no download, no real people."""
+    """Write a data set of drawn figures: no download, no real people."""
     from ravel.datasets.synthetic import write_synthetic
 
     print(f"Wrote {write_synthetic(out, identities, views, seed):,} pictures to {out}.")

@@ -54,7 +54,7 @@ WitnessOptions = Annotated[
 
 
 def seconds(text: str | None) -> float | None:
-    """`90`, `1:30` or `0:01:30.5`."""
+    """Parse a time such as `90`, `1:30` or `0:01:30.5` into seconds."""
     if text is None:
         return None
     if not re.fullmatch(r"(\d+:){0,2}\d+(\.\d+)?", text.strip()):
@@ -63,7 +63,7 @@ def seconds(text: str | None) -> float | None:
 
 
 def pairs(options: list[str] | None) -> dict[str, str]:
-    """`KEY=VALUE` options. `KEY` alone switches it on."""
+    """Parse `KEY=VALUE` options into a dictionary. `KEY` alone means `KEY=true`."""
     parsed = {}
     for option in options or ():
         key, equals, value = option.partition("=")

@@ -1,4 +1,4 @@
-"""The commands that train a questioner."""
+"""The commands that train and export models: `train`, `ablate`, `export` and `convert`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -92,7 +92,7 @@ def convert(
     ] = "llava-hf/llava-onevision-qwen2-7b-ov-hf",
     dtype: _Dtype = "bfloat16",
 ) -> None:
-    """Make a questioner of the weights that LLaVA-ReID's own code saves."""
+    """Convert the weights that LLaVA-ReID's own code saves into a Ravel questioner."""
     from ravel.training.export.convert_llava_reid import convert_questioner
 
     convert_questioner(sources, base, out, dtype)

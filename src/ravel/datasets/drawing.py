@@ -32,7 +32,11 @@ _SETTINGS = {  # above and below the horizon
 
 @dataclass(frozen=True)
 class Figure:
-    """Optional things hold their colour, or None. `tone` varies and is never described."""
+    """The appearance of one drawn person.
+
+    An optional thing holds its colour, or None if it is absent. `tone` is the skin's, which varies
+    and is never described.
+    """
 
     top: str
     top_colour: str
@@ -58,7 +62,7 @@ class Figure:
 
 
 class _Pen:
-    """Draws in grid units, with the figure shifted and scaled."""
+    """A pen that draws in grid units, with the figure shifted and scaled."""
 
     def __init__(self, image: Image.Image, zoom: float = 1, dx: float = 0, dy: float = 0) -> None:
         self._draw, self._zoom, self._dx, self._dy = ImageDraw.Draw(image), zoom, dx, dy
@@ -91,7 +95,7 @@ class _Pen:
 
 
 def draw(figure: Figure, rng: random.Random) -> Image.Image:
-    """A view with its own place, size, pose, side and light."""
+    """Draw one view of a figure, with a random position, size, pose, mirroring and brightness."""
     image = Image.new("RGB", (round(100 * _SCALE), round(160 * _SCALE)))
     _setting(_Pen(image, dx=rng.uniform(-8, 8), dy=rng.uniform(-6, 6)), figure.setting)
     pen = _Pen(image, rng.uniform(0.86, 1.0), rng.uniform(-5, 5), rng.uniform(-1, 3))

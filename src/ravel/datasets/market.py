@@ -1,6 +1,7 @@
-"""Market-Dialog: Market-1501 (Zheng et al., 2015) with the attribute labels of Lin et al. (2019).
+"""Building Market-Dialog from Market-1501 (Zheng et al., 2015) and its attribute labels.
 
-Their makers allow research use only, and no distribution.
+The labels are by Lin et al. (2019). The makers of both allow research use only, and no
+distribution.
 """
 
 import random
@@ -65,12 +66,12 @@ def write_market(images: Path, attributes: Path, out: Path, *, all_train: bool =
         for split, identity, labels, view, file in chosen:
             path = f"imgs/{file.name}"
             shutil.copyfile(file, out / path)
-            description, memory, pairs = _tell(labels, random.Random(file.name))
+            description, memory, pairs = _write_texts(labels, random.Random(file.name))
             if split == "train":
                 annotations.append(annotation(split, identity, path, description, memory, pairs))
             else:
-                told = () if view else (description, memory)
-                annotations.append(annotation(split, identity, path, *told))
+                texts = () if view else (description, memory)
+                annotations.append(annotation(split, identity, path, *texts))
             advance(1)
     write_annotations(out, annotations)
     return len(annotations)
@@ -91,7 +92,7 @@ def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
 
 
 def _read_labels(path: Path, split: str) -> dict[str, Labels]:
-    """By field name: the order of the fields differs between train and test."""
+    """Read each identity's attributes by field name, since train and test order them differently."""
     if not path.is_file():
         raise RavelError(f"there is no file {path}")
     try:
@@ -111,8 +112,8 @@ def _colour(labels: Labels, part: str) -> str | None:
     return fields[0].removeprefix(part) if fields else None
 
 
-def _tell(labels: Labels, rng: random.Random) -> tuple[str, str, list[tuple[str, str]]]:
-    """The first description, the memory, and question and answer pairs in varied wording."""
+def _write_texts(labels: Labels, rng: random.Random) -> tuple[str, str, list[tuple[str, str]]]:
+    """Write an identity's description, memory, and question and answer pairs in varied wording."""
     noun, he, his = ("man", "he", "his") if labels["gender"] == 1 else ("woman", "she", "her")
     top, down = _colour(labels, "up"), _colour(labels, "down")
     garment = (

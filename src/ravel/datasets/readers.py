@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import AliasChoices, BaseModel, Field
 
 from ravel.datasets.records import ANNOTATIONS, Dataset, Record
-from ravel.datasets.tables import SUFFIXES, read_table
+from ravel.datasets.tabular import SUFFIXES, read_table
 from ravel.errors import RavelError, error_context
 from ravel.files import read_text
 
@@ -40,11 +40,11 @@ class _Dialog(BaseModel):
     dialog: list[str] = Field(min_length=1)
 
 
-_Row = TypeVar("_Row", bound=BaseModel)
+_Entry = TypeVar("_Entry", bound=BaseModel)
 
 
 def load_dataset(path: Path) -> Dataset:
-    """`path` is a data set's folder, its annotation file, or a table."""
+    """Load a data set from its folder, its annotation file or a table."""
     if path.is_dir():
         found = [path / name for name in _KNOWN if (path / name).is_file()][:1]
         found = found or sorted(p for p in path.iterdir() if p.suffix.lower() in SUFFIXES)
@@ -93,7 +93,10 @@ def _read_interactive(path: Path) -> list[Record]:
 
 
 def _read_benchmark(path: Path) -> list[Record]:
-    """These have no memories: a witness that reads text gets the identity's other captions."""
+    """Read CUHK-PEDES, ICFG-PEDES or RSTPReid.
+
+    They have no memories, so a witness that reads text gets the identity's other captions.
+    """
     rows = read_rows(path, _Benchmark)
     by_identity: dict[object, list[str]] = defaultdict(list)
     for row in rows:
@@ -115,7 +118,10 @@ def _read_benchmark(path: Path) -> list[Record]:
 
 
 def _read_visdial(path: Path) -> list[Record]:
-    """Each image is its own identity. The memory is the recorded dialogue, a line to an answer."""
+    """Read ChatIR's VisDial, in which each image is its own identity.
+
+    The memory is the recorded dialogue, with a line for each answer.
+    """
     root = path.parent.parent if path.parent.name == "dialogues" else path.parent
     lists = [root / _VISDIAL_GALLERY, root / "ChatIR_Protocol" / _VISDIAL_GALLERY]
     gallery = _list(next(filter(Path.exists, lists), lists[0]))
@@ -129,10 +135,10 @@ def _read_visdial(path: Path) -> list[Record]:
             root / image,
             image,
             "test",
-            tuple(dialog[0] for dialog in told),
-            tuple("\n".join(line.replace("?", ":") for line in dialog) for dialog in told),
+            tuple(dialog[0] for dialog in recorded),
+            tuple("\n".join(line.replace("?", ":") for line in dialog) for dialog in recorded),
         )
-        for image, told in dialogs.items()
+        for image, recorded in dialogs.items()
     ]
 
 
@@ -148,7 +154,8 @@ def _list(path: Path) -> list[object]:
     return entries
 
 
-def read_rows(path: Path, model: type[_Row]) -> list[_Row]:
+def read_rows(path: Path, model: type[_Entry]) -> list[_Entry]:
+    """Read a JSON list, validating each entry as a `model`."""
     rows = []
     for number, entry in enumerate(_list(path), 1):
         with error_context(f"{path}: record {number}"):

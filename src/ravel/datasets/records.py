@@ -22,7 +22,7 @@ VALIDATION_SHARE = 0.2  # at most
 
 @dataclass(frozen=True)
 class Record:
-    """One picture. Each description is a query; a record with none is gallery only."""
+    """One picture of a data set. Each description is a query; with none, it is gallery only."""
 
     image: Path
     identity: str
@@ -35,6 +35,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Query:
+    """One search to evaluate: its first description, the witness's memory and the target."""
+
     key: str  # stable across runs, limits and machines
     identity: str
     description: str
@@ -44,6 +46,7 @@ class Query:
     source: str = ""
 
     def remembered(self, seed: int) -> Memory:
+        """Build the witness's memory of this query's target, with a seed of its own."""
         return Memory(self.memory, self.image, derive_seed(seed, "witness", self.key))
 
 
@@ -62,11 +65,13 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
+    """All the records of a data set, and the file that they were read from."""
+
     source: Path
     records: Sequence[Record]
 
     def split(self, name: str, validation_share: float = VALIDATION_SHARE) -> Split:
-        """`train`, `val` or `test`. Every picture is checked to exist."""
+        """Return the split `train`, `val` or `test`, after checking that its pictures exist."""
         records = self._records(name)
         if name == "val" and not records:
             held_out = self._held_out(validation_share)
@@ -74,7 +79,7 @@ class Dataset:
         return self._checked(name, records)
 
     def training_split(self) -> Split:
-        """`train`, less the identities that serve as `val`."""
+        """Return the split `train`, without the identities that are held out as `val`."""
         held_out = set() if self._records("val") else self._held_out(VALIDATION_SHARE)
         kept = [record for record in self._records("train") if record.identity not in held_out]
         return self._checked("train", kept)
@@ -108,7 +113,7 @@ def annotation(
     memory: str = "",
     pairs: Sequence[tuple[str, str]] = (),
 ) -> dict[str, object]:
-    """One record in the Interactive-PEDES format."""
+    """Build one record in the Interactive-PEDES format."""
     return {
         "split": split,
         "id": identity,
@@ -121,7 +126,7 @@ def annotation(
 
 
 def prepare_folder(out: Path, maker: str) -> None:
-    """Make `out` ready for a data set of `maker`'s, and never write over anyone else's files."""
+    """Prepare `out` for a data set, refusing a folder with files that `maker` did not write."""
     mark = out / f".ravel-{maker}"
     if out.exists() and not mark.exists() and any(out.iterdir()):
         raise RavelError(f"{out} holds other files: choose a new or empty folder")

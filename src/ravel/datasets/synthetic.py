@@ -1,4 +1,4 @@
-"""The drawn set: seeded figures, with no download and no real people."""
+"""Writing the drawn set: seeded figures, with no download and no real people."""
 
 import random
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ def random_figure(rng: random.Random) -> Figure:
 
 
 def recollections(figure: Figure) -> dict[str, str]:
-    """All that can be remembered of a figure: a question, and the sentence that answers it."""
+    """List what can be remembered of a figure, as questions and the sentences that answer them."""
 
     def optional(verb: str, noun: str, colour: str | bool | None) -> str:
         named = f"{colour} {noun}" if isinstance(colour, str) else noun
@@ -101,15 +101,15 @@ def write_synthetic(out: Path, identities: int = 300, views: int = 3, seed: int 
             rng = random.Random(f"{seed} {split} {i}")
             figure = random_figure(rng)
             pairs = [pair for pair in recollections(figure).items() if rng.random() > FORGETTING]
-            told = (first_description(figure, rng), " ".join(answer for _, answer in pairs))
+            texts = (first_description(figure, rng), " ".join(answer for _, answer in pairs))
             for view in range(views):
                 name = f"imgs/{split}_{i:04}_{view}.png"
                 draw(figure, rng).save(out / name)
                 written.add(out / name)
                 if split == "train":
-                    annotations.append(annotation(split, identity, name, *told, pairs))
+                    annotations.append(annotation(split, identity, name, *texts, pairs))
                 else:
-                    annotations.append(annotation(split, identity, name, *(() if view else told)))
+                    annotations.append(annotation(split, identity, name, *(() if view else texts)))
             advance(1)
     for stale in set((out / "imgs").glob("t*_[0-9][0-9][0-9][0-9]_*.png")) - written:
         stale.unlink()

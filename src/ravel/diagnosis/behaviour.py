@@ -1,4 +1,4 @@
-"""What a questioner asks, and what its answers leave in the retrieval text (Figures 5 and 6)."""
+"""Measuring what a questioner asks, and what that adds to the retrieval text (Figures 5 and 6)."""
 
 import re
 import tomllib
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ravel.diagnosis.statistics import mean
-from ravel.diagnosis.steps import Step
+from ravel.diagnosis.transitions import Transition
 from ravel.dialogue import Dialogue, retrieval_text
 from ravel.dialogue.question_types import TYPES, question_type
 from ravel.evaluation.runs import Episode
@@ -23,25 +23,35 @@ _NEGATIVE = re.compile(
 
 
 def attributes_in(text: str) -> list[str]:
+    """List the attributes of `attributes.toml` that a text mentions."""
     return [name for name, words in ATTRIBUTES.items() if words.search(text)]
 
 
 def negative_words(text: str) -> int:
+    """Count the words of negation in a text."""
     return len(_NEGATIVE.findall(text))
 
 
-def behaviour(played: Sequence[Episode], steps: Sequence[Step]) -> dict[str, Any]:
-    """Shares are of all questions. Gains are of the valid ones, since no other is answered."""
-    keys = {one.key for one in played}
-    steps = [step for step in steps if step.key in keys]
-    texts = [retrieval_text(Dialogue(one.description, tuple(one.turns))) for one in played]
+def behaviour(episodes: Sequence[Episode], transitions: Sequence[Transition]) -> dict[str, Any]:
+    """Summarise the types and topics of the questions asked, and the final retrieval texts.
+
+    Shares are of all questions. Gains are of the valid ones, since no other is answered.
+    """
+    keys = {episode.key for episode in episodes}
+    transitions = [transition for transition in transitions if transition.key in keys]
+    texts = [
+        retrieval_text(Dialogue(episode.description, tuple(episode.turns))) for episode in episodes
+    ]
     covered = [attributes_in(text) for text in texts]
-    asked = [attributes_in(step.turn.question) or ["other"] for step in steps]
-    rounds = sorted({step.round for step in steps})
+    asked = [attributes_in(transition.turn.question) or ["other"] for transition in transitions]
+    rounds = sorted({transition.round for transition in transitions})
     return {
-        "queries": len(played),
-        "types": {str(t): _types([step for step in steps if step.round == t]) for t in rounds}
-        | {"all": _types(steps)},
+        "queries": len(episodes),
+        "types": {
+            str(t): _types([transition for transition in transitions if transition.round == t])
+            for t in rounds
+        }
+        | {"all": _types(transitions)},
         "words": mean([len(text.split()) for text in texts]),
         "negative_words": mean([*map(negative_words, texts)]),
         "coverage": mean([len(names) / len(ATTRIBUTES) for names in covered]),
@@ -53,14 +63,18 @@ def behaviour(played: Sequence[Episode], steps: Sequence[Step]) -> dict[str, Any
     }
 
 
-def _types(steps: Sequence[Step]) -> dict[str, Any]:
-    kinds, found = [question_type(step.turn.question) for step in steps], {}
+def _types(transitions: Sequence[Transition]) -> dict[str, Any]:
+    kinds, found = [question_type(transition.turn.question) for transition in transitions], {}
     for name in TYPES:
-        valid = [s for s, k in zip(steps, kinds, strict=True) if k == name and not s.turn.invalid]
+        valid = [
+            s for s, k in zip(transitions, kinds, strict=True) if k == name and not s.turn.invalid
+        ]
         found[name] = {
             "share": mean([kind == name for kind in kinds]),
             "answered": len(valid),
-            "rank_gain": mean([step.before - step.after for step in valid]),
-            "reciprocal_gain": mean([step.gain for step in valid]),
+            "rank_gain": mean(
+                [transition.rank_before - transition.rank_after for transition in valid]
+            ),
+            "reciprocal_gain": mean([transition.gain for transition in valid]),
         }
     return found

@@ -1,4 +1,4 @@
-"""The paper's Figures 2, 3, 5 and 6, from a diagnosis's numbers for each run."""
+"""Plotting the paper's Figures 2, 3, 5 and 6 from a diagnosis's numbers."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -25,36 +25,38 @@ _Parts = Mapping[str, Mapping[str, Any]]  # by the run's name
 
 
 def judgments(values: _Parts) -> Figure:
-    """Figure 2."""
+    """Plot the gain in reciprocal rank against the judge's verdicts (Figure 2)."""
     figure, rng = Figure((10, 3.4 * len(values)), layout="constrained"), np.random.default_rng(0)
     panels = figure.subplots(len(values), 2, squeeze=False, sharey=True)
     for row, (name, value) in zip(panels, values.items(), strict=True):
         gains = np.array([state["gain"] for state in value["states"]])
         for axes, field in zip(row, (DISCRIMINATIVE, USEFUL), strict=True):
-            said = np.array([state[field] for state in value["states"]], bool)
-            colours = np.where(said & (gains < 0), "#c9372c", "#8b8f94")
-            axes.scatter(said + rng.uniform(-0.15, 0.15, len(said)), gains, 10, colours, alpha=0.6)
+            judged = np.array([state[field] for state in value["states"]], bool)
+            colours = np.where(judged & (gains < 0), "#c9372c", "#8b8f94")
+            axes.scatter(
+                judged + rng.uniform(-0.15, 0.15, len(judged)), gains, 10, colours, alpha=0.6
+            )
             for verdict in (0, 1):
-                if len(part := gains[said == verdict]) > 1:
-                    reach = stats.sem(part) * stats.t.ppf(0.975, len(part) - 1)
+                if len(part := gains[judged == verdict]) > 1:
+                    margin = stats.sem(part) * stats.t.ppf(0.975, len(part) - 1)
                     axes.errorbar(
-                        verdict + 0.25, part.mean(), reach, fmt="D", color="#1d7a46", capsize=4
+                        verdict + 0.25, part.mean(), margin, fmt="D", color="#1d7a46", capsize=4
                     )
             found = value["rounds"]["all"][field]
-            told = [
+            results = [
                 f"{test.replace('_', '-').capitalize()} {correlation(found[test])}"
                 for test in ("spearman", "point_biserial")
             ]
             axes.axhline(0, color="black", linestyle="--", linewidth=0.7)
-            axes.set_xticks([0, 1], [f"no ({(~said).sum()})", f"yes ({said.sum()})"])
-            axes.set(title=f"{name}\n{', '.join(told)}", xlim=(-0.5, 1.5))
+            axes.set_xticks([0, 1], [f"no ({(~judged).sum()})", f"yes ({judged.sum()})"])
+            axes.set(title=f"{name}\n{', '.join(results)}", xlim=(-0.5, 1.5))
             axes.set_xlabel(f"Judged: {field.replace('_', ' ')}")
         row[0].set_ylabel("Gain in reciprocal rank")
     return figure
 
 
 def attention(reliances: _Parts) -> Figure:
-    """Figure 3."""
+    """Plot where each layer's attention goes while a question is scored (Figure 3)."""
     figure = Figure((11, 3.6 * len(reliances)), layout="constrained")
     panels = figure.subplots(len(reliances), 3, squeeze=False, width_ratios=(4, 2.4, 7))
     for row, (name, found) in zip(panels, reliances.items(), strict=True):
@@ -78,7 +80,7 @@ def attention(reliances: _Parts) -> Figure:
 
 
 def questions(behaviours: _Parts) -> Figure:
-    """Figure 5, over one group of queries."""
+    """Plot question types, their gains and the final texts, for one group of queries (Figure 5)."""
     figure = Figure((11, 6), layout="constrained")
     panels = figure.subplot_mosaic("aaabbb;ccddee")
     for colour, (name, found) in zip(_COLOURS, behaviours.items(), strict=False):
@@ -106,7 +108,7 @@ def questions(behaviours: _Parts) -> Figure:
 
 
 def attributes(behaviours: _Parts) -> Figure:
-    """Figure 6."""
+    """Plot how often each attribute is asked about and ends up in the text (Figure 6)."""
     figure = Figure((11, 6), layout="constrained")
     titles = {"asked": "Share of the questions, %", "covered": "Final texts that speak of it, %"}
     for axes, (key, title) in zip(figure.subplots(2), titles.items(), strict=True):

@@ -1,4 +1,4 @@
-"""A vision-language model's verdict on a step (Table 7). It is never shown the ranks."""
+"""Having a vision-language model judge questions (Table 7). It is never shown the ranks."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ravel.diagnosis.steps import Step
+from ravel.diagnosis.transitions import Transition
 from ravel.dialogue import derive_seed
 from ravel.models.llm.chat import Sampling
 from ravel.models.llm.options import ModelOptions
@@ -32,8 +32,9 @@ _T = TypeVar("_T")
 
 
 class JudgeOptions(ModelOptions):
-    """`style` is `json`, one request for a verdict, or `fields`, one for each of its fields.
+    """The judge's model, and how it is asked.
 
+    `style` is `json`, one request for a whole verdict, or `fields`, one for each of its fields.
     Small models cannot write JSON, and a local model reads what the requests share only once.
     """
 
@@ -42,7 +43,10 @@ class JudgeOptions(ModelOptions):
 
 
 class Verdict(BaseModel):
-    """`fields` is None where the judge never gave a whole verdict. `malformed` counts replies."""
+    """The judge's assessment of one transition.
+
+    `fields` is None if it never gave a whole verdict. `malformed` counts its unusable replies.
+    """
 
     id: str
     fields: dict[str, bool | str] | None
@@ -50,71 +54,87 @@ class Verdict(BaseModel):
 
 
 class Judge:
+    """A vision-language model that assesses a question from the candidates and the dialogue."""
+
     def __init__(self, options: JudgeOptions) -> None:
         wanted = ["candidates", "description", "history", "question", "answer", "task"]
         self._prompt, self._options = PromptTemplate(options.prompt or "judge", wanted), options
         self._model = options.open()
 
-    def verdicts(self, steps: Sequence[Step]) -> list[Verdict]:
-        malformed = dict.fromkeys(steps, 0)
-        found: dict[Step, dict[str, Any] | None]
+    def verdicts(self, transitions: Sequence[Transition]) -> list[Verdict]:
+        malformed = dict.fromkeys(transitions, 0)
+        found: dict[Transition, dict[str, Any] | None]
         if (self._options.style or ("json" if self._options.url else "fields")) == "json":
-            told = self._ask(steps, {"": _AS_JSON}, 400, parse_verdict, malformed)
-            found = {step: told[step].get("") for step in steps}
+            parsed = self._ask(transitions, {"": _AS_JSON}, 400, parse_verdict, malformed)
+            found = {transition: parsed[transition].get("") for transition in transitions}
         else:
             closed = {name: f"{question} Answer yes or no." for name, question in FLAGS.items()}
-            flags = self._ask(steps, closed, 2, parse_flag, malformed)
-            texts = self._ask(steps, TEXTS, 24, lambda reply: reply or None, malformed)
-            whole = {step: flags[step] | texts[step] for step in steps}
-            found = {
-                s: told if len(told) == len(FLAGS | TEXTS) else None for s, told in whole.items()
+            flags = self._ask(transitions, closed, 2, parse_flag, malformed)
+            texts = self._ask(transitions, TEXTS, 24, lambda reply: reply or None, malformed)
+            whole = {
+                transition: flags[transition] | texts[transition] for transition in transitions
             }
-        return [Verdict(id=s.id, fields=found[s], malformed=malformed[s]) for s in steps]
+            found = {
+                s: parsed if len(parsed) == len(FLAGS | TEXTS) else None
+                for s, parsed in whole.items()
+            }
+        return [Verdict(id=s.id, fields=found[s], malformed=malformed[s]) for s in transitions]
 
     def _ask(
         self,
-        steps: Sequence[Step],
+        transitions: Sequence[Transition],
         tasks: dict[str, str],
         tokens: int,
         parse: Callable[[str], _T | None],
-        malformed: dict[Step, int],
-    ) -> dict[Step, dict[str, _T]]:
-        """The first try is greedy. Later ones sample, or they would fail in the same way."""
-        told: dict[Step, dict[str, _T]] = {step: {} for step in steps}
+        malformed: dict[Transition, int],
+    ) -> dict[Transition, dict[str, _T]]:
+        """Put each task to the model for each transition, and retry replies that cannot be parsed.
+
+        The first try is greedy. Later ones sample, or they would fail in the same way.
+        """
+        parsed: dict[Transition, dict[str, _T]] = {transition: {} for transition in transitions}
         for attempt in range(self._options.tries):
-            pending = [(step, name) for step in steps for name in tasks if name not in told[step]]
+            pending = [
+                (transition, name)
+                for transition in transitions
+                for name in tasks
+                if name not in parsed[transition]
+            ]
             requests = [
                 self._prompt.request(
-                    derive_seed(step.id, name, attempt),
-                    candidates=tuple(map(Path, step.candidates)),
-                    description=step.dialogue.description,
-                    history=" ".join(step.dialogue.questions) or "none",
-                    question=step.turn.question,
-                    answer=step.turn.answer,
+                    derive_seed(transition.id, name, attempt),
+                    candidates=tuple(map(Path, transition.candidates)),
+                    description=transition.dialogue.description,
+                    history=" ".join(transition.dialogue.questions) or "none",
+                    question=transition.turn.question,
+                    answer=transition.turn.answer,
                     task=tasks[name],
                 )
-                for step, name in pending
+                for transition, name in pending
             ]
             replies = self._model.complete(requests, Sampling(tokens, 0.7 if attempt else 0))
-            for (step, name), reply in zip(pending, replies, strict=True):
+            for (transition, name), reply in zip(pending, replies, strict=True):
                 if (value := parse(reply)) is None:
-                    malformed[step] += 1
+                    malformed[transition] += 1
                 else:
-                    told[step][name] = value
-        return told
+                    parsed[transition][name] = value
+        return parsed
 
 
 def parse_flag(reply: str) -> bool | None:
+    """Parse a reply that starts with yes or no. Return None for any other."""
     word = re.match(r"\W*(yes|no)\b", reply, re.IGNORECASE)
     return word[1].lower() == "yes" if word else None
 
 
 def parse_verdict(reply: str) -> dict[str, bool | str] | None:
-    """One object with every field, each of its type. A code fence about it does no harm."""
+    """Parse a JSON verdict, which may be in a code fence. Return None unless every field is right."""
     try:
-        told = json.loads(reply[reply.find("{") : reply.rfind("}") + 1])
+        parsed = json.loads(reply[reply.find("{") : reply.rfind("}") + 1])
     except (ValueError, RecursionError):
         return None
     kinds = dict.fromkeys(FLAGS, bool) | dict.fromkeys(TEXTS, str)
-    whole = isinstance(told, dict) and all(type(told.get(n)) is kind for n, kind in kinds.items())
-    return {name: told[name] for name in kinds} if whole else None
+    whole = isinstance(parsed, dict) and all(
+        type(parsed.get(n)) is kind for n, kind in kinds.items()
+    )
+    return {name: parsed[name] for name in kinds} if whole else None

@@ -1,4 +1,4 @@
-"""A diagnosis as one HTML page that loads nothing, with its figures also saved as PDF."""
+"""Writing a diagnosis as one self-contained HTML page, with its figures also saved as PDF."""
 
 import base64
 import io
@@ -12,12 +12,14 @@ from matplotlib.figure import Figure
 
 from ravel.diagnosis import figures, tables
 from ravel.diagnosis.cases import Case
-from ravel.diagnosis.pictures import small_picture
+from ravel.diagnosis.thumbnails import thumbnail
 from ravel.files import replacing, write_whole
 
 
-def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[Case]) -> Path:
-    """The page goes into `out`, and the figures into `folder`."""
+def write_report(
+    out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[Case]
+) -> Path:
+    """Write the page into `out` and the figures into `folder`, and return the page's path."""
     runs = numbers["runs"]
     reliances, values = (
         {n: r[part] for n, r in runs.items() if r[part]} for part in ("reliance", "value")
@@ -38,8 +40,8 @@ def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[C
     paths = (
         path
         for case in cases
-        for played in case.played
-        for shown in ([played.image], *played.candidates)
+        for episode in case.episodes
+        for shown in ([episode.image], *episode.candidates)
         for path in shown
     )
     pictures = {path: number for number, path in enumerate(dict.fromkeys(paths))}
@@ -54,7 +56,7 @@ def write(out: Path, folder: Path, numbers: Mapping[str, Any], cases: Sequence[C
             groups=groups,
             cases=cases,
             pictures=pictures,
-            jpeg=lambda path: base64.b64encode(small_picture(path) or b"").decode(),
+            jpeg=lambda path: base64.b64encode(thumbnail(path) or b"").decode(),
             saved=saved,
             figures=figures,
             tables=tables,

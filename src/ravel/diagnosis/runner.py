@@ -1,4 +1,4 @@
-"""From one or two finished runs to the numbers of a diagnosis, and its files."""
+"""Running a diagnosis of one or two finished runs, and writing its files."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,10 +12,10 @@ from ravel.diagnosis import report
 from ravel.diagnosis.behaviour import behaviour
 from ravel.diagnosis.cases import extreme_cases, shared_queries
 from ravel.diagnosis.judge import FLAGS, TEXTS, Judge, JudgeOptions, Verdict
-from ravel.diagnosis.labels import read_labels, write_sheet
+from ravel.diagnosis.label_sheet import read_labels, write_sheet
+from ravel.diagnosis.question_value import agreement, question_value
 from ravel.diagnosis.reliance import MEASURES, Reliance, visual_reliance
-from ravel.diagnosis.steps import Step, sample_steps, steps_of
-from ravel.diagnosis.value import agreement, question_value
+from ravel.diagnosis.transitions import Transition, sample_transitions, transitions_of
 from ravel.dialogue import derive_seed
 from ravel.errors import RavelError, error_context
 from ravel.evaluation.comparison import compare_runs
@@ -41,7 +41,10 @@ def diagnose(
     judge: Mapping[str, object] | None = None,
     labels: Path | None = None,
 ) -> Path:
-    """Write the report into the first run's folder, and return its path. A rerun resumes."""
+    """Diagnose one or two runs, and return the path of the report, in the first run's folder.
+
+    A rerun resumes.
+    """
     if not 1 <= len(folders) <= 2 or len({Path(f).resolve() for f in folders}) < len(folders):
         raise RavelError("name one run, or two different ones")
     rows = compare_runs([*map(Path, folders)]).rows
@@ -50,35 +53,39 @@ def diagnose(
         if unknown := set(judge or ()) - JudgeOptions.model_fields.keys():
             raise ValueError(f"it has no option {min(unknown)!r}")
         judging = JudgeOptions.model_validate(judge) if judge else None
-    models = {name: _questioner(run) if reliance else None for name, run in runs.items()}
-    steps = {name: steps_of(run) for name, run in runs.items()}
-    samples = {name: sample_steps(found, states) for name, found in steps.items()}
+    models = {name: _local_questioner(run) if reliance else None for name, run in runs.items()}
+    transitions = {name: transitions_of(run) for name, run in runs.items()}
+    samples = {name: sample_transitions(found, states) for name, found in transitions.items()}
     queries = shared_queries([*runs.values()])
 
     with only_writer(out / _FOLDER):
-        labelled = _labelled(out, [*runs], steps, samples, labels)
+        labelled = _read_or_write_sheet(out, [*runs], transitions, samples, labels)
         parts: dict[str, dict[str, Any]] = {name: {} for name in runs}
         verdicts: dict[str, Verdict] = {}
         for name, run in runs.items():
             model, sample = models[name], samples[name]
-            parts[name]["reliance"] = _reliance(run, sample, model) if model and sample else None
+            parts[name]["reliance"] = (
+                _measure_reliance(run, sample, model) if model and sample else None
+            )
             local.cache_clear()  # one model in memory at a time
         for name, run in runs.items():
             if judging:
-                extra = [step for step in steps[name] if step in labelled]
-                verdicts |= _verdicts(run, [*dict.fromkeys([*samples[name], *extra])], judging)
+                extra = [transition for transition in transitions[name] if transition in labelled]
+                verdicts |= _judge_run(run, [*dict.fromkeys([*samples[name], *extra])], judging)
             parts[name]["value"] = question_value(samples[name], verdicts) if judging else None
 
         groups = {"all queries": queries} | {
             f"only {name} ends at Rank-1": [
-                played for played in queries if played[i].ranks[-1] == 1 < played[1 - i].ranks[-1]
+                episodes
+                for episodes in queries
+                if episodes[i].ranks[-1] == 1 < episodes[1 - i].ranks[-1]
             ]
             for i, name in enumerate(runs if len(runs) == 2 else ())
         }
         for i, (name, run) in enumerate(runs.items()):
             parts[name]["questioner"] = run.settings["questioner"]
             parts[name]["behaviour"] = {
-                group: behaviour([played[i] for played in members], steps[name])
+                group: behaviour([episodes[i] for episodes in members], transitions[name])
                 for group, members in groups.items()
             }
         numbers = {
@@ -88,19 +95,22 @@ def diagnose(
             "runs": parts,
         }
         write_json(out / "diagnosis.json", numbers)
-        return report.write(out, out / _FOLDER, numbers, extreme_cases(queries))
+        return report.write_report(out, out / _FOLDER, numbers, extreme_cases(queries))
 
 
-def _labelled(
+def _read_or_write_sheet(
     out: Path,
     names: list[str],
-    steps: Mapping[str, list[Step]],
-    samples: Mapping[str, list[Step]],
+    transitions: Mapping[str, list[Transition]],
+    samples: Mapping[str, list[Transition]],
     labels: Path | None,
-) -> dict[Step, float]:
-    """A sheet that is there is never written again: someone may be filling it in."""
-    known = {step.id: step for found in steps.values() for step in found}
-    sampled = {step.id: step for found in samples.values() for step in found}
+) -> dict[Transition, float]:
+    """Read a person's labels, after writing an empty sheet if there is none.
+
+    An existing sheet is never written again: someone may be filling it in.
+    """
+    known = {transition.id: transition for found in transitions.values() for transition in found}
+    sampled = {transition.id: transition for found in samples.values() for transition in found}
     sheet = out / _FOLDER / f"labels{f'-{derive_seed(names[1]):08x}' if names[1:] else ''}.xlsx"
     if not sheet.exists():
         write_sheet(sheet, [sampled[id] for id in sorted(sampled)[:SHEET_STATES]])
@@ -114,8 +124,8 @@ def _labelled(
     return {known[id]: value for id, value in found.items()}
 
 
-def _questioner(run: Run) -> QuestionerOptions | None:
-    """Its model, if it has one that runs here and is still what the run played."""
+def _local_questioner(run: Run) -> QuestionerOptions | None:
+    """Find the options of a run's questioner, if it is a local model. Refuse changed weights."""
     name, given = run.settings["questioner"], run.settings["questioner_options"]
     built_in = name.lower() in BUILT_IN["questioner"] or (":" in name and "/" not in name)
     if given.get("url") or (built_in and name.lower() not in ("model", "llava-reid")):
@@ -129,62 +139,76 @@ def _questioner(run: Run) -> QuestionerOptions | None:
         return QuestionerOptions.model_validate(given | {"model": given.get("model") or name})
 
 
-def _reliance(run: Run, sample: Sequence[Step], options: QuestionerOptions) -> dict[str, Any]:
+def _measure_reliance(
+    run: Run, sample: Sequence[Transition], options: QuestionerOptions
+) -> dict[str, Any]:
     prompt = QuestionPrompt(prompt_file(options.prompt or "full"))
 
-    def measure(steps: Sequence[Step]) -> list[Reliance]:
+    def measure(transitions: Sequence[Transition]) -> list[Reliance]:
         shown = (options.image_size, options.image_tokens, options.device, options.four_bit)
-        return [visual_reliance(local(options.model, *shown), prompt, s) for s in steps]
+        return [visual_reliance(local(options.model, *shown), prompt, s) for s in transitions]
 
-    sample = [step for step in sample if step.turn.question.strip()]
+    sample = [transition for transition in sample if transition.turn.question.strip()]
     journal = run.folder / _FOLDER / "reliance.jsonl"
-    found = _resumed(journal, Reliance, sample, measure, 4, "Measuring reliance")
-    values = np.array([[getattr(found[step.id], name) for name in MEASURES] for step in sample])
-    rounds, rows = np.array([step.round for step in sample]), {}
+    found = _run_resumably(journal, Reliance, sample, measure, 4, "Measuring reliance")
+    values = np.array(
+        [[getattr(found[transition.id], name) for name in MEASURES] for transition in sample]
+    )
+    rounds, rows = np.array([transition.round for transition in sample]), {}
     for label, kept in {
         **{str(t): rounds == t for t in np.unique(rounds)},
         "all": rounds > 0,
     }.items():
-        identities = [step.identity for step, keep in zip(sample, kept, strict=True) if keep]
+        identities = [
+            transition.identity for transition, keep in zip(sample, kept, strict=True) if keep
+        ]
         estimates = np.vstack([values[kept].mean(axis=0), interval(values[kept], identities)])
         rows[label] = {"states": int(kept.sum())} | {
             name: dict(zip(("mean", "low", "high"), column, strict=True))
             for name, column in zip(MEASURES, estimates.T.tolist(), strict=True)
         }
-    maps = [np.array(found[step.id].by_token) for step in sample]
+    maps = [np.array(found[transition.id].by_token) for transition in sample]
     usual = int(np.median([one.shape[1] for one in maps]))
     by_token = [np.mean([m[:, t] for m in maps if m.shape[1] > t], axis=0) for t in range(usual)]
     return {
         "rounds": rows,
-        "by_input": np.mean([found[step.id].by_input for step in sample], axis=0).tolist(),
+        "by_input": np.mean(
+            [found[transition.id].by_input for transition in sample], axis=0
+        ).tolist(),
         "by_token": np.transpose(by_token).tolist(),
     }
 
 
-def _verdicts(run: Run, steps: Sequence[Step], options: JudgeOptions) -> dict[str, Verdict]:
+def _judge_run(
+    run: Run, transitions: Sequence[Transition], options: JudgeOptions
+) -> dict[str, Verdict]:
     deciding = {"model", "url", "style", "tries", "image_size", "image_tokens", "reasoning_effort"}
     prompt = options.prompt and read_text(options.prompt)
     asked = derive_seed(options.model_dump_json(include=deciding), prompt, FLAGS, TEXTS)
     name = f"verdicts-{asked:08x}.jsonl"
 
-    def judge(batch: Sequence[Step]) -> list[Verdict]:
+    def judge(batch: Sequence[Transition]) -> list[Verdict]:
         return Judge(options).verdicts(batch)
 
     size = options.concurrency if options.url else 8
-    return _resumed(run.folder / _FOLDER / name, Verdict, steps, judge, size, "Judging")
+    return _run_resumably(run.folder / _FOLDER / name, Verdict, transitions, judge, size, "Judging")
 
 
-def _resumed(
+def _run_resumably(
     journal: Path,
     kind: type[_Result],
-    steps: Sequence[Step],
-    work: Callable[[Sequence[Step]], list[_Result]],
+    transitions: Sequence[Transition],
+    work: Callable[[Sequence[Transition]], list[_Result]],
     size: int,
     label: str,
 ) -> dict[str, _Result]:
+    """Apply `work` to the transitions that `journal` has no result for, and append the results."""
     journal.parent.mkdir(exist_ok=True)
     done = {result.id: result for result in resume_lines(journal, kind)}
-    left = sorted((step for step in steps if step.id not in done), key=lambda s: s.candidates)
+    left = sorted(
+        (transition for transition in transitions if transition.id not in done),
+        key=lambda s: s.candidates,
+    )
     with progress(f"{label} in {journal.parents[1].name}", len(left)) as advance:
         for batch in batched(left, size):
             append_lines(journal, results := work(batch))

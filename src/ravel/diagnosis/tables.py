@@ -1,4 +1,4 @@
-"""A diagnosis's numbers as the paper's tables."""
+"""Formatting a diagnosis's numbers as the paper's tables."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +20,7 @@ def correlation(found: Mapping[str, float] | None) -> str:
 
 
 def table_5(name: str, reliance: Mapping[str, Any]) -> Table:
+    """Tabulate visual reliance by round."""
     rows = [
         [label, str(row["states"])]
         + ["{mean:.4f} [{low:.4f}, {high:.4f}]".format(**row[key]) for key in MEASURES]
@@ -29,6 +30,7 @@ def table_5(name: str, reliance: Mapping[str, Any]) -> Table:
 
 
 def table_6(name: str, value: Mapping[str, Any]) -> Table:
+    """Tabulate the judge's verdicts and their correlation with the gain, by round."""
     fields = {"discriminative": DISCRIMINATIVE, "useful": USEFUL}
     tests = {"Spearman": "spearman", "Point-biserial": "point_biserial"}
     header = ["Round", "States", "Improved", *(f"Judged {label}" for label in fields)]
@@ -43,7 +45,7 @@ def table_6(name: str, value: Mapping[str, Any]) -> Table:
 
 
 def question_types(name: str, behaviour: Mapping[str, Any]) -> Table:
-    """Each cell is a type's share, and its mean gain in rank and in reciprocal rank."""
+    """Tabulate each question type's share, and its mean gain in rank and in reciprocal rank."""
 
     def cell(found: Mapping[str, Any]) -> str:
         gains = f"{number(found['rank_gain'], '+.1f')} · {number(found['reciprocal_gain'], '+.3f')}"

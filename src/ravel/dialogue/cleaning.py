@@ -13,6 +13,7 @@ _COMPLETE = re.compile(r".*[.?!]$")
 
 
 def clean_answer(answer: str) -> str:
+    """Strip an answer of `Yes, ` and `No, `, of `I don't` sentences, and of an unfinished end."""
     text = _OPTION_LETTER.sub("", answer.replace("Yes, ", "").replace("No, ", ""))
     if len(text) > 1:
         text = text[0].upper() + text[1:]
@@ -27,7 +28,7 @@ def clean_answer(answer: str) -> str:
 
 
 def retrieval_text(dialogue: Dialogue) -> str:
-    """The paper's R_t: the description, then each cleaned answer. Questions never enter it."""
+    """Build the paper's R_t: the description, then each cleaned answer, without the questions."""
     text = dialogue.description
     for turn in dialogue.turns:
         text = f"{text} {clean_answer(turn.answer)}".strip()
@@ -35,5 +36,5 @@ def retrieval_text(dialogue: Dialogue) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Plainly: at a line's end, and after `.`, `!` or `?`."""
+    """Split a text into sentences, at each line's end and after `.`, `!` or `?`."""
     return list(filter(None, map(str.strip, re.split(r"(?<=[.!?])\s+|\n+", text))))

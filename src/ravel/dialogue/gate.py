@@ -36,7 +36,7 @@ _LOCAL_TARGET = re.compile(
 
 
 def jaccard(first: str, second: str) -> float:
-    """Overlap of two questions' sets of words longer than two characters."""
+    """Measure the overlap of two questions' sets of words longer than two characters."""
     a, b = (
         {word.strip(".,?!:;") for word in text.lower().split() if len(word) > 2}
         for text in (first, second)
@@ -45,7 +45,7 @@ def jaccard(first: str, second: str) -> float:
 
 
 def why_invalid(question: str, earlier: Iterable[str] = ()) -> str | None:
-    """The first rule that `question` breaks, or None if it is in the valid set V of Eq. 9."""
+    """Name the first rule that `question` breaks, or None if it is in the valid set V of Eq. 9."""
     words = question.lower().split()
     text = " ".join(words)
     if not words:

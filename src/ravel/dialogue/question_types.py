@@ -20,5 +20,6 @@ TYPES = tuple(_RULES)
 
 
 def question_type(question: str) -> str:
+    """Classify a question as the first of `TYPES` whose pattern it matches."""
     text = " ".join(question.lower().split())
     return next(name for name, rule in _RULES.items() if re.search(rule, text))

@@ -1,4 +1,4 @@
-"""Runs side by side: the paper's Table 1, and each run's paired difference from the first."""
+"""Comparing runs: the paper's Table 1, and each run's paired difference from the first."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _TABLE_1 = ("r1", "r5", "r10", "map")
 
 @dataclass(frozen=True)
 class Column:
+    """A metric at one round, or over all rounds if `round` is None."""
+
     metric: str
     round: int | None = None
 
@@ -26,20 +28,26 @@ class Column:
         return 3 if self.metric == "bri" else 1
 
     def of(self, run: Run) -> Doubles:
+        """Return this column's value for each query of a run."""
         values = run.values[self.metric]
         return values if self.round is None else values[:, self.round]
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean with its 95% interval."""
+
     mean: float
     low: float
     high: float
 
 
 @dataclass(frozen=True)
-class Row:
-    """`differences` are from the first run, over the `paired` queries that both have."""
+class RunSummary:
+    """One run's estimate for each column of a comparison.
+
+    `differences` are from the first run, over the `paired` queries that both have.
+    """
 
     name: str
     run: Run
@@ -51,10 +59,11 @@ class Row:
 @dataclass(frozen=True)
 class Comparison:
     columns: list[Column]
-    rows: list[Row]
+    rows: list[RunSummary]
 
 
 def compare_runs(folders: Sequence[Path]) -> Comparison:
+    """Compare finished runs of the same data with the first of them."""
     runs = [read_run(folder) for folder in folders]
     first = runs[0]
     for run in runs:
@@ -67,21 +76,21 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [str(folder) for folder in folders]
-    rows = [_row(name, run, first, columns) for name, run in zip(names, runs, strict=True)]
+    rows = [_summarise(name, run, first, columns) for name, run in zip(names, runs, strict=True)]
     return Comparison(columns, rows)
 
 
-def _row(name: str, run: Run, first: Run, columns: list[Column]) -> Row:
-    identities = [played.identity for played in run.played]
-    places = {played.key: i for i, played in enumerate(first.played)}
-    mine = [i for i, played in enumerate(run.played) if played.key in places]
-    theirs = [places[run.played[i].key] for i in mine]
+def _summarise(name: str, run: Run, first: Run, columns: list[Column]) -> RunSummary:
+    identities = [episode.identity for episode in run.episodes]
+    places = {episode.key: i for i, episode in enumerate(first.episodes)}
+    mine = [i for i, episode in enumerate(run.episodes) if episode.key in places]
+    theirs = [places[run.episodes[i].key] for i in mine]
     differences = [
         _estimate(column.of(run)[mine] - column.of(first)[theirs], [identities[i] for i in mine])
         for column in (columns if run is not first else ())
     ]
     estimates = [_estimate(column.of(run), identities) for column in columns]
-    return Row(name, run, estimates, len(mine), differences)
+    return RunSummary(name, run, estimates, len(mine), differences)
 
 
 def _estimate(values: Doubles, identities: list[str]) -> Estimate:

@@ -14,32 +14,43 @@ Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where one ranking puts the target's identity."""
+class RankMetrics:
+    """One ranking's best rank of the target, average precision and inverse negative penalty."""
 
     rank: int
     ap: float
     inp: float
 
 
-def standing(scores: Floats, positive: NDArray[np.bool_]) -> Standing:
-    """A tie goes against the target: each of its pictures follows all others of equal score."""
+def rank_metrics(scores: Floats, positive: NDArray[np.bool_]) -> RankMetrics:
+    """Measure where `scores` rank the `positive` items, which are the target's pictures.
+
+    A tie goes against the target: each of its pictures follows all others of equal score.
+    """
     found = np.sort(scores[positive])[::-1]
     ahead = (scores[~positive] >= found[:, None]).sum(axis=1)
     hits = np.arange(1, len(found) + 1)
     places = ahead + hits
-    return Standing(int(places[0]), float((hits / places).mean()), float(len(found) / places[-1]))
+    return RankMetrics(
+        int(places[0]), float((hits / places).mean()), float(len(found) / places[-1])
+    )
 
 
 def best_log_rank_integral(ranks: ArrayLike) -> Doubles:
-    """BRI (Lee et al., 2024) of each query, lower is better. [queries, rounds + 1] -> [queries]."""
+    """Compute each query's BRI (Lee et al., 2024). [queries, rounds + 1] -> [queries].
+
+    Lower is better.
+    """
     best = np.log(np.minimum.accumulate(np.asarray(ranks, np.float64), axis=-1))
     integral: Doubles = ((best[..., :-1] + best[..., 1:]) / 2).mean(axis=-1)
     return integral
 
 
 def per_query(ranks: ArrayLike, ap: ArrayLike, inp: ArrayLike) -> dict[str, Doubles]:
-    """Each metric in percent, [queries, rounds + 1]. `hits10` is ChatIR's: R@10 so far."""
+    """Compute each metric in percent for each query and round. -> [queries, rounds + 1].
+
+    `hits10` is ChatIR's Hits@10: whether the target has been in the top ten in any round so far.
+    """
     rank = np.asarray(ranks)
     return {
         **{f"r{k}": 100.0 * (rank <= k) for k in (1, 5, 10)},
@@ -50,10 +61,10 @@ def per_query(ranks: ArrayLike, ap: ArrayLike, inp: ArrayLike) -> dict[str, Doub
 
 
 def interval(values: Doubles, identities: Sequence[str]) -> Doubles:
-    """The 95% bootstrap interval of the mean. [queries, ...] -> [2, ...].
+    """Compute the 95% bootstrap interval of the mean. [queries, ...] -> [2, ...].
 
-    Identities are resampled, not queries: the queries of one person rise and fall together.
-    For a paired interval, pass the differences.
+    Identities are resampled, not queries: the queries of one person rise and fall together. For a
+    paired interval, pass the differences.
     """
     _, cluster, sizes = np.unique(identities, return_inverse=True, return_counts=True)
     sums = np.zeros((len(sizes), values[0].size))

@@ -1,4 +1,4 @@
-"""A comparison as one HTML page that loads nothing from outside."""
+"""Rendering a comparison as HTML, and the list of all its output formats."""
 
 import base64
 import io
@@ -15,6 +15,7 @@ _PLOTTED = ("r1", "r5", "r10", "map")
 
 
 def html(comparison: Comparison) -> str:
+    """Render a comparison as one self-contained page, with a plot of each metric by round."""
     source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     metrics = [row.run.metrics() for row in comparison.rows]
     template: jinja2.Template = jinja2.Template(source, autoescape=True)

@@ -1,4 +1,4 @@
-"""`ravel evaluate`: from settings to a finished run."""
+"""Running an evaluation from its settings, as `ravel evaluate` does."""
 
 import hashlib
 import time
@@ -43,7 +43,7 @@ ORDER_QUERIES = 150  # validation queries on which the fixed order is chosen
 
 
 class Settings(BaseModel):
-    """All that decides a run's result."""
+    """The settings that decide an evaluation's result."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -93,9 +93,9 @@ def evaluate(
             split, Loop(items, ranker, questioner, settings.gate), witness, settings.seed
         )
 
-    recorded = _recorded(settings, dataset, split, roles, encoder)
+    recorded = _settings_to_record(settings, dataset, split, roles, encoder)
     with runs.writing_run(out, recorded):
-        done = {played.key for played in resume_lines(out / runs.DIALOGUES, runs.Episode)}
+        done = {episode.key for episode in resume_lines(out / runs.DIALOGUES, runs.Episode)}
         queries = [
             query
             for query in sample_queries(split.queries, settings.limit)
@@ -119,37 +119,39 @@ def evaluate(
 
 
 def _finish(out: Path, recorded: dict[str, Any]) -> dict[str, Any]:
-    played = sorted(read_lines(out / runs.DIALOGUES, runs.Episode), key=lambda p: p.key)
-    metrics = runs.Run(out, recorded, played).metrics()
+    episodes = sorted(read_lines(out / runs.DIALOGUES, runs.Episode), key=lambda e: e.key)
+    metrics = runs.Run(out, recorded, episodes).metrics()
     write_json(out / "metrics.json", metrics)
     return metrics
 
 
 def play(evaluator: Evaluator, queries: Sequence[Query], rounds: int, out: Path, size: int) -> None:
+    """Play queries in batches of `size` for each process, and append the episodes to the run."""
     # Queries that are alike have much of a model's prompt in common, so they go in one batch.
     queries = sorted(queries, key=lambda query: (query.description, query.memory))
 
     def play_batch(batch: Sequence[Query]) -> list[runs.Episode]:
         before = {"seconds": time.monotonic(), **METER.read()}
-        played = evaluator.play(batch, rounds)
+        episodes = evaluator.play(batch, rounds)
         after = {"seconds": time.monotonic(), **METER.read()}
-        for one in played:
-            one.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
-        return played
+        for episode in episodes:
+            episode.spent = {name: (after[name] - before[name]) / len(batch) for name in after}
+        return episodes
 
     with progress("Evaluating", len(queries)) as advance:
         for batch in batched(queries, size * distributed.num_processes()):
-            played = distributed.map_sharded(play_batch, batch)
-            append_lines(out / runs.DIALOGUES, played)
-            advance(len(played))
+            episodes = distributed.map_sharded(play_batch, batch)
+            append_lines(out / runs.DIALOGUES, episodes)
+            advance(len(episodes))
 
 
 def sample_queries(queries: Sequence[Query], limit: int | None) -> list[Query]:
-    """A fixed shuffle: a limit takes a fair sample, and a larger limit contains a smaller one."""
+    """Take the first `limit` queries of a fixed shuffle, so a larger sample contains a smaller."""
     return sorted(queries, key=lambda query: derive_seed(query.key))[:limit]
 
 
 def _choose_order(evaluator: Evaluator, texts: TextVectors, settings: Settings, path: Path) -> None:
+    """Choose the `fixed` questioner's order on validation queries, and write it to `path`."""
     one_each = {query.identity: query for query in reversed(evaluator.split.queries)}
     queries = sample_queries([*one_each.values()], ORDER_QUERIES)
     grounding = Resources(evaluator.loop.items, texts, load_banks(settings.banks)).grounding
@@ -159,6 +161,7 @@ def _choose_order(evaluator: Evaluator, texts: TextVectors, settings: Settings, 
 
 
 def _saved_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:
+    """Open the base model's scores, if `base` is a `.npy` file."""
     if not (base and base.lower().endswith(".npy")):
         return None
     scores = load_scores(Path(base), len(split.queries), len(split.records))
@@ -167,6 +170,7 @@ def _saved_base(base: str | None, split: Split) -> Callable[[Query], Floats] | N
 
 
 def _retriever_base(base: str | None, split: Split) -> Callable[[Query], Floats] | None:
+    """Score first descriptions with the retriever that `base` names, if any."""
     if base is None:
         return None
     encoder = open_encoder(base)
@@ -175,10 +179,10 @@ def _retriever_base(base: str | None, split: Split) -> Callable[[Query], Floats]
     return lambda query: vectors @ texts([screen(query.description)[0]])[0]
 
 
-def _recorded(
+def _settings_to_record(
     settings: Settings, dataset: Dataset, split: Split, roles: dict[str, Role], encoder: Encoder
 ) -> dict[str, Any]:
-    """The settings, with digests of what they point at: an edited file is another setting."""
+    """Add digests of the files that the settings name, so that a resume notices an edited one."""
     files = [*settings.banks, *([Path(settings.base)] if settings.base else [])]
     files += [v for role in roles.values() for v in role.values.values() if isinstance(v, Path)]
     for role in roles.values():  # an adapter that was trained again is another model
@@ -195,7 +199,7 @@ def _recorded(
 
 
 def split_digest(split: Split) -> str:
-    """Of the pictures and the texts, wherever they lie."""
+    """Compute a digest of a split's pictures and texts, which does not depend on their paths."""
     content = hashlib.sha256()
     pictures, _ = digest_files([str(record.image) for record in split.records])
     for record in split.records:

@@ -1,4 +1,4 @@
-"""A run's folder: its settings, every dialogue, and the metrics."""
+"""Reading and writing a run's folder: its settings, its episodes and its metrics."""
 
 import json
 from collections import Counter
@@ -20,12 +20,12 @@ from ravel.files import holds_files, only_writer, read_lines, write_json
 from ravel.reading.clauses import says_unknown
 
 # Options that say how a model is reached, not which it is: a resume may change them.
-REACH = ("device", "url", "key_env", "concurrency", "timeout", "retries")
+CONNECTION_OPTIONS = ("device", "url", "key_env", "concurrency", "timeout", "retries")
 DIALOGUES = "dialogues.jsonl"
 
 
 class Episode(BaseModel):
-    """One query's dialogue. The lists have an entry for round 0 and for each round after it.
+    """One query's dialogue, with its ranks and candidates at round 0 and each round after it.
 
     `spent` is its share of its batch's seconds, requests, tokens and dollars.
     """
@@ -44,29 +44,32 @@ class Episode(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
+    """An evaluation's settings and episodes."""
+
     folder: Path
     settings: dict[str, Any]
-    played: Sequence[Episode]
+    episodes: Sequence[Episode]
 
     @cached_property
     def values(self) -> dict[str, Doubles]:
         """Each metric for each query: [queries, rounds + 1], and `bri` [queries]."""
         ranks, ap, inp = (
-            [getattr(p, name) for p in self.played] for name in ("ranks", "ap", "inp")
+            [getattr(e, name) for e in self.episodes] for name in ("ranks", "ap", "inp")
         )
         return per_query(ranks, ap, inp) | {"bri": best_log_rank_integral(ranks)}
 
     def metrics(self) -> dict[str, Any]:
-        identities = [played.identity for played in self.played]
+        """Aggregate the episodes into the content of `metrics.json`."""
+        identities = [episode.identity for episode in self.episodes]
         means = {name: values.mean(axis=0) for name, values in self.values.items()}
         bounds = {name: interval(values, identities) for name, values in self.values.items()}
         names = [name for name in means if name != "bri"]
-        turns = [turn for played in self.played for turn in played.turns]
+        turns = [turn for episode in self.episodes for turn in episode.turns]
         answers = [turn.answer for turn in turns if not turn.invalid]
-        spent = {name: sum(p.spent[name] for p in self.played) for name in self.played[0].spent}
+        spent = {name: sum(e.spent[name] for e in self.episodes) for name in self.episodes[0].spent}
         return {
             "format": formats.RUN.version,
-            "queries": len(self.played),
+            "queries": len(self.episodes),
             "bri": float(means["bri"]),
             "bri_interval": bounds["bri"].tolist(),
             "rounds": [
@@ -83,12 +86,12 @@ class Run:
 
 
 def read_run(folder: Path) -> Run:
-    """A finished run."""
+    """Read a finished run from its folder."""
     settings = _read_settings(folder)
     if not (folder / "metrics.json").exists():
         raise RavelError(f"{folder} is not finished: run the same `ravel evaluate` again")
-    played = read_lines(folder / DIALOGUES, Episode)
-    return Run(folder, settings, sorted(played, key=lambda played: played.key))
+    episodes = read_lines(folder / DIALOGUES, Episode)
+    return Run(folder, settings, sorted(episodes, key=lambda episode: episode.key))
 
 
 def check_settings(folder: Path, settings: dict[str, Any]) -> None:
@@ -96,7 +99,7 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
     if (folder / "settings.json").exists():
         old = _read_settings(folder)
         for name, value in json.loads(json.dumps(settings)).items():
-            if _anywhere(old.get(name)) != _anywhere(value):
+            if _without_connection_options(old.get(name)) != _without_connection_options(value):
                 raise RavelError(
                     f"{folder} holds a run with other settings ({name} was {old.get(name)!r}, "
                     f"is now {value!r}): choose another --out"
@@ -107,25 +110,21 @@ def check_settings(folder: Path, settings: dict[str, Any]) -> None:
 
 @contextmanager
 def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
+    """Lock a run's folder and record its settings, refusing a folder that holds other ones."""
+    path = folder / "settings.json"
     with only_writer(folder):
         distributed.on_main(lambda: check_settings(folder, settings))
-        distributed.on_main(
-            lambda: write_json(
-                folder / "settings.json", {"format": formats.RUN.version, **settings}
-            )
-        )
+        distributed.on_main(lambda: write_json(path, {"format": formats.RUN.version, **settings}))
         try:
             yield
         finally:
-            if distributed.is_main() and [p.name for p in folder.glob("[!.]*")] == [
-                "settings.json"
-            ]:
-                (folder / "settings.json").unlink()  # nothing was done: let the settings change
+            if distributed.is_main() and list(folder.glob("[!.]*")) == [path]:
+                path.unlink()  # nothing was done: let the settings change
 
 
-def _anywhere(setting: object) -> object:
+def _without_connection_options(setting: object) -> object:
     if isinstance(setting, dict):
-        return {name: value for name, value in setting.items() if name not in REACH}
+        return {name: value for name, value in setting.items() if name not in CONNECTION_OPTIONS}
     return setting
 
 

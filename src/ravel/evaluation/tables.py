@@ -1,4 +1,4 @@
-"""Results as text: Markdown, CSV and LaTeX. A run's name stays text in each."""
+"""Formatting results as Markdown, CSV and LaTeX, with runs' names escaped in each."""
 
 import csv
 import io
@@ -21,10 +21,11 @@ class Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
+    """Build the table of means and, for several runs, that of differences from the first."""
     columns, (first, *others) = comparison.columns, comparison.rows
     header = ["Run", "Queries", *(column.label for column in columns)]
     means = [
-        [row.name, str(len(row.run.played))]
+        [row.name, str(len(row.run.episodes))]
         + [f"{e.mean:.{c.digits}f}" for c, e in zip(columns, row.estimates, strict=True)]
         for row in comparison.rows
     ]
@@ -46,7 +47,7 @@ def markdown(comparison: Comparison) -> str:
 
 
 def latex(comparison: Comparison) -> str:
-    """Needs the booktabs and graphicx packages."""
+    """Format a comparison as LaTeX, which needs the booktabs and graphicx packages."""
 
     def escape(text: str) -> str:
         return re.sub(r"[\\~^&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), printable(text))
@@ -67,7 +68,7 @@ def latex(comparison: Comparison) -> str:
 
 
 def spreadsheet(comparison: Comparison) -> str:
-    """A row for each run, with every number in a cell of its own."""
+    """Format a comparison as CSV, with a row for each run and a cell for each number."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     parts = ("", " low", " high", " difference", " difference low", " difference high")
@@ -78,12 +79,14 @@ def spreadsheet(comparison: Comparison) -> str:
         groups += zip(*map(astuple, row.differences), strict=True)
         numbers = [f"{number:.4f}" for group in groups for number in group]
         name = as_cell(row.name)
-        writer.writerow([name, len(row.run.played), *numbers, *[""] * (len(labels) - len(numbers))])
+        writer.writerow(
+            [name, len(row.run.episodes), *numbers, *[""] * (len(labels) - len(numbers))]
+        )
     return text.getvalue()
 
 
 def summary(metrics: dict[str, Any]) -> str:
-    """One run's `metrics.json`, round by round."""
+    """Format one run's metrics as a Markdown table, round by round."""
     names = [name for name in LABELS if name != "bri"]
     rows = [
         [str(t)] + ["{:.1f} [{:.1f}, {:.1f}]".format(r[n], *r["intervals"][n]) for n in names]

@@ -10,13 +10,13 @@ from ravel.files import cache_folder
 
 
 class Cache:
-    """A table of bytes that threads and processes can share. Keys are stored hashed."""
+    """An SQLite table of bytes that threads and processes can share. Keys are stored hashed."""
 
     def __init__(self, name: str) -> None:
         self.path = cache_folder() / f"{name}.v1.sqlite"
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        """The entries that exist."""
+        """Return the entries of those keys that are in the cache."""
         with self._open() as db:
             query = "SELECT value FROM entries WHERE key = ?"
             rows = {key: db.execute(query, (_hashed(key),)).fetchone() for key in keys}
@@ -28,7 +28,7 @@ class Cache:
             db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
 
     def erase(self, keys: Iterable[str]) -> None:
-        """Their bytes are overwritten."""
+        """Delete these entries, and overwrite their bytes on disk."""
         with self._open() as db:
             db.execute("PRAGMA secure_delete = ON")
             db.executemany("DELETE FROM entries WHERE key = ?", [(_hashed(key),) for key in keys])

@@ -1,4 +1,4 @@
-"""What `ravel train` leaves behind, as those who use it see it."""
+"""Finding and reading the models in a folder that `ravel train` wrote."""
 
 from pathlib import Path
 from typing import Literal
@@ -18,7 +18,7 @@ SELECTORS = ("selector.safetensors", "selector.pth")  # ours, and LLaVA-ReID's
 
 
 class QuestionerSettings(BaseModel):
-    """How a questioner was shown its observations in training, and so must be in use."""
+    """The picture and question sizes that a questioner was trained with, and so needs in use."""
 
     image_size: int | None = Field(None, ge=16, le=2048)
     image_tokens: int | None = Field(None, ge=1, le=4096)
@@ -26,7 +26,7 @@ class QuestionerSettings(BaseModel):
 
 
 def resolve(name: str | Path, role: Literal["questioner", "retriever"]) -> str:
-    """A training folder stands for its latest model of that role. Other names stand as they are."""
+    """Resolve a training folder to its latest model of that role. Other names pass through."""
     folder = Path(canonical_name(name))
     if not (folder / TRAINING).is_file():
         return canonical_name(name)
@@ -36,11 +36,13 @@ def resolve(name: str | Path, role: Literal["questioner", "retriever"]) -> str:
 
 
 def selector_of(questioner: str | Path) -> Path | None:
+    """Find the file of a questioner's LLaVA-ReID selector, if it has one."""
     folder = Path(resolve(questioner, "questioner"))
     return next(filter(Path.is_file, (folder / name for name in SELECTORS)), None)
 
 
 def read_settings(folder: Path) -> QuestionerSettings | None:
+    """Read the settings saved beside a trained questioner. An untrained model has none."""
     if not (path := folder / SETTINGS).is_file():
         return None
     with error_context(path):
@@ -48,6 +50,6 @@ def read_settings(folder: Path) -> QuestionerSettings | None:
 
 
 def base_of(folder: Path) -> str | None:
-    """The model that the PEFT adapter in this folder adapts, if there is one."""
+    """Name the base model of the PEFT adapter in this folder, or None if it holds no adapter."""
     path = folder / "adapter_config.json"
     return str(read_json(path).get("base_model_name_or_path")) if path.is_file() else None

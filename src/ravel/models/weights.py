@@ -16,7 +16,7 @@ _PUBLISHERS = {"facebook", "google", "HuggingFaceTB", "llava-hf", "openai", "Qwe
 
 
 def canonical_name(name: str | Path) -> str:
-    """A hub name as it is; a folder or a file as its absolute path."""
+    """Return the absolute path of a local model, or a hub name unchanged."""
     path = expanded(name)
     return str(path.resolve()) if path.exists() else str(name)
 
@@ -51,14 +51,14 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def fingerprint(folder: Path) -> str:
-    """A digest of the weights, wherever they lie."""
+    """Compute a digest of a model's weights, which does not depend on where they lie."""
     if not (files := _weight_files(folder)):
         raise RavelError(f"{folder} has no weights in transformers' format")
     return digest_of(files)
 
 
 def digest_of(files: list[Path]) -> str:
-    """Each file is read once per version of it."""
+    """Compute one digest of these files. Each file's own is cached until the file changes."""
     cache, digests = Cache("fingerprints"), []
     for path in files:
         key = f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
@@ -92,7 +92,7 @@ def _weight_files(folder: Path) -> list[Path]:
 
 
 def _is_whole(folder: Path) -> bool:
-    """False after a download that was cut short: a tokenizer or a shard is missing."""
+    """Tell whether a download is complete: one that was cut short lacks a tokenizer or a shard."""
     files = _weight_files(folder)
     if not files or len(files) != int(files[0].stem.partition("-of-")[2] or 1):
         return False

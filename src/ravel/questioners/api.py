@@ -16,12 +16,16 @@ class ApiOptions(ModelOptions):
 
 
 class ApiQuestioner:
+    """A questioner that sends the dialogue and the Top-4 to a hosted vision model."""
+
     def __init__(self, options: ApiOptions) -> None:
         self._prompt = PromptTemplate(options.prompt or "api", ["candidates", "dialogue"])
         self._model = options.open()
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
-        return self._model.complete([self._request(seen) for seen in observations], SAMPLING)
+        return self._model.complete(
+            [self._request(observation) for observation in observations], SAMPLING
+        )
 
     def _request(self, observation: Observation) -> Request:
         shown: list[str | Path] = []

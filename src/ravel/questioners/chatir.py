@@ -15,11 +15,11 @@ class ChatIROptions(ModelOptions):
 
 
 class ChatIR:
+    """A questioner that has a language model continue the dialogue with a question."""
+
     def __init__(self, options: ChatIROptions) -> None:
-        self._prompt, self._model = (
-            PromptTemplate(options.prompt or "chatir", ["dialogue"]),
-            options.open(),
-        )
+        self._prompt = PromptTemplate(options.prompt or "chatir", ["dialogue"])
+        self._model = options.open()
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
         requests = [

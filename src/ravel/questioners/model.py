@@ -17,7 +17,7 @@ _PLACES = ("first", "second", "third", "fourth")
 
 
 class QuestionPrompt:
-    """An observation as the model reads it, in training and in use."""
+    """The prompt that shows a model the dialogue and the candidates, in training and in use."""
 
     def __init__(self, path: Path) -> None:
         self._prompt = PromptTemplate(path, [*_PLACES, "dialogue"], optional=["round"])
@@ -25,16 +25,17 @@ class QuestionPrompt:
     def request(self, dialogue: Dialogue, candidates: Sequence[str], seed: int = 0) -> Request:
         shown: dict[str, str | Path] = dict.fromkeys(_PLACES, "")  # a gallery may have fewer
         shown |= zip(_PLACES, map(Path, candidates), strict=False)
-        told = {"dialogue": transcript(dialogue), "round": str(len(dialogue.turns) + 1)}
-        return self._prompt.request(seed, **told, **shown)
+        texts = {"dialogue": transcript(dialogue), "round": str(len(dialogue.turns) + 1)}
+        return self._prompt.request(seed, **texts, **shown)
 
 
 def prompt_file(name: str | Path) -> Path:
+    """Return the file of a built-in prompt (`full` or `brief`), or any other name as a path."""
     return PROMPTS.get(str(name).lower(), Path(name))
 
 
 class QuestionerOptions(ModelOptions):
-    """Sampling is that of the paper's evaluation."""
+    """A model questioner's options. Sampling defaults to that of the paper's evaluation."""
 
     max_tokens: int = Field(100, ge=1, le=4096)
     temperature: float = Field(1, ge=0)
@@ -43,6 +44,7 @@ class QuestionerOptions(ModelOptions):
     @model_validator(mode="before")
     @classmethod
     def _as_trained(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Fill in a trained questioner's own prompt and sizes, and refuse other picture sizes."""
         if "model" not in given:
             return given
         folder = Path(found := resolve(given["model"], "questioner"))
@@ -57,6 +59,8 @@ class QuestionerOptions(ModelOptions):
 
 
 class ModelQuestioner:
+    """A questioner that samples its question from a vision-language model."""
+
     def __init__(self, options: QuestionerOptions, model: ChatModel | None = None) -> None:
         self._prompt = QuestionPrompt(prompt_file(options.prompt or "full"))
         self._sampling = Sampling(options.max_tokens, options.temperature, options.top_p)
@@ -64,7 +68,9 @@ class ModelQuestioner:
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
         requests = [
-            self._prompt.request(seen.dialogue, seen.candidates.paths, seen.seed)
-            for seen in observations
+            self._prompt.request(
+                observation.dialogue, observation.candidates.paths, observation.seed
+            )
+            for observation in observations
         ]
         return self._model.complete(requests, self._sampling)

@@ -36,6 +36,8 @@ class PlugIROptions(ChatIROptions):
 
 
 class PlugIR:
+    """A questioner that writes several questions from captions of candidates, and picks one."""
+
     def __init__(self, texts: TextVectors, options: PlugIROptions) -> None:
         self._texts, self._options, self.looks_at = texts, options, options.pool
         self._ask = PromptTemplate(
@@ -48,13 +50,13 @@ class PlugIR:
         self._captions: dict[str, str] = {}
 
     def ask(self, observations: Sequence[Observation]) -> list[str]:
-        pools = [self._pool(seen) for seen in observations]
+        pools = [self._pool(observation) for observation in observations]
         shown = [
             [
-                seen.candidates.paths[i]
-                for i in representatives(pool, self._options.clusters, seen.seed)
+                observation.candidates.paths[i]
+                for i in representatives(pool, self._options.clusters, observation.seed)
             ]
-            for seen, pool in zip(observations, pools, strict=True)
+            for observation, pool in zip(observations, pools, strict=True)
         ]
         new = sorted({path for paths in shown for path in paths} - self._captions.keys())
         requests = [self._caption.request(image=Path(path)) for path in new]
@@ -68,14 +70,18 @@ class PlugIR:
         offered = self._unanswered_questions(observations, listings)
         return [self._choose(*each) for each in zip(observations, pools, offered, strict=True)]
 
-    def _pool(self, seen: Observation) -> Floats:
-        size = self._options.pool - POOL_SHRINKS_BY * len(seen.dialogue.turns)
-        return seen.candidates.vectors[: max(size, POOL_SHRINKS_BY)]
+    def _pool(self, observation: Observation) -> Floats:
+        size = self._options.pool - POOL_SHRINKS_BY * len(observation.dialogue.turns)
+        return observation.candidates.vectors[: max(size, POOL_SHRINKS_BY)]
 
     def _unanswered_questions(
         self, observations: Sequence[Observation], listings: Sequence[str]
     ) -> list[list[str]]:
-        """Each question gets three tries with its rejects fed back, then one with no captions."""
+        """Generate questions that each dialogue does not already answer.
+
+        Each question gets three tries with its rejected versions fed back, then one with no
+        captions.
+        """
         slots = [(i, n) for i in range(len(observations)) for n in range(self._options.questions)]
         rejected: dict[tuple[int, int], str] = dict.fromkeys(slots, "")
         found = dict.fromkeys(slots, LAST_RESORT)
@@ -105,15 +111,15 @@ class PlugIR:
         count = self._options.questions
         return [[found[i, n] for n in range(count)] for i in range(len(observations))]
 
-    def _choose(self, seen: Observation, pool: Floats, questions: list[str]) -> str:
-        context = retrieval_text(seen.dialogue)
+    def _choose(self, observation: Observation, pool: Floats, questions: list[str]) -> str:
+        context = retrieval_text(observation.dialogue)
         vectors = self._texts([context, *(f"{context} {question}" for question in questions)])
         tail = pool[KL_FROM_RANK - 1 :] if len(pool) > KL_FROM_RANK else pool
-        return questions[least_disturbing(vectors @ tail.T)]
+        return questions[least_kl_question(vectors @ tail.T)]
 
 
 def representatives(pool: Floats, clusters: int, seed: int) -> list[int]:
-    """From each k-means cluster, the item whose similarities to the pool have the least entropy."""
+    """Pick from each k-means cluster the item whose similarities to the pool have least entropy."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # duplicates
         labels = KMeans(min(clusters, len(pool)), random_state=seed).fit_predict(pool)
     entropies = entropy(softmax((pool @ pool.T).astype(np.float64), axis=1), axis=1)
@@ -121,7 +127,10 @@ def representatives(pool: Floats, clusters: int, seed: int) -> list[int]:
     return sorted(int(group[entropies[group].argmin()]) for group in members)
 
 
-def least_disturbing(cosines: Floats) -> int:
-    """The question of least KL(p_context || p_context+question). Row 0 is the context alone."""
+def least_kl_question(cosines: Floats) -> int:
+    """Return the index of the question with the least KL(p_context || p_context+question).
+
+    Row 0 of `cosines` is for the context alone, and each later row for one question.
+    """
     logs = log_softmax(cosines.astype(np.float64), axis=1)
     return int((np.exp(logs[0]) * (logs[0] - logs[1:])).sum(axis=1).argmin())

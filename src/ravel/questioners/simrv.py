@@ -18,6 +18,8 @@ _COLOUR = re.compile(r"\b(black|white|gr[ae]y|red|blue|green|yellow|brown|pink|p
 
 
 class SimRV:
+    """A questioner that fills five fixed templates with words from the earlier answers."""
+
     def ask(self, observations: Sequence[Observation]) -> list[str | None]:
         return [_question(observation.dialogue) for observation in observations]
 

@@ -6,7 +6,7 @@ from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import Split
 from ravel.dialogue import Loop, State, Witness
 from ravel.errors import RavelError
-from ravel.evaluation.metrics import standing
+from ravel.evaluation.metrics import rank_metrics
 from ravel.files import expanded
 from ravel.index.vector_cache import cached_items
 from ravel.models.encoders.loading import open_encoder
@@ -49,4 +49,4 @@ class Environment:
         return witness
 
     def rank(self, state: State, identity: str) -> int:
-        return standing(state.scores, self.split.identities == identity).rank
+        return rank_metrics(state.scores, self.split.identities == identity).rank

@@ -10,7 +10,7 @@ from typing import Any
 from ravel import distributed, formats
 from ravel.errors import RavelError
 from ravel.evaluation.runner import split_digest
-from ravel.evaluation.runs import REACH
+from ravel.evaluation.runs import CONNECTION_OPTIONS
 from ravel.files import holds_files, replacing, short_digest, write_json
 from ravel.models.encoders.loading import open_encoder
 from ravel.models.training_outputs import TRAINING
@@ -124,7 +124,9 @@ def flattened(recipe: Recipe) -> dict[str, Any]:
 def _settings(recipe: Recipe, env: Environment) -> dict[str, object]:
     """Files count by what they hold, so that they can move and cannot change."""
     settings = {
-        key: v for key, v in flattened(recipe).items() if key.rpartition(".")[2] not in REACH
+        key: v
+        for key, v in flattened(recipe).items()
+        if key.rpartition(".")[2] not in CONNECTION_OPTIONS
     }
     del settings["dataset"]
     files = {"sft.file": recipe.sft.file, "pool.file": recipe.pool.file}

@@ -1,4 +1,4 @@
-"""The default witness: it quotes its memory, and needs no model."""
+"""The default witness, which quotes its memory and needs no model."""
 
 import random
 import re
@@ -9,29 +9,31 @@ from typing import Annotated
 from pydantic import Field
 
 from ravel.dialogue import Memory, cleaning
-from ravel.witnesses.manners import misremembered, reworded, terse
-from ravel.witnesses.vocabulary import DENIAL, Gist, gist, subjects
+from ravel.witnesses.answer_styles import misremembered, reworded, terse
+from ravel.witnesses.vocabulary import DENIAL, Keywords, keywords, subjects
 
 MAX_SENTENCES = 2
 DO_NOT_KNOW = "I don't know."
 
-_Chance = Annotated[float, Field(ge=0, le=1)]
-_CLOSED = re.compile(r"\s*(is|are|was|were|does|do|did|has|have|had|could)\b", re.IGNORECASE)
+_Probability = Annotated[float, Field(ge=0, le=1)]
+_YES_NO_QUESTION = re.compile(
+    r"\s*(is|are|was|were|does|do|did|has|have|had|could)\b", re.IGNORECASE
+)
 
 
 class ExtractiveWitness:
-    """Answers with at most two relevant sentences, or says that it does not know.
+    """A witness that answers with at most two relevant sentences, or says that it does not know.
 
-    `forgetful` is the chance that a sentence is forgotten for the whole dialogue, and `mistaken`
-    the chance that a reply is false.
+    `forgetful` is the probability that a sentence is forgotten for the whole dialogue, and
+    `mistaken` the probability that a reply is false.
     """
 
     def __init__(
         self,
         terse: bool = False,
         reworded: bool = False,
-        forgetful: _Chance = 0.0,
-        mistaken: _Chance = 0.0,
+        forgetful: _Probability = 0.0,
+        mistaken: _Probability = 0.0,
     ) -> None:
         self._terse, self._reworded = terse, reworded
         self._forgetful, self._mistaken = forgetful, mistaken
@@ -62,47 +64,53 @@ class ExtractiveWitness:
 
 
 def split_sentences(text: str) -> list[str]:
+    """Split a memory into sentences that each end in punctuation."""
     return [piece if piece[-1] in ".!?" else f"{piece}." for piece in cleaning.sentences(text)]
 
 
 def relevant(sentences: Sequence[str], question: str) -> list[str]:
-    """The best sentences for a question. What was there comes before what was not."""
-    asked = replace(gist(question), topics=subjects(question))
+    """Pick the sentences that best answer a question, preferring affirmations to denials."""
+    asked = replace(keywords(question), topics=subjects(question))
     # `wearing` widens `what is he wearing?`, but not `wearing on top?` or `is he wearing a tie?`.
     wider = asked.wider if asked.topics <= {"bag"} else frozenset()
-    if asked.others and not asked.topics and _CLOSED.match(question):
+    if asked.others and not asked.topics and _YES_NO_QUESTION.match(question):
         wider = frozenset()
 
     def relevance(sentence: str) -> float:
-        told = gist(sentence)
-        named, shared = asked.topics & told.topics, asked.others & told.others
-        if not (named or wider & told.topics or (shared and not asked.topics)):
-            loose = asked.aspects & told.aspects and not (asked.topics or wider or asked.others)
+        stated = keywords(sentence)
+        named, shared = asked.topics & stated.topics, asked.others & stated.others
+        if not (named or wider & stated.topics or (shared and not asked.topics)):
+            loose = asked.aspects & stated.aspects and not (asked.topics or wider or asked.others)
             return 0.5 if loose else 0
-        if not _has_what_is_asked(asked, told, sentence, question):
+        if not _has_what_is_asked(asked, stated, sentence, question):
             return 0
-        shares = len(asked.values & told.values) + len(asked.aspects & told.aspects) + len(shared)
+        shares = (
+            len(asked.values & stated.values) + len(asked.aspects & stated.aspects) + len(shared)
+        )
         return 1 + 2 * len(named) + shares / 4 + (0 if DENIAL.search(sentence) else 1.5)
 
     best_first = sorted(sentences, key=relevance, reverse=True)
     return [sentence for sentence in best_first[:MAX_SENTENCES] if relevance(sentence)]
 
 
-def _has_what_is_asked(asked: Gist, told: Gist, sentence: str, question: str) -> bool:
-    """`A red top` does not answer `what pattern is the top?`; it does answer `what, and in what
-    colour?`, and any sentence corrects a question about a thing that was not there."""
-    if not asked.aspects or asked.aspects & told.aspects or DENIAL.search(sentence):
+def _has_what_is_asked(asked: Keywords, stated: Keywords, sentence: str, question: str) -> bool:
+    """Tell whether a sentence gives the aspect that a question asks for.
+
+    `A red top` does not answer `what pattern is the top?`, but does answer `what, and in what
+    colour?`. A denial answers any question about the thing that was not there.
+    """
+    if not asked.aspects or asked.aspects & stated.aspects or DENIAL.search(sentence):
         return True
-    return bool(re.search(r",? and\b", question) or {t for t, _ in asked.values} & told.topics)
+    return bool(re.search(r",? and\b", question) or {t for t, _ in asked.values} & stated.topics)
 
 
 def _verdict(question: str, sentences: Sequence[str]) -> bool | None:
-    """Yes or no, where the question can take one and the best sentence decides it."""
-    if not sentences or not _CLOSED.match(question) or " or " in question:
+    """Answer yes or no, if the question allows it and the best sentence decides it."""
+    if not sentences or not _YES_NO_QUESTION.match(question) or " or " in question:
         return None
-    asked, told = gist(question), gist(sentences[0])
+    asked, stated = keywords(question), keywords(sentences[0])
     if DENIAL.search(sentences[0]):
-        return False if asked.topics <= told.topics else None
-    if {name for name, _ in asked.values - told.values} & {name for name, _ in told.values}:
+        return False if asked.topics <= stated.topics else None
+    if {name for name, _ in asked.values - stated.values} & {name for name, _ in stated.values}:
         return False
-    return True if asked.values <= told.values and asked.others <= told.others else None
+    return True if asked.values <= stated.values and asked.others <= stated.others else None

@@ -19,6 +19,8 @@ class LlmOptions(ModelOptions):
 
 
 class LlmWitness:
+    """A witness whose answers a language model writes from the memory's text."""
+
     _template = ("llm_witness", ("memory", "question"))
 
     def __init__(self, options: LlmOptions) -> None:

@@ -11,6 +11,8 @@ class VisionOptions(LlmOptions):
 
 
 class VisionWitness(LlmWitness):
+    """A witness whose answers a vision-language model writes from the target's picture."""
+
     _template = ("vision_witness", ("image", "question"))
 
     def __init__(self, options: VisionOptions) -> None:

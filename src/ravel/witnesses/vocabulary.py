@@ -1,4 +1,4 @@
-"""What a question or a sentence of a memory is about, for the extractive witness."""
+"""Finding what a question or a sentence of a memory is about, for the extractive witness."""
 
 import re
 import tomllib
@@ -12,7 +12,7 @@ DENIAL = re.compile(r"\b(not|no|without|never)\b|n't\b", re.IGNORECASE)
 
 
 def _stem(word: str) -> str:
-    """Rough, but the same for a question and a memory. `shorts` is not `short`."""
+    """Stem a word roughly, alike in questions and memories. `shorts` does not become `short`."""
     if word in ("shorts", "clothing", "setting", "building", "glasses", "doing", "does", "has"):
         return word
     return re.sub(r"(?<=\w{3})(ing|(?<!s)s)$", "", re.sub(r"(?<=\w{3})ie[sd]$", "y", word))
@@ -23,7 +23,7 @@ def _stems(text: str) -> list[str]:
 
 
 def _index(tables: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
-    """Stemmed word -> its table, and the number of its kind."""
+    """Map each stemmed word to the name of its table and the number of its kind."""
     index: dict[str, tuple[str, int | None]] = {}
     for name, table in tables.items():
         index |= {" ".join(_stems(word)): (name, None) for word in table["words"]}
@@ -39,7 +39,9 @@ _BETWEEN_PHRASES = re.compile(rf"[,;:?.]|(?<![\w-])({'|'.join(DATA['stop'].split
 
 
 @dataclass(frozen=True)
-class Gist:
+class Keywords:
+    """The topics (`top`), aspects (`colour`) and values (`red`) that a text mentions."""
+
     topics: frozenset[str]
     wider: frozenset[str]  # topics that a word such as `bag` or `accessories` takes in
     aspects: frozenset[str]  # named, or shown by a value
@@ -49,7 +51,8 @@ class Gist:
 
 
 @lru_cache(maxsize=65536)
-def gist(text: str) -> Gist:
+def keywords(text: str) -> Keywords:
+    """Sort a text's words into the topics, aspects and values of `topics.toml`."""
     stems, i = _stems(text), 0
     topics, wider, aspects, values, others = set[str](), set(), set[str](), set(), set()
     first = None
@@ -65,7 +68,7 @@ def gist(text: str) -> Gist:
                 values.add((entry[0], entry[1]))
         elif term not in _STOP and term not in _UMBRELLAS:
             others.add(term)
-    return Gist(
+    return Keywords(
         frozenset(topics),
         frozenset(wider),
         frozenset(aspects),
@@ -76,6 +79,9 @@ def gist(text: str) -> Gist:
 
 
 def subjects(question: str) -> frozenset[str]:
-    """A phrase asks about one topic, its first. Else `short-sleeved pants` would earn two facts."""
+    """Find the topics that a question asks about: the first of each phrase.
+
+    Counting every topic would let `short-sleeved pants` draw out two facts.
+    """
     phrases = _BETWEEN_PHRASES.split(question.lower())
-    return frozenset(filter(None, (gist(phrase).first for phrase in phrases if phrase)))
+    return frozenset(filter(None, (keywords(phrase).first for phrase in phrases if phrase)))

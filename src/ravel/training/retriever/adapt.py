@@ -22,7 +22,7 @@ from ravel.dialogue import clean_answer, derive_seed
 from ravel.dialogue.cleaning import sentences
 from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
-from ravel.evaluation.metrics import standing
+from ravel.evaluation.metrics import rank_metrics
 from ravel.evaluation.runner import sample_queries
 from ravel.files import replacing_folder, write_json
 from ravel.index.vector_cache import cached_items, digests_of, remember
@@ -179,7 +179,7 @@ def _mean_ap(weights: dict[str, Tensor], told: _Told) -> float:
     scores = (texts[told.said] * (told.said >= 0)[..., None]).sum(dim=1) @ images.T
     identities = np.array(told.identities)
     pairs = zip(scores.numpy(), told.queries, strict=True)
-    return float(np.mean([standing(row, identities == q.identity).ap for row, q in pairs]))
+    return float(np.mean([rank_metrics(row, identities == q.identity).ap for row, q in pairs]))
 
 
 def _snapshot(heads: _Heads) -> dict[str, Tensor]:

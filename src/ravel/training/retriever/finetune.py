@@ -17,7 +17,7 @@ from ravel.datasets.records import Query, Split
 from ravel.dialogue import derive_seed
 from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
-from ravel.evaluation.metrics import standing
+from ravel.evaluation.metrics import rank_metrics
 from ravel.media.pictures import read_picture
 from ravel.models.devices import compute_dtype, find_device
 from ravel.models.encoders.base import DualEncoder
@@ -122,7 +122,7 @@ class Finetuning:
             ]
         vectors, names = np.concatenate(gallery), np.array([r.identity for r in split.records])
         pairs = zip(np.concatenate(texts), split.queries, strict=True)
-        return float(np.mean([standing(vectors @ v, names == q.identity).ap for v, q in pairs]))
+        return float(np.mean([rank_metrics(vectors @ v, names == q.identity).ap for v, q in pairs]))
 
     def save_best(self, folder: Path) -> None:
         """With no identity held out, the last epoch is kept."""

@@ -1,4 +1,4 @@
-"""The commands for someone who compares methods."""
+"""The commands that measure methods: `evaluate`, `compare` and `diagnose`."""
 
 from pathlib import Path
 from typing import Annotated, Literal

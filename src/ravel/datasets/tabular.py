@@ -1,4 +1,4 @@
-"""A user's own data set: a CSV or JSON Lines table of image, identity, description and memory."""
+"""Reading a user's own data set from a CSV or JSON Lines table."""
 
 import csv
 import io
@@ -26,7 +26,7 @@ _Rows = Iterator[tuple[int, dict[str, str]]]
 
 
 def read_table(path: Path) -> list[Record]:
-    """Rows of one image are one picture with several queries."""
+    """Read a table into records. Rows that name one image become one record with several queries."""
     rows = csv_rows(path, COLUMNS) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path)
     records: dict[tuple[Path, str], Record] = {}
     for line, row in rows:
@@ -49,13 +49,16 @@ def read_table(path: Path) -> list[Record]:
             raise RavelError(
                 f"{path}, line {line}: {image} already has the identity {old.identity}"
             )
-        told = ((*old.descriptions, description), (*old.memories, memory))
-        records[file, split] = Record(file, identity, split, *told) if description else old
+        texts = ((*old.descriptions, description), (*old.memories, memory))
+        records[file, split] = Record(file, identity, split, *texts) if description else old
     return list(records.values())
 
 
 def csv_rows(path: Path, columns: Sequence[str]) -> _Rows:
-    """The separator is the one under which a row names the most of these `columns`."""
+    """Read a CSV file's rows with their line numbers.
+
+    The separator is the one under which some row names the most of these `columns`.
+    """
     text = read_text(path)
 
     def cells(separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -73,7 +76,7 @@ def csv_rows(path: Path, columns: Sequence[str]) -> _Rows:
 
 
 def named_rows(path: Path, rows: Iterator[tuple[int, list[str]]], columns: Sequence[str]) -> _Rows:
-    """The header is the first row that names all the `columns`."""
+    """Key each row's cells by the header, which is the first row that names all the `columns`."""
     nearest: set[str] = set()
     for line, cells in islice(rows, _HEADER_WITHIN):
         header = _header(cells)

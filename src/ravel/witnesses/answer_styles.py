@@ -1,10 +1,10 @@
-"""Ways in which a witness departs from a tidy, true sentence."""
+"""Making the extractive witness's answers terse, reworded or mistaken."""
 
 import random
 import re
 from collections.abc import Sequence
 
-from ravel.witnesses.vocabulary import DATA, DENIAL, gist
+from ravel.witnesses.vocabulary import DATA, DENIAL, keywords
 
 _REWORDING = DATA["rewording"]
 _SWAPS = re.compile(rf"\b({'|'.join(sorted(_REWORDING['swaps'], key=len, reverse=True))})\b")
@@ -13,7 +13,7 @@ _LEAD = re.compile(
     r"(?: (?:wearing|carrying|holding|walking|have))?(?: an?)? ",
     re.IGNORECASE,
 )
-_RIVALS = [
+_ALTERNATIVES = [
     [kind[0] for kind in table["kinds"] if kind[0] not in ("dark", "light")]
     for table in (*DATA["aspects"].values(), *DATA["topics"].values())
     if len(table.get("kinds", ())) > 1
@@ -21,11 +21,13 @@ _RIVALS = [
 
 
 def terse(verdict: bool | None, sentences: Sequence[str], question: str) -> str:
-    """As a person in a hurry types: `black shorts`, `no`, `dunno`."""
+    """Shorten an answer to what a person in a hurry types: `black shorts`, `no`, `dunno`."""
     if not sentences:
         return "dunno"
     denials = [bool(DENIAL.search(sentence)) for sentence in sentences]
-    adds_nothing = len(sentences) == 1 and gist(sentences[0]).values <= gist(question).values
+    adds_nothing = (
+        len(sentences) == 1 and keywords(sentences[0]).values <= keywords(question).values
+    )
     if verdict is not None and (adds_nothing or denials == [True]):
         return "yes" if verdict else "no"
     phrases = [
@@ -36,7 +38,7 @@ def terse(verdict: bool | None, sentences: Sequence[str], question: str) -> str:
 
 
 def reworded(verdict: bool | None, sentences: Sequence[str], rng: random.Random) -> str:
-    """The same content in other words and another tense."""
+    """Give an answer's content in other words and another tense."""
     if not sentences:
         return str(rng.choice(_REWORDING["unknown"]))
     said = [_SWAPS.sub(lambda m: rng.choice(_REWORDING["swaps"][m[0]]), s) for s in sentences]
@@ -49,19 +51,19 @@ def reworded(verdict: bool | None, sentences: Sequence[str], rng: random.Random)
 
 
 def misremembered(sentence: str, rng: random.Random) -> str:
-    """The sentence made false: a denial undone, one value swapped, or else a denial put in."""
+    """Make a sentence false: undo its denial, swap one of its values, or else negate it."""
     if DENIAL.search(sentence):
         affirmed = re.sub(r"\bno\b", "a", re.sub(r" (not|never)\b|n't\b", "", sentence))
         return affirmed.replace("without", "with")
     swaps = [
-        (match, [rival for rival in log_normaliser if rival != match[0].replace("gray", "grey")])
-        for log_normaliser in _RIVALS
-        if (match := re.search(rf"\b({'|'.join(log_normaliser)}|gray)\b(?! pants)", sentence))
-        and (match[0] != "gray" or "grey" in log_normaliser)
+        (match, [value for value in values if value != match[0].replace("gray", "grey")])
+        for values in _ALTERNATIVES
+        if (match := re.search(rf"\b({'|'.join(values)}|gray)\b(?! pants)", sentence))
+        and (match[0] != "gray" or "grey" in values)
     ]
     if swaps:
-        match, log_normaliser = rng.choice(swaps)
-        wrong = sentence[: match.start()] + rng.choice(log_normaliser) + sentence[match.end() :]
+        match, values = rng.choice(swaps)
+        wrong = sentence[: match.start()] + rng.choice(values) + sentence[match.end() :]
         return re.sub(r"\blong (shorts|skirt)", r"\1", wrong)
     denied, count = re.subn(r"\b(is|are|was)\b", r"\1 not", sentence, count=1)
     return denied if count else re.sub(r"\bhas( an?)?\b", "has no", sentence, count=1)

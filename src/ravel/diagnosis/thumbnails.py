@@ -8,8 +8,8 @@ SIDE = 128
 
 
 @lru_cache(maxsize=8192)
-def small_picture(path: str) -> bytes | None:
-    """None where the data set is no longer at hand: a run's texts and ranks still say much."""
+def thumbnail(path: str) -> bytes | None:
+    """Return a small JPEG of a picture, or None if it is gone: a report is useful without it."""
     try:
         return as_jpeg(read_picture(path, SIDE), SIDE)
     except UnreadablePicture:

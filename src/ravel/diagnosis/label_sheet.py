@@ -1,4 +1,4 @@
-"""A sheet on which a person labels steps, blind to the ranks and to the judge, and its reading."""
+"""Writing and reading the spreadsheet on which a person labels questions as useful or not."""
 
 import io
 from collections.abc import Collection, Iterator, Sequence
@@ -7,9 +7,9 @@ from pathlib import Path
 import python_calamine
 import xlsxwriter
 
-from ravel.datasets.tables import csv_rows, named_rows
-from ravel.diagnosis.pictures import SIDE, small_picture
-from ravel.diagnosis.steps import Step
+from ravel.datasets.tabular import csv_rows, named_rows
+from ravel.diagnosis.thumbnails import SIDE, thumbnail
+from ravel.diagnosis.transitions import Transition
 from ravel.errors import RavelError, error_context
 from ravel.escaping import as_cell
 from ravel.files import replacing
@@ -25,7 +25,8 @@ _TITLE = (
 )
 
 
-def write_sheet(path: Path, steps: Sequence[Step]) -> None:
+def write_sheet(path: Path, transitions: Sequence[Transition]) -> None:
+    """Write an Excel sheet of questions to label. It shows neither ranks nor the judge's verdicts."""
     with replacing(path) as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Labels"), book.add_format({"bold": True})
         wrapped = book.add_format({"text_wrap": True, "valign": "vcenter"})
@@ -36,25 +37,30 @@ def write_sheet(path: Path, steps: Sequence[Step]) -> None:
         sheet.set_column_pixels(0, 1, 90)
         sheet.set_column_pixels(2, first - 1, 190)
         sheet.set_column_pixels(first, first + 3, SIDE + 6)
-        for row, step in enumerate(steps, 2):
-            history = " ".join(step.dialogue.questions)
-            told = (step.dialogue.description, history, step.turn.question, step.turn.answer)
+        for row, transition in enumerate(transitions, 2):
+            history = " ".join(transition.dialogue.questions)
+            texts = (
+                transition.dialogue.description,
+                history,
+                transition.turn.question,
+                transition.turn.answer,
+            )
             sheet.set_row_pixels(row, SIDE + 6, wrapped)
-            for column, text in enumerate((step.id, "", *told)):
+            for column, text in enumerate((transition.id, "", *texts)):
                 sheet.write_string(row, column, as_cell(text), wrapped)
-            for column, jpeg in enumerate(map(small_picture, step.candidates), first):
+            for column, jpeg in enumerate(map(thumbnail, transition.candidates), first):
                 if jpeg:
                     placed = {"image_data": io.BytesIO(jpeg), "x_offset": 3, "y_offset": 3}
                     sheet.insert_image(
                         row, column, "candidate.jpg", placed | {"object_position": 1}
                     )
         sheet.data_validation(
-            2, 1, len(steps) + 2, 1, {"validate": "list", "source": [*USEFULNESS]}
+            2, 1, len(transitions) + 2, 1, {"validate": "list", "source": [*USEFULNESS]}
         )
 
 
 def read_labels(path: Path, known: Collection[str]) -> dict[str, float]:
-    """Each labelled state's usefulness. Rows may be in any order, and left empty."""
+    """Read the usefulness of each labelled state. Rows may be in any order, or left empty."""
     labels: dict[str, float] = {}
     for line, row in _rows(path):
         state, label = (row.get(column, "").lower() for column in _COLUMNS)

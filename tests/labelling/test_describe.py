@@ -7,8 +7,8 @@ from PIL import Image
 from ravel import RavelError
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import ANNOTATIONS
-from ravel.labelling import describe
 from ravel.labelling.describe import describe_folder
+from ravel.labelling.labeller import LabellerOptions
 
 REPLIES = {
     "is this": "This is a picture of a jacket.",
@@ -33,7 +33,7 @@ class Model:
 
 @pytest.fixture
 def model(monkeypatch):
-    monkeypatch.setattr(describe.LabellerOptions, "open", lambda _: made)
+    monkeypatch.setattr(LabellerOptions, "open", lambda _: made)
     made = Model()
     return made
 
