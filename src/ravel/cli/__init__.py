@@ -7,8 +7,9 @@ import sys
 
 import typer
 
-from ravel.cli import datasets, research, searching, training
+from ravel.cli import datasets, evaluation, searching, training
 from ravel.errors import RavelError
+from ravel.extras import explain_missing_extra
 
 app = typer.Typer(
     help="Find a half-remembered person or thing in pictures, by conversation.",
@@ -24,9 +25,9 @@ for command in (
     searching.serve,
     searching.reindex,
     searching.forget,
-    research.evaluate,
-    research.compare,
-    research.diagnose,
+    evaluation.evaluate,
+    evaluation.compare,
+    evaluation.diagnose,
     training.train,
     training.ablate,
     training.export,
@@ -37,15 +38,17 @@ app.add_typer(datasets.app, name="dataset")
 
 
 def main() -> None:
+    """Run the command line, and report a failure that the user can mend in one line."""
     gc.set_threshold(100_000)  # the default spends a third of a large rescan on finding nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        app()
+        with explain_missing_extra():
+            app()
     except (RavelError, OSError) as error:
         from ravel.progress import note
 
-        note(f"ravel: {error}", by_any=True)
+        note(f"ravel: {error}", from_any_process=True)
         sys.exit(1)

@@ -1,6 +1,7 @@
 """Finding a model's files, and telling one set of weights from another."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,30 @@ from ravel.models.disk_cache import Cache
 from ravel.progress import note
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+# Ravel's default models come from these. A folder of photos named `google` must not hide them.
+_PUBLISHERS = {"facebook", "google", "HuggingFaceTB", "llava-hf", "openai", "Qwen"}
 
 
 def canonical_name(name: str | Path) -> str:
-    """A hub name as it is; a folder or a file as its absolute path."""
+    """Return the absolute path of a local model, or a hub name unchanged."""
     path = expanded(name)
     return str(path.resolve()) if path.exists() else str(name)
 
 
 def locate(name: str) -> Path:
-    """The folder of a model. The network is used only when the model is not on this machine."""
+    """Return a model's folder, and download the model first if it is not on this machine."""
     if Path(name).is_dir():
         return Path(name)
     if Path(name).is_absolute() or name.startswith((".", "~")):
         raise RavelError(f"there is no model folder {name}")
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    if folder := _downloaded(name):
+        return folder
+    if _is_mistyped_folder(name):
+        raise RavelError(f"there is no model folder {name}")
+    from huggingface_hub import snapshot_download
 
+    note(f"Downloading {name} from huggingface.co, once.")
     try:
-        config = try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and _is_whole(Path(config).parent):
-            return Path(config).parent
-        note(f"Downloading {name} from huggingface.co, once.")
         for weights in ("model*.safetensors", "pytorch_model*.bin"):
             patterns = [*_SETTINGS, weights]
             folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
@@ -47,14 +51,14 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def fingerprint(folder: Path) -> str:
-    """A digest of the weights, wherever they lie."""
+    """Compute a digest of a model's weights, which does not depend on where they lie."""
     if not (files := _weight_files(folder)):
         raise RavelError(f"{folder} has no weights in transformers' format")
     return digest_of(files)
 
 
 def digest_of(files: list[Path]) -> str:
-    """Each file is read once per version of it."""
+    """Compute one digest of these files. Each file's own is cached until the file changes."""
     cache, digests = Cache("fingerprints"), []
     for path in files:
         key = f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
@@ -66,12 +70,29 @@ def digest_of(files: list[Path]) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
+def _downloaded(name: str) -> Path | None:
+    """Find a whole copy of the model in the Hugging Face cache, without using the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError, OSError, RavelError):  # no hub name, or a damaged copy
+        config = try_to_load_from_cache(name, "config.json")
+        if isinstance(config, str) and _is_whole(Path(config).parent):
+            return Path(config).parent
+    return None
+
+
+def _is_mistyped_folder(name: str) -> bool:
+    """Tell whether `owner/model` is meant as a path, because a folder `owner` is here."""
+    parent = name.rstrip("/").rpartition("/")[0]
+    return bool(parent) and parent not in _PUBLISHERS and Path(parent).is_dir()
+
+
 def _weight_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
 
 def _is_whole(folder: Path) -> bool:
-    """False after a download that was cut short: a tokenizer or a shard is missing."""
+    """Tell whether a download is complete: one that was cut short lacks a tokenizer or a shard."""
     files = _weight_files(folder)
     if not files or len(files) != int(files[0].stem.partition("-of-")[2] or 1):
         return False
