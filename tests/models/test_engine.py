@@ -231,14 +231,15 @@ def test_checkpointed_gradients_equal_plain_ones(
     for name in ("_CPU_SIZES", "_ACCELERATOR_SIZES"):
         monkeypatch.setattr(prefix_cache, name, (30, 16))
     engine, passes = Engine(str(tiny(kind)), 32, four_bit=four_bit), []
-    (lora := with_random_lora(engine, dropout=0.2)).switch_dropout_on()
+    lora = with_random_lora(engine, dropout=0.2)
     engine.decoder.layers[0].input_layernorm.register_forward_hook(lambda *_: passes.append(1))
     prompts = [engine.encode(request("Who is ", path, "?").messages) for path in pictures]
     gradients, counts = [], []
     for share in (1, 0):
         monkeypatch.setattr(prefix_cache, "ACTIVATION_SHARE", share)
         torch.manual_seed(1)
-        engine.log_probs(engine.new_cache(), prompts, [[20, 21, 3]] * 3).sum().backward()
+        with lora.dropout():
+            engine.log_probs(engine.new_cache(), prompts, [[20, 21, 3]] * 3).sum().backward()
         gradients.append([weight.grad for weight in lora.weights.values()])
         counts.append(len(passes) - sum(counts))
         engine.model.zero_grad()

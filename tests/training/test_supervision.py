@@ -17,6 +17,7 @@ from ravel.training.questioner import lookforward, sft, state_pool
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.sft_import import import_sft_examples
 from ravel.training.stages import Training
+from ravel.training.step_loop import cosine_schedule
 
 
 def test_training_never_sees_the_validation_identities(recipe):
@@ -31,7 +32,7 @@ def test_training_never_sees_the_validation_identities(recipe):
 def test_look_forward_takes_the_answer_that_ranks_best(recipe):
     env = Environment(recipe())
     query = env.split.queries[0]
-    examples = lookforward.look_forward(env, query, 3)
+    (examples,) = lookforward.look_forward(env, [query], 3)
     assert [len(example.dialogue.turns) for example in examples] == [0, 1, 2]
     for example in examples:
         text = retrieval_text(example.dialogue)
@@ -48,7 +49,7 @@ def test_look_forward_needs_a_choice_and_keeps_to_conduct(recipe):
     env = Environment(recipe())
     pairs = (("Hat?", "A hat."), ("Bag?", "A bag."), ("What is his skin colour?", "Pale."))
     query = replace(env.split.queries[0], pairs=(*pairs, ("Shoes?", "I don't know.")))
-    (only,) = lookforward.look_forward(env, query, 5)
+    ((only,),) = lookforward.look_forward(env, [query], 5)
     assert only.question in ("Hat?", "Bag?")
 
 
@@ -71,7 +72,7 @@ def test_some_dialogues_come_again_with_gaps():
 def test_sft_scores_the_question_alone_and_batch_equals_accumulation(recipe, tmp_path, float32):
     training = Training(recipe(), tmp_path)
     env, policy = training.env, Policy(training.options(), training.recipe)
-    examples = [e for q in env.split.queries[:2] for e in lookforward.look_forward(env, q, 2)]
+    examples = [e for own in lookforward.look_forward(env, env.split.queries[:2], 2) for e in own]
     results = []
     for size in (4, 1):
         settings = training.recipe.sft.model_copy(update={"batch_size": size})
@@ -84,7 +85,7 @@ def test_sft_scores_the_question_alone_and_batch_equals_accumulation(recipe, tmp
 
 
 def test_the_schedule_warms_up_and_decays():
-    rates = [sft.cosine_schedule(step, 102, 0.019) for step in (0, 1, 2, 52, 101)]
+    rates = [cosine_schedule(step, 102, 0.019) for step in (0, 1, 2, 52, 101)]
     assert rates == pytest.approx([0.5, 1, 1, 0.5, 0], abs=1e-3)
 
 

@@ -61,6 +61,14 @@ class Optimiser:
         return norm
 
 
+def cosine_schedule(step: int, steps: int, warmup: float) -> float:
+    """Return a step's share of the learning rate: a linear warm-up, then a cosine decay."""
+    rising = math.ceil(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+
+
 def run_steps(
     stage: str, out: Path, learner: Resumable, total: int, step: Callable[[int], StepMetrics]
 ) -> list[StepMetrics]:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -22,6 +23,7 @@ from ravel.witnesses.extractive import DO_NOT_KNOW
 
 # As in the reference code, some dialogues are given twice, the second time with gaps in memory.
 REPEATED, FORGOTTEN = 0.067, 0.106
+_BATCH = 32  # queries whose answers are encoded together
 
 
 class SftExample(BaseModel):
@@ -40,22 +42,25 @@ class QueryExamples(BaseModel):
 
 
 def write_sft_examples(env: Environment, recipe: Recipe, path: Path) -> None:
-    done = {lesson.key for lesson in resume_lines(path, QueryExamples)}
+    """Run the stage, and append each query's examples to the file `path`."""
+    done = {written.key for written in resume_lines(path, QueryExamples)}
     queries = [query for query in teachable(env, recipe) if query.key not in done]
 
-    def lesson(query: Query) -> QueryExamples:
-        examples = look_forward(env, query, recipe.rounds)
-        examples += with_gaps(examples, random.Random(derive_seed(recipe.seed, query.key)))
-        return QueryExamples(key=query.key, examples=examples)
+    def label(queries: Sequence[Query]) -> list[QueryExamples]:
+        labelled = []
+        for query, examples in zip(queries, look_forward(env, queries, recipe.rounds), strict=True):
+            examples += with_gaps(examples, random.Random(derive_seed(recipe.seed, query.key)))
+            labelled.append(QueryExamples(key=query.key, examples=examples))
+        return labelled
 
     with progress("Look-forward", len(queries)) as advance:
-        for batch in batched(queries, distributed.num_processes()):
-            lessons = distributed.map_sharded(lambda mine: [*map(lesson, mine)], batch)
-            append_lines(path, lessons)
-            advance(len(lessons))
+        for batch in batched(queries, _BATCH * distributed.num_processes()):
+            append_lines(path, distributed.map_sharded(label, batch))
+            advance(len(batch))
 
 
 def teachable(env: Environment, recipe: Recipe) -> list[Query]:
+    """Return the train queries that have recorded questions to choose between."""
     queries = [query for query in env.split.queries if len(query.pairs) >= 2]
     if not queries:
         raise RavelError(
@@ -66,26 +71,38 @@ def teachable(env: Environment, recipe: Recipe) -> list[Query]:
     return queries[: recipe.sft.dialogues or None]
 
 
-def look_forward(env: Environment, query: Query, rounds: int) -> list[SftExample]:
-    """Greedy, the first on a tie, and even where every answer makes the rank worse."""
-    (state,) = env.loop.start([query.description], [0])
-    turns = [Turn(*pair) for pair in query.pairs if pair[0].strip() and not screen(pair[0])[1]]
-    examples = []
+def look_forward(env: Environment, queries: Sequence[Query], rounds: int) -> list[list[SftExample]]:
+    """Choose each query's questions greedily, by the target's rank after the recorded answer.
+
+    The first wins a tie, and one is chosen even where every answer makes the rank worse.
+    """
+    states = env.loop.start([query.description for query in queries], [0] * len(queries))
+    unasked = {
+        i: [Turn(*pair) for pair in query.pairs if pair[0].strip() and not screen(pair[0])[1]]
+        for i, query in enumerate(queries)
+    }
+    examples: list[list[SftExample]] = [[] for _ in queries]
     for _ in range(rounds):
-        text = retrieval_text(state.dialogue)
-        turns = [turn for turn in turns if clean_answer(turn.answer) not in text]
-        if len(turns) < 2:
-            break
-        futures = env.loop.tell([state] * len(turns), turns)
-        ranks = [env.rank(future, query.identity) for future in futures]
-        best = ranks.index(min(ranks))
-        shown, question = state.best(TOP_K).tolist(), turns.pop(best).question
-        examples.append(SftExample(dialogue=state.dialogue, candidates=shown, question=question))
-        state = futures[best]
+        for i, turns in unasked.items():
+            text = retrieval_text(states[i].dialogue)
+            turns[:] = [turn for turn in turns if clean_answer(turn.answer) not in text]
+        unasked = {i: turns for i, turns in unasked.items() if len(turns) >= 2}
+        before = [states[i] for i, turns in unasked.items() for _ in turns]
+        after = iter(env.loop.tell(before, [*chain(*unasked.values())]))
+        for i, turns in unasked.items():
+            futures = [*islice(after, len(turns))]
+            ranks = [env.rank(future, queries[i].identity) for future in futures]
+            best, state = ranks.index(min(ranks)), states[i]
+            shown, question = state.best(TOP_K).tolist(), turns.pop(best).question
+            examples[i].append(
+                SftExample(dialogue=state.dialogue, candidates=shown, question=question)
+            )
+            states[i] = futures[best]
     return examples
 
 
 def with_gaps(examples: Sequence[SftExample], rng: random.Random) -> list[SftExample]:
+    """Sometimes copy a dialogue's examples, with some answers replaced by "I don't know"."""
     if not examples or rng.random() >= REPEATED:
         return []
     whole = examples[-1].dialogue

@@ -16,14 +16,14 @@ from ravel.models.selector import CHOSEN, Selector, pool_size, relaxed_top_k, sh
 from ravel.training.environment import Environment
 from ravel.training.questioner.lookforward import SftExample
 from ravel.training.questioner.policy import Policy
-from ravel.training.questioner.sft import accumulate, cosine_schedule
+from ravel.training.questioner.sft import accumulate
 from ravel.training.recipe import Recipe
-from ravel.training.step_loop import Optimiser, StepMetrics, run_steps
+from ravel.training.step_loop import Optimiser, StepMetrics, cosine_schedule, run_steps
 
 HOT, COLD = 1.0, 0.1  # the Gumbel temperature, at the joint stage's start and at its end
 
 
-class Selection:
+class SelectorTrainer:
     """A selector under training, with the questioner that it serves."""
 
     def __init__(self, policy: Policy, env: Environment, recipe: Recipe) -> None:
@@ -31,10 +31,11 @@ class Selection:
         settings, size = recipe.selector, env.loop.items.vectors.shape[1]
         torch.manual_seed(recipe.seed)
         self.selector = Selector(size, settings.width, settings.layers, env.encoder.fingerprint)
+        self._device = policy.engine.decoder.device
+        self.selector.to(self._device)
         self._adam = torch.optim.Adam(self.selector.parameters())
         joint = recipe.sft.model_copy(update={"learning_rate": settings.learning_rate})
         self._questioner = Optimiser(policy.lora, joint)
-        policy.lora.switch_dropout_on()
 
     def state(self) -> dict[str, Any]:
         own = {"selector": self.selector.state_dict(), "selector_adam": self._adam.state_dict()}
@@ -46,7 +47,7 @@ class Selection:
         self._adam.load_state_dict(saved["selector_adam"])
 
     def warm_up(self, examples: Sequence[SftExample]) -> StepMetrics:
-        """Binary cross-entropy from the relaxed choice to ranks 2 to 4."""
+        """Train the selector alone to choose ranks 2 to 4, by binary cross-entropy."""
         loss = agreed = 0.0
         for _, same_round in groupby(sorted(examples, key=_round), _round):
             _, scores = self._scores(group := [*same_round])
@@ -59,15 +60,18 @@ class Selection:
         self._update(self._recipe.selector.warmup_learning_rate)
         return {"loss": loss / len(examples), "top_4": agreed / len(examples)}
 
-    def join(self, examples: Sequence[SftExample], number: int, steps: int) -> StepMetrics:
-        """Each picture's tokens are multiplied by its choice, 1, which carries the gradient."""
+    def joint_step(self, examples: Sequence[SftExample], number: int, steps: int) -> StepMetrics:
+        """Train the selector and the questioner together, with a straight-through estimator.
+
+        Each picture's tokens are multiplied by its choice, which is 1 and carries the gradient.
+        """
         temperature = HOT + (COLD - HOT) * number / max(steps - 1, 1)
         picked, values, agreed = [], [], 0.0
         for example in examples:
             (pool,), scores = self._scores([example])
             relaxed = relaxed_top_k(scores[0], temperature)
             places = shown(relaxed)
-            through = torch.cat([torch.ones(1), 1 + (relaxed - relaxed.detach())])
+            through = torch.cat([torch.ones(1), 1 + (relaxed - relaxed.detach()).cpu()])
             picked.append(example.model_copy(update={"candidates": [pool[i] for i in places]}))
             values.append(through[places])
             agreed += _agreement(scores)
@@ -80,13 +84,15 @@ class Selection:
         return {"loss": loss, "top_4": agreed / len(examples), "temperature": temperature}
 
     def _scores(self, examples: Sequence[SftExample]) -> tuple[list[list[int]], Tensor]:
-        """Of examples of one round: each one's pool, and the scores from rank 2 on."""
+        """Return the pool of each example of one round, and its scores from rank 2 on."""
         loop, dialogues = self._env.loop, [example.dialogue for example in examples]
         states = loop.restore(dialogues, [0] * len(examples))
         pools = [state.best(pool_size(_round(examples[0]))).tolist() for state in states]
         texts = self._env.texts([retrieval_text(state.dialogue) for state in states])
         others = torch.stack([torch.from_numpy(loop.items.vectors[pool[1:]]) for pool in pools])
-        return pools, self.selector(torch.from_numpy(texts), others)
+        return pools, self.selector(
+            torch.from_numpy(texts).to(self._device), others.to(self._device)
+        )
 
     def _update(self, learning_rate: float) -> None:
         torch.nn.utils.clip_grad_norm_(self.selector.parameters(), self._recipe.sft.max_grad_norm)
@@ -98,21 +104,23 @@ class Selection:
 def train_selector(
     policy: Policy, env: Environment, examples: Sequence[SftExample], recipe: Recipe, out: Path
 ) -> Selector:
+    """Run the stage: the selector's warm-up, then the joint training."""
     settings, rng = recipe.selector, random.Random(derive_seed(recipe.seed, "selector"))
     passes = [rng.sample(examples, len(examples)) for _ in range(settings.warmup_epochs + 1)]
     warm = [batch for order in passes[1:] for batch in batched(order, settings.warmup_batch_size)]
     update = recipe.sft.batch_size * recipe.sft.accumulation
     joint = batched(passes[0][: settings.examples or None], update)
-    selection = Selection(policy, env, recipe)
+    trainer = SelectorTrainer(policy, env, recipe)
 
     def step(number: int) -> StepMetrics:
         torch.manual_seed(derive_seed(recipe.seed, "selector", number))
         if number < len(warm):
-            return selection.warm_up(warm[number])
-        return selection.join(joint[number - len(warm)], number - len(warm), len(joint))
+            return trainer.warm_up(warm[number])
+        return trainer.joint_step(joint[number - len(warm)], number - len(warm), len(joint))
 
-    run_steps("selector", out, selection, len(warm) + len(joint), step)
-    return selection.selector
+    with policy.lora.dropout():
+        run_steps("selector", out, trainer, len(warm) + len(joint), step)
+    return trainer.selector.cpu()
 
 
 def _round(example: SftExample) -> int:
@@ -120,5 +128,5 @@ def _round(example: SftExample) -> int:
 
 
 def _agreement(scores: Tensor) -> float:
-    """The share of its choices that the plain Top-4 has too."""
+    """Return the share of the selector's choices that the plain Top-4 has too."""
     return (scores.topk(min(CHOSEN, scores.shape[1])).indices < CHOSEN).float().mean().item()

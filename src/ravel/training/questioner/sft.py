@@ -1,6 +1,5 @@
 """The cold start: supervised fine-tuning on the question's tokens alone."""
 
-import math
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from ravel.errors import RavelError
 from ravel.training.questioner.lookforward import SftExample
 from ravel.training.questioner.policy import Policy
 from ravel.training.recipe import Recipe, SftConfig
-from ravel.training.step_loop import Optimiser, StepMetrics, run_steps
+from ravel.training.step_loop import Optimiser, StepMetrics, cosine_schedule, run_steps
 
 
 def train_sft(
@@ -25,11 +24,11 @@ def train_sft(
     recipe: Recipe,
     out: Path,
 ) -> list[StepMetrics]:
+    """Run the stage, and return each step's metrics."""
     settings, rng = recipe.sft, random.Random(derive_seed(recipe.seed, "sft"))
     order = [e for _ in range(settings.epochs) for e in rng.sample(examples, len(examples))]
     updates = batched(order, settings.batch_size * settings.accumulation)
     optimiser = Optimiser(policy.lora, settings)
-    policy.lora.switch_dropout_on()
 
     def step(number: int) -> StepMetrics:
         torch.manual_seed(derive_seed(recipe.seed, "dropout", number))
@@ -37,7 +36,8 @@ def train_sft(
         rate = cosine_schedule(number, len(updates), settings.warmup)
         return {"loss": loss, "gradient_norm": optimiser.update(rate), "rate": rate}
 
-    return run_steps("sft", out, optimiser, len(updates), step)
+    with policy.lora.dropout():
+        return run_steps("sft", out, optimiser, len(updates), step)
 
 
 def accumulate(
@@ -71,11 +71,3 @@ def accumulate(
         part.backward()
         loss += part.item()
     return sum(distributed.all_gather([loss]))
-
-
-def cosine_schedule(step: int, steps: int, warmup: float) -> float:
-    """The share of the learning rate: it rises in a line, then falls as a cosine."""
-    rising = math.ceil(warmup * steps)
-    if step < rising:
-        return (step + 1) / rising
-    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2

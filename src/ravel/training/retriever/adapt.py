@@ -34,9 +34,9 @@ from ravel.models.training_outputs import SETTINGS
 from ravel.progress import note, progress
 from ravel.ranking.grounding import LOGIT_SCALE
 from ravel.training.environment import Environment
-from ravel.training.questioner.sft import cosine_schedule
 from ravel.training.recipe import Recipe
 from ravel.training.retriever.fit_probes import Probed, fit_probes, look_at
+from ravel.training.step_loop import cosine_schedule
 
 WIDTH, BATCH, WEIGHT_DECAY, WARMUP = 256, 256, 0.05, 0.1
 # Of the corrections: cosines that matter differ by 0.01.

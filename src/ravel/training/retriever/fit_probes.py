@@ -31,7 +31,7 @@ from ravel.ranking.evidence import SHARPNESS
 from ravel.ranking.grounding import Grounding, with_noise
 from ravel.reading.bank import PRESENCE, Bank, Slot, load_banks
 from ravel.reading.facts import settles
-from ravel.training.questioner.sft import cosine_schedule
+from ravel.training.step_loop import cosine_schedule
 
 MIN_IDENTITIES, MIN_CHECKED = 4, 8  # that show a value; held-out queries that speak of a slot
 EPOCHS, MIN_STEPS, BATCH, RATE, WEIGHT_DECAY, WARMUP = 14, 100, 64, 3e-3, 0.5, 0.1

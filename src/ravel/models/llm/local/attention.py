@@ -46,7 +46,7 @@ def has_plain_attention(decoder: Any) -> bool:
 def install_attention(decoder: Any) -> None:
     """Make a decoder ready for `run_decoder`."""
     decoder.config._attn_implementation = _NAME
-    decoder.gradient_checkpointing_enable({"use_reentrant": False})
+    decoder.activation_checkpointing_enable()
     decoder.disable_input_require_grads()  # or gradients would flow through layers with no LoRA
 
 

@@ -73,10 +73,16 @@ class Lora:
             for name, weight in self.weights.items():
                 weight.data = current[name]
 
-    def switch_dropout_on(self) -> None:
+    @contextmanager
+    def dropout(self) -> Iterator[None]:
+        """Switch the adapter's dropout on for a while. The model's own stays off."""
         for name, module in self._peft.named_modules():
             if name.endswith(".lora_dropout"):
                 module.train()
+        try:
+            yield
+        finally:
+            self._peft.eval()
 
     def prepare_for_inference(self) -> None:
         """End training, and keep the model's results as they are.

@@ -37,6 +37,13 @@ def activation_bytes(decoder: Any, tokens: int) -> int:
     return int(tokens * len(decoder.layers) * widths * decoder.dtype.itemsize)
 
 
+def needs_checkpointing(decoder: Any, tokens: int) -> bool:
+    """Tell whether a pass over so many tokens would keep too much for its backward pass."""
+    if not torch.is_grad_enabled():
+        return False
+    return activation_bytes(decoder, tokens) > ACTIVATION_SHARE * memory_of(decoder.device)[1]
+
+
 class _Node(NamedTuple):
     token: Token
     position: Position
@@ -101,14 +108,12 @@ class PrefixCache:
         """Compute the new nodes, and return the last hidden states of these. -> [nodes, D]."""
         device = self.decoder.device
         size, block = _CPU_SIZES if device.type == "cpu" else _ACCELERATOR_SIZES
-        checkpoint = torch.is_grad_enabled() and (
-            activation_bytes(self.decoder, len(self)) > ACTIVATION_SHARE * memory_of(device)[1]
-        )
+        checkpoint = needs_checkpointing(self.decoder, len(self))
         while self._computed < len(self):
             new = range(self._computed, min(self._computed + size, len(self)))
             blocks = [*split_blocks(self._parents, new, block, device)]
             context = TreeAttention(self._stored, blocks, hook)
-            hidden = run_decoder(self.decoder, context, checkpoint=checkpoint, **self._inputs(new))
+            hidden = run_decoder(self.decoder, context, checkpoint=checkpoint, **self.inputs(new))
             context.close()
             self._stored["hidden"].append(hidden[0])
             self._computed = new.stop
@@ -151,7 +156,8 @@ class PrefixCache:
             copy._stored[name].append(rows.values.detach().index_select(-2, index))
         return copy
 
-    def _inputs(self, new: range) -> dict[str, Any]:
+    def inputs(self, new: range) -> dict[str, Any]:
+        """Return the decoder's arguments for these nodes: their embeddings and positions."""
         nodes, device = self._nodes[new.start : new.stop], self.decoder.device
         ids = [node.token if isinstance(node.token, int) else 0 for node in nodes]
         embeddings = self.decoder.get_input_embeddings()(torch.tensor(ids, device=device))
