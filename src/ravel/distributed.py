@@ -1,78 +1,83 @@
-"""Several processes that do one job, as `accelerate launch` or `torchrun` starts them.
+"""Data parallelism over the processes that `accelerate launch` or `torchrun` starts.
 
-Each runs the same code on the same files. Slow work is shared out, and only the leader writes.
-A process that is alone is its own leader, and all of this then costs nothing.
+Each runs the same code on the same files. Slow work is sharded, and only the main process writes.
+With no launcher there is one process, and neither accelerate nor torch is imported.
 """
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from accelerate import PartialState
     from torch import Tensor
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
-_PATIENCE = timedelta(days=30)  # the others wait while the leader runs a whole stage
+_TIMEOUT = timedelta(days=30)  # the others wait while the main process runs a whole stage
+
+_state: "PartialState | None" = None  # None while a process works alone
 
 
-@dataclass
-class _Place:
-    rank: int = 0
-    size: int = 1
-
-
-_place = _Place()
+@contextmanager
+def _using(state: "PartialState | None") -> Iterator[None]:
+    global _state
+    before, _state = _state, state
+    try:
+        yield
+    finally:
+        _state = before
 
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Join the launcher's other processes, if there are any, each on an accelerator of its own."""
+    """Join the launcher's other processes, if there are any, each on a GPU of its own."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield
         return
     import torch
+    from accelerate import PartialState
 
-    if count := torch.accelerator.is_available() and torch.accelerator.device_count():
-        torch.accelerator.set_device_index(int(os.environ.get("LOCAL_RANK", "0")) % count)
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-    torch.distributed.init_process_group(backend, timeout=_PATIENCE)
-    _place.rank, _place.size = torch.distributed.get_rank(), torch.distributed.get_world_size()
-    yield
-    barrier()
-    torch.distributed.destroy_process_group()
-    _place.rank, _place.size = 0, 1
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_TIMEOUT)
+    with _using(state):
+        yield
+        barrier()
+    state.destroy_process_group()
 
 
 def is_main() -> bool:
-    return _place.rank == 0
+    return _state is None or bool(_state.is_main_process)
 
 
 def num_processes() -> int:
-    return _place.size
+    return int(_state.num_processes) if _state else 1
 
 
 def shard(items: Sequence[_T]) -> Sequence[_T]:
-    """This process's run of the items. Neighbours stay together, as they may share a prompt."""
-    start, stop = (-(-len(items) * (_place.rank + i) // _place.size) for i in (0, 1))
+    """Return this process's part of the items. Neighbours stay together, for a shared prompt.
+
+    Unlike accelerate's `split_between_processes`, it repeats no item when there are too few.
+    """
+    rank = _state.process_index if _state else 0
+    start, stop = (-(-len(items) * (rank + i) // num_processes()) for i in (0, 1))
     return items[start:stop]
 
 
 def all_gather(mine: Sequence[_T]) -> list[_T]:
-    """Every process's results, in the order of their shares. All must call it."""
-    if _place.size == 1:
+    """Collect every process's results, in the order of their shards. All must call it."""
+    if _state is None:
         return list(mine)
     import torch
 
-    parts: list[Any] = [None] * _place.size
+    parts: list[Any] = [None] * num_processes()
     torch.distributed.all_gather_object(parts, list(mine))
     return [result for part in parts for result in part]
 
 
 def map_sharded(work: Callable[[Sequence[_T]], Sequence[_U]], items: Sequence[_T]) -> list[_U]:
+    """Run `work` on each process's shard, and give every process all the results."""
     return all_gather(work(mine) if (mine := shard(items)) else ())
 
 
@@ -81,19 +86,17 @@ def barrier() -> None:
 
 
 def on_main(work: Callable[[], _T]) -> _T:
-    """The leader does it as if it were alone, and all get the result."""
-    done, whole = [], _place.size
+    """Run `work` on the main process as if it were alone, and give every process the result."""
+    done = []
     if is_main():
-        _place.size = 1
-        try:
+        with _using(None):
             done.append(work())
-        finally:
-            _place.size = whole
     return all_gather(done)[0]
 
 
 def sum_gradients(weights: "Sequence[Tensor]") -> None:
-    if _place.size == 1:
+    """Replace each weight's gradient with its sum over the processes."""
+    if _state is None:
         return
     import torch
 

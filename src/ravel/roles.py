@@ -101,7 +101,7 @@ class Role:
         with error_context(f"an option of {label}"):
             checked = model.model_validate(self.options)
         self.values = dict(checked)
-        self._arguments = {"options": checked} if bundled else self.values
+        self.arguments = {"options": checked} if bundled else self.values
 
     def build(self, resources: Resources | None = None) -> Any:
         """A witness is built with no resources: it must not see the gallery."""
@@ -109,7 +109,7 @@ class Role:
             raise RavelError(f"a {self.kind} cannot be given {self._wants[0]}")
         given = {name: getattr(resources, name) for name in self._wants}
         with explain_missing_extra():
-            role = self._factory(**given, **self._arguments)
+            role = self._factory(**given, **self.arguments)
         if not isinstance(role, protocol := _PROTOCOLS[self.kind]):
             method = next(name for name in vars(protocol) if not name.startswith("_"))
             raise RavelError(f"{self.name} is not a {self.kind}: it has no method {method}")

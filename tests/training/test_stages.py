@@ -166,12 +166,22 @@ def test_a_fault_is_found_before_any_work(recipe, tmp_path, changes, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tmp_path, monkeypatch):
+def test_a_set_whose_targets_all_rank_first_still_trains(recipe, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Environment, "rank", lambda *_: 1)
+    train(recipe(stages=LEARNING), tmp_path)
+    assert "the pool holds Rank-1 states" in capsys.readouterr().err
+    pool = [json.loads(line) for line in (tmp_path / "pool.jsonl").read_text().splitlines()]
+    assert [state["round"] for state in pool] == [0, 1] * 3 and weights(tmp_path / "grpo")
+
+
+def test_a_dry_run_writes_nothing_and_checks_memory(recipe, tiny, tmp_path, monkeypatch):
+    local = recipe(witness={"name": "llm", "model": str(tiny("qwen2"))})
+    assert "for the witness" in dry_run.plan_training(local, tmp_path / "out")
     assert "Time of grpo" in dry_run.plan_training(recipe(), tmp_path / "out")
     alone = recipe(stages="adapt", questioner__model="./absent")
     assert "Time of adapt" in dry_run.plan_training(alone, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    monkeypatch.setattr(dry_run, "_free_memory", lambda device: 1000)
+    monkeypatch.setattr(dry_run, "memory_of", lambda device: (1000, 1000))
     with pytest.raises(RavelError, match="weights need"):
         dry_run.plan_training(recipe(), tmp_path / "out")
 

@@ -1,12 +1,12 @@
-"""`ravel train --dry-run`: check everything, and time a little of each kind of work."""
+"""Checking a training and timing a little of each kind of work, for `ravel train --dry-run`."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import psutil
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from ravel.dialogue import Dialogue, Turn
 from ravel.dialogue.loop import TOP_K
@@ -15,8 +15,10 @@ from ravel.evaluation.tables import Table, as_markdown
 from ravel.files import expanded
 from ravel.index.vector_cache import count_uncached
 from ravel.media.pictures import read_picture
-from ravel.models.devices import compute_dtype, find_device
+from ravel.models.devices import compute_dtype, find_device, memory_of
 from ravel.models.llm.chat import Sampling
+from ravel.models.llm.local.prefix_cache import activation_bytes, needs_checkpointing
+from ravel.models.llm.options import ModelOptions
 from ravel.models.pretrained import loading, require_four_bit
 from ravel.models.training_outputs import base_of
 from ravel.models.weights import locate
@@ -36,11 +38,11 @@ _QUESTION_TOKENS, _TIMED, _TIMED_PAIRS = 16, 8, 16
 _ADAPT_STEP = 0.03  # seconds on one core
 _NF4_BYTES = 0.52  # a weight, with its share of the scales
 _ADAPTER_COPIES = 5  # the weights, their gradients, AdamW's two moments and the reference
-_SAVED_WIDTHS = (14, 4)  # kept for the backward pass: so many of a layer's width, and its MLP's
+_CHECKPOINTED_LAYERS = 3  # what a checkpointed pass keeps, in plain layers' activations
 
 
 def plan_training(recipe: Recipe, out: str | Path) -> str:
-    """Nothing is written to `out`."""
+    """Check a training and estimate its time and memory, as a table. It writes nothing."""
     training = Training(recipe, expanded(out).resolve())
     folder = Folder(training.out, recipe, training.env)
     split = training.env.split
@@ -64,30 +66,32 @@ def plan_training(recipe: Recipe, out: str | Path) -> str:
 
 
 def _load_questioner(training: Training, pictures: list[str]) -> tuple[Policy, list[list[str]]]:
-    """If it fits. With it, the rows that tell of its size."""
+    """Load the questioner if it fits in memory beside the witness, and report its size."""
     recipe, device = training.recipe, find_device(training.recipe.questioner.device)
-    free = _free_memory(device)
-    weights = _weight_bytes(training, device)
-    _check_fit("The questioner's weights need", weights, free, device)
+    free = memory_of(device)[0]
+    weights = _weight_bytes(training.options(), device)
+    witness = _weight_bytes(training.env.witness_role.arguments.get("options"), device)
+    _check_fit("The models' weights need", weights + witness, free, device)
     policy = Policy(training.options(), recipe)
     longest = Dialogue(training.env.split.queries[0].description, (_TURN,) * (recipe.rounds - 1))
     tokens = len(policy.prompt(longest, pictures[:TOP_K]))
     if tokens > recipe.sft.max_length and "sft" in recipe.stages:
         raise RavelError(f"a prompt has about {tokens:,} tokens: raise sft.max_length")
-    needed = weights + _training_bytes(policy, recipe, tokens)
+    needed = weights + witness + _training_bytes(policy, recipe, tokens)
     _check_fit("Training the questioner needs", needed, free, device)
     memory = f"about {needed / _GB:.1f} of {free / _GB:.1f} GB"
+    memory += f", with {witness / _GB:.1f} for the witness" if witness else ""
     return policy, [
         ["Trained weights", f"{sum(w.numel() for w in policy.lora.weights.values()):,}"],
         ["Prompt in the last round", f"about {tokens:,} tokens"],
-        [f"The questioner's memory on {device}", memory],
+        [f"Memory on {device}", memory],
     ]
 
 
 def _retriever_seconds(
     training: Training, pictures: list[str], picture: float, text: float
 ) -> dict[str, float]:
-    """From the seconds that one picture and one text take."""
+    """Estimate the retriever's stages, from the seconds that one picture and one text take."""
     recipe, env, times = training.recipe, training.env, dict[str, float]()
     changes = False  # whether the vectors that are cached now will serve
     for method in ("irra", "rde"):
@@ -108,14 +112,14 @@ def _retriever_seconds(
 def _questioner_seconds(
     training: Training, policy: Policy, pictures: list[str], text: float
 ) -> dict[str, float]:
-    """For each stage, from the times of its smallest parts."""
+    """Estimate the questioner's stages, from the times of their smallest parts."""
     recipe, env, engine = training.recipe, training.env, policy.engine
     query, group, rounds = env.split.queries[0], recipe.grpo.group, recipe.rounds
     asked = [_TURN.question + " " * number for number in range(group)]
     answer = _timed(lambda: env.witness.answer([query.remembered(0)] * group, asked)) / group
     middle = Dialogue(query.description, (_TURN,) * (rounds // 2))
     shown = iter([pictures[:TOP_K], pictures[-TOP_K:]])
-    look = _timed(lambda: policy.prompt(middle, next(shown))) / TOP_K
+    vision = _timed(lambda: policy.prompt(middle, next(shown))) / TOP_K
     prompt = policy.prompt(middle, pictures[:TOP_K])
     replies = [[token] * _QUESTION_TOKENS for token in range(group)]
 
@@ -129,20 +133,20 @@ def _questioner_seconds(
     example, update = _timed(lambda: learn(1)), _timed(lambda: learn(group))
     turn = sample / group + example / 2 + answer + text
 
-    lessons = texts = 0
+    examples = texts = 0
     if "lookforward" in recipe.stages and recipe.sft.file:
-        lessons = texts = len(read_conversations(env, recipe.sft.file))
+        examples = texts = len(read_conversations(env, recipe.sft.file))
     elif "lookforward" in recipe.stages:
         choices = [range(len(q.pairs), 1, -1)[:rounds] for q in teachable(env, recipe)]
-        lessons, texts = sum(map(len, choices)), sum(map(sum, choices))
+        examples, texts = sum(map(len, choices)), sum(map(sum, choices))
     if "adapt" in recipe.stages:  # it encodes each sentence once, and the others only add them up
         texts = 0
     states, history = recipe.pool.states, turn * (rounds - 1) / 2
     state = sample + update * recipe.grpo.reuse + group * (answer + text)
     times = {
         "lookforward": texts * text,
-        "sft": lessons * recipe.sft.epochs * example + min(lessons, len(pictures)) * look,
-        "selector": 2 * min(lessons, recipe.selector.examples or lessons) * (example + look),
+        "sft": examples * recipe.sft.epochs * example + min(examples, len(pictures)) * vision,
+        "selector": 2 * min(examples, recipe.selector.examples or examples) * (example + vision),
         "pool": states * (text if recipe.pool.file else history),
         "grpo": states * recipe.grpo.epochs * (state + recipe.grpo.fresh * history),
     }
@@ -153,14 +157,14 @@ def _questioner_seconds(
 
 
 def _finetuning_seconds(training: Finetuning, recipe: Recipe) -> float:
-    """From a few pairs. RDE also reads every pair before each epoch, at a third of the cost."""
+    """Estimate fine-tuning from a few pairs. RDE first scores them all, which adds a third."""
     pairs = min(_TIMED_PAIRS, recipe.finetune.batch_size, training.pairs)
     each = _timed(lambda: training.learn(range(pairs), 0, 0)) / pairs
     return each * training.pairs * recipe.finetune.epochs * (4 / 3 if "rde" in recipe.stages else 1)
 
 
 def _timed(work: Callable[[], object]) -> float:
-    """The second call: the first also loads and warms up."""
+    """Return the seconds of a second call of `work`, since the first also loads and warms up."""
     for _ in range(2):
         start = time.monotonic()
         work()
@@ -169,12 +173,18 @@ def _timed(work: Callable[[], object]) -> float:
     return time.monotonic() - start
 
 
-def _weight_bytes(training: Training, device: torch.device) -> float:
-    """From the model's settings alone, before it is loaded."""
-    options = training.options()
+def _weight_bytes(options: object, device: torch.device) -> float:
+    """Estimate what a role's model takes on a device, from its config alone."""
+    if not isinstance(options, ModelOptions) or options.url:
+        return 0
+    if find_device(options.device).type != device.type:
+        return 0
     folder = locate(base_of(locate(options.model)) or options.model)
     with loading(folder), torch.device("meta"):
-        model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
+        config = AutoConfig.from_pretrained(folder)
+        sees = hasattr(config, "vision_config")
+        auto_class: Any = AutoModelForImageTextToText if sees else AutoModelForCausalLM
+        model = auto_class.from_config(config)
     size, layers = compute_dtype(device).itemsize, 0
     if options.four_bit:
         require_four_bit()
@@ -183,19 +193,15 @@ def _weight_bytes(training: Training, device: torch.device) -> float:
 
 
 def _training_bytes(policy: Policy, recipe: Recipe, prompt: int) -> float:
-    config, sft, grpo = policy.engine.decoder.config, recipe.sft, recipe.grpo
+    """Estimate the activations, logits and optimiser state of the largest backward pass."""
+    decoder, sft, grpo = policy.engine.decoder, recipe.sft, recipe.grpo
     questions = max(sft.batch_size, grpo.batch_size * grpo.group) * policy.options.max_tokens
     tokens = max(sft.batch_size, grpo.batch_size) * prompt + questions
-    layers = len(policy.engine.decoder.layers[-recipe.lora.last_layers :])
-    widths = _SAVED_WIDTHS[0] * config.hidden_size + _SAVED_WIDTHS[1] * config.intermediate_size
+    layer = activation_bytes(decoder, tokens) / len(decoder.layers)
+    kept = len(decoder.layers[-recipe.lora.last_layers :])
+    kept = _CHECKPOINTED_LAYERS if needs_checkpointing(decoder, tokens) else kept
     adapter = _ADAPTER_COPIES * sum(weight.numel() for weight in policy.lora.weights.values())
-    return float(4 * (tokens * layers * widths + 3 * questions * config.vocab_size + adapter))
-
-
-def _free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    return int(psutil.virtual_memory().available)
+    return float(layer * kept + 4 * (3 * questions * decoder.config.vocab_size + adapter))
 
 
 def _check_fit(what: str, needed: float, free: int, device: torch.device) -> None:

@@ -31,6 +31,7 @@ class Environment:
         self.encoder = open_encoder(recipe.retriever.model, recipe.retriever.device)
         self.ranker_role = Role("ranker", recipe.retriever.ranker)
         self.witness_role = Role("witness", recipe.witness.name, recipe.witness.model_extra or {})
+        self._witness: Witness | None = None
 
     @cached_property
     def loop(self) -> Loop:
@@ -43,10 +44,14 @@ class Environment:
     def texts(self) -> TextVectors:
         return TextVectors(self.encoder, keep_all=True)
 
-    @cached_property
+    @property
     def witness(self) -> Witness:
-        witness: Witness = self.witness_role.build()
-        return witness
+        if self._witness is None:
+            self._witness = self.witness_role.build()
+        return self._witness
+
+    def unload_witness(self) -> None:
+        self._witness = None
 
     def rank(self, state: State, identity: str) -> int:
         return rank_metrics(state.scores, self.split.identities == identity).rank

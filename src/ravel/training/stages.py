@@ -1,6 +1,7 @@
-"""`ravel train`: the stages in order, each from where it stopped."""
+"""Running a recipe's stages in order, each from where it stopped, as `ravel train` does."""
 
 import gc
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ def train(recipe: Recipe, out: str | Path, stage: Stage | None = None) -> str:
 
 
 class Training:
-    """Making one checks all that can be checked without loading a model."""
+    """One run of a recipe. Making it checks all that can be checked without loading a model."""
 
     def __init__(self, recipe: Recipe, out: Path) -> None:
         self.recipe, self.out, self.env = recipe, out, Environment(recipe)
@@ -83,7 +84,8 @@ class Training:
                 note(f"Stage {stage}.")
                 with folder.running(stage):
                     self._run_stage(stage)
-            load_engine.cache_clear()  # a stage's questioner makes room for the next one's
+            self.env.unload_witness()  # this stage's models make room for the next one's
+            load_engine.cache_clear()
             gc.collect()
         grpo = checkpoint_path(self.out, "grpo")
         history = read_checkpoint(grpo)["history"] if grpo.exists() else []
@@ -93,16 +95,27 @@ class Training:
         return summary
 
     def _run_stage(self, stage: Stage) -> None:
-        """A retriever's loss couples a whole batch, so in a team the leader trains it alone."""
+        """Run one stage. A retriever's loss couples a whole batch, so one process trains it."""
+        env, recipe, out = self.env, self.recipe, self.out
+        run: Callable[[], None] = {
+            "irra": lambda: finetune("irra", env, recipe, out),
+            "rde": lambda: finetune("rde", env, recipe, out),
+            "adapt": lambda: adapt_retriever(env, recipe, out / "adapt"),
+            "lookforward": self._lookforward,
+            "sft": self._sft,
+            "selector": self._selector,
+            "pool": self._pool,
+            "grpo": self._grpo,
+        }[stage]
         if stage in RETRIEVER_STAGES:
-            distributed.on_main(getattr(self, f"_{stage}"))
+            distributed.on_main(run)
             return
-        encode_sharded([str(record.image) for record in self.env.split.records], self.env.encoder)
-        getattr(self, f"_{stage}")()
-        distributed.barrier()  # for the leader's files
+        encode_sharded([str(record.image) for record in env.split.records], env.encoder)
+        run()
+        distributed.barrier()  # until the main process has written the stage's files
 
     def options(self, stage: str | None = None) -> QuestionerOptions:
-        """The recipe's questioner, as it is after `stage`."""
+        """Return the options of the recipe's questioner, as it is after `stage`."""
         given = {key: value for key, value in self.recipe.questioner if value}
         if stage in self.recipe.stages:
             given["model"] = str(self.out / stage)
@@ -111,7 +124,7 @@ class Training:
             return QuestionerOptions.model_validate(given)
 
     def evaluation(self, options: QuestionerOptions) -> runner.Settings:
-        """The recipe's evaluation of a questioner."""
+        """Return the settings with which the recipe evaluates a questioner."""
         recipe = self.recipe
         return runner.Settings(
             dataset=self.env.dataset.source,
@@ -128,19 +141,10 @@ class Training:
         )
 
     def use_retriever(self, folder: Folder) -> None:
-        """From here on, the latest one that has been trained in this folder."""
+        """Switch to the latest retriever that has been trained in this folder, if any."""
         latest = folder.latest(RETRIEVER_STAGES)
         if latest and self.env.encoder.name != str(self.out / latest):
             self.env.encoder = open_encoder(self.out / latest, self.recipe.retriever.device)
-
-    def _irra(self) -> None:
-        finetune("irra", self.env, self.recipe, self.out)
-
-    def _rde(self) -> None:
-        finetune("rde", self.env, self.recipe, self.out)
-
-    def _adapt(self) -> None:
-        adapt_retriever(self.env, self.recipe, self.out / "adapt")
 
     def _lookforward(self) -> None:
         if self.recipe.sft.file:
@@ -153,11 +157,8 @@ class Training:
             write_sft_examples(self.env, self.recipe, self.out / SFT_EXAMPLES)
 
     def _examples(self) -> list[SftExample]:
-        examples = [
-            e
-            for lesson in read_lines(self.out / SFT_EXAMPLES, QueryExamples)
-            for e in lesson.examples
-        ]
+        labelled = read_lines(self.out / SFT_EXAMPLES, QueryExamples)
+        examples = [example for query in labelled for example in query.examples]
         if not examples:
             raise RavelError("look-forward found no record with two answers that say something new")
         return examples
@@ -195,8 +196,6 @@ class Training:
         if not (stage := folder.latest([s for s in QUESTIONER_STAGES if s in self.recipe.stages])):
             raise RavelError("the stage evaluate comes after sft or grpo: run that first")
         note("Stage evaluate.")
-        vars(self.env).pop("witness", None)  # the evaluation loads its own
-        gc.collect()
         settings = self.evaluation(self.options(stage))
         name = (
             f"{stage}-{settings.split}-{settings.limit or 'all'}"

@@ -27,7 +27,7 @@ from ravel.training.recipe import Recipe
 
 
 class Policy:
-    """It goes on with the adapter that `options` names, or puts a new one on a plain model."""
+    """A trainable questioner: the adapter that `options` names, or a new one on a plain model."""
 
     def __init__(self, options: QuestionerOptions, recipe: Recipe) -> None:
         self.options = options
@@ -48,12 +48,12 @@ class Policy:
     def prompt(
         self, dialogue: Dialogue, candidates: Sequence[str], scales: Tensor | None = None
     ) -> list[Token]:
-        """Each candidate's tokens are multiplied by its scale, if there are any."""
+        """Encode a state's prompt. `scales`, if given, multiply each candidate's tokens."""
         factors = {} if scales is None else dict(zip(map(Path, candidates), scales, strict=True))
         return self.engine.encode(self._prompt.request(dialogue, candidates).messages, factors)
 
     def questioner(self) -> ModelQuestioner:
-        """It samples as in an evaluation, and serves only until the weights next change."""
+        """Return a questioner that samples as in an evaluation, valid until the weights change."""
         self.engine.clear_cache()
         return ModelQuestioner(self.options, self.engine)
 

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -99,7 +100,17 @@ def build_pool(
             for state in fill(*cell, wanted):
                 cells[cell].append(state)
                 advance(1)
-    return _enough([cells[cell].pop(0) for cell in slots if cells[cell]], recipe)
+    if cells:
+        return _enough([cells[cell].pop(0) for cell in slots if cells[cell]], recipe)
+    note(
+        "The retriever ranks every train target first, as it does on a very small data set. "
+        "So the pool holds Rank-1 states, and GRPO can learn only to keep that rank."
+    )
+    by_round = [
+        [state for state in played.values() if state.round == r] for r in range(recipe.rounds)
+    ]
+    in_turn = [state for states in zip_longest(*by_round) for state in states if state]
+    return _enough(in_turn[: recipe.pool.states], recipe)
 
 
 def balanced_slots(sources: Counter[str], rounds: int, count: int) -> list[_Cell]:

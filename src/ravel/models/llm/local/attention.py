@@ -47,7 +47,6 @@ def install_attention(decoder: Any) -> None:
     """Make a decoder ready for `run_decoder`."""
     decoder.config._attn_implementation = _NAME
     decoder.activation_checkpointing_enable()
-    decoder.disable_input_require_grads()  # or gradients would flow through layers with no LoRA
 
 
 def run_decoder(

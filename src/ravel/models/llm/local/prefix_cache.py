@@ -161,6 +161,8 @@ class PrefixCache:
         nodes, device = self._nodes[new.start : new.stop], self.decoder.device
         ids = [node.token if isinstance(node.token, int) else 0 for node in nodes]
         embeddings = self.decoder.get_input_embeddings()(torch.tensor(ids, device=device))
+        # A hook of checkpointing asks for their gradient, which no weight needs.
+        embeddings = embeddings.detach()
         positions = torch.tensor([node.position for node in nodes], device=device).T[:, None]
         inputs: dict[str, Any] = {"position_ids": self.position_ids(positions)}
         visual = {i: n.token.features for i, n in enumerate(nodes) if not isinstance(n.token, int)}
