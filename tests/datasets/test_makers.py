@@ -6,10 +6,11 @@ from doubles import paint
 from scipy.io import savemat
 
 from ravel import RavelError
-from ravel.datasets.market import write_market
+from ravel.datasets.market import TALK, Account, write_market
 from ravel.datasets.readers import load_dataset
 from ravel.datasets.records import ANNOTATIONS
 from ravel.datasets.synthetic import write_synthetic
+from ravel.files import read_lines
 
 
 def test_the_drawn_set_is_seeded(tmp_path, drawn):
@@ -51,3 +52,17 @@ def test_market_dialog(tmp_path):
     )
     train = json.loads((tmp_path / "out" / ANNOTATIONS).read_text())[0]
     assert len(train["questions"]) == len(train["answers"]) == 8
+
+
+def test_market_talk_needs_no_labels_and_gives_each_account_its_own_person(tmp_path):
+    accounts = read_lines(TALK, Account)
+    assert len({account.files[0][:4] for account in accounts}) == len(accounts) == 600
+    for split, account in zip(("train", "test"), accounts, strict=False):
+        for name in (*account.files, f"9999_{split}.jpg"):
+            paint(tmp_path / "m" / f"bounding_box_{split}" / name, 0)
+    assert write_market(tmp_path / "m", None, tmp_path / "out", talk=True) == 10
+    (query,) = load_dataset(tmp_path / "out").split("test").queries
+    assert (query.description, query.memory) == (accounts[1].description, accounts[1].memory)
+    assert query.image.name == accounts[1].files[0]
+    with pytest.raises(RavelError, match="needs --attributes"):
+        write_market(tmp_path / "m", None, tmp_path / "out")

@@ -30,16 +30,21 @@ def synthetic(
 @app.command()
 def market(
     images: Annotated[Path, Argument(help="Market-1501's folder.")],
-    attributes: Annotated[Path, Option(metavar="FILE", help="market_attribute.mat.")],
     out: Out,
+    attributes: Annotated[
+        Path | None, Option(metavar="FILE", help="market_attribute.mat, for Market-Dialog.")
+    ] = None,
+    talk: Annotated[
+        bool, Option("--talk", help="Make Market-Talk, whose texts are free wording.")
+    ] = False,
     all_train: Annotated[
         bool, Option("--all-train", help="Keep every train picture, not four of each person.")
     ] = False,
 ) -> None:
-    """Make Market-Dialog from Market-1501 and its attribute labels (research use only)."""
+    """Make Market-Dialog or Market-Talk from Market-1501 (research use only)."""
     from ravel.datasets.market import write_market
 
-    count = write_market(images, attributes, out, all_train=all_train)
+    count = write_market(images, attributes, out, all_train=all_train, talk=talk)
     print(f"Wrote {count:,} pictures to {out}.")
 
 

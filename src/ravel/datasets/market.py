@@ -1,7 +1,8 @@
-"""Building Market-Dialog from Market-1501 (Zheng et al., 2015) and its attribute labels.
+"""Building Market-Talk and Market-Dialog on the pictures of Market-1501 (Zheng et al., 2015).
 
-The labels are by Lin et al. (2019). The makers of both allow research use only, and no
-distribution.
+Market-Talk's texts were written freely by a model that looked at the pictures. Market-Dialog's are
+templates filled from the attribute labels of Lin et al. (2019). The makers of the pictures and of
+the labels allow research use only, and no distribution.
 """
 
 import random
@@ -10,13 +11,16 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel
 from scipy.io import loadmat
 
 from ravel.datasets.records import annotation, prepare_folder, write_annotations
 from ravel.errors import RavelError
+from ravel.files import read_lines
 from ravel.progress import progress
 
 VIEWS = 4
+TALK = Path(__file__).with_name("market_talk.jsonl")
 # Each topic has wording of its own: the gate takes two questions in one frame for a repeat.
 _CARRIED = {
     "hat": ("wearing", "a hat", "What is on {his} head, if anything?", "Is {who} wearing a hat?"),
@@ -44,29 +48,50 @@ _FIELDS = {"gender", "hair", "up", "down", "clothes", *_CARRIED}
 Labels = dict[str, int]  # 1 or 2 for each attribute
 
 
-def write_market(images: Path, attributes: Path, out: Path, *, all_train: bool = False) -> int:
-    """Write Market-Dialog in the Interactive-PEDES format. Returns the picture count."""
+class Account(BaseModel):
+    """One line of Market-Talk: what a witness says of the person in these files."""
+
+    files: list[str]
+    description: str
+    memory: str
+
+
+def write_market(
+    images: Path, attributes: Path | None, out: Path, *, all_train: bool = False, talk: bool = False
+) -> int:
+    """Write Market-Dialog or Market-Talk as Interactive-PEDES is. Returns the picture count.
+
+    Both have the same gallery. In Market-Talk, an identity with no account is gallery only.
+    """
+    if not (talk or attributes):
+        raise RavelError("Market-Dialog needs --attributes market_attribute.mat; or use --talk")
+    accounts = {_identity(a.files[0]): a for a in read_lines(TALK, Account)} if talk else {}
     chosen = []
     identity = 0
     for split in ("train", "test"):
         files = _files_by_identity(images, split)
-        for name, labels in sorted(_read_labels(attributes, split).items()):
-            if views := files.get(name):
-                if not (all_train and split == "train"):
-                    kept = sorted({int(i) for i in np.linspace(0, len(views) - 1, VIEWS)})
-                    views = [views[i] for i in kept]
-                chosen += [(split, identity, labels, *view) for view in enumerate(views)]
-                identity += 1
+        labels = _read_labels(attributes, split) if attributes else {name: {} for name in files}
+        for name in sorted(labels.keys() & files.keys()):
+            views = files[name]
+            if not (all_train and split == "train"):
+                kept = sorted({int(i) for i in np.linspace(0, len(views) - 1, VIEWS)})
+                views = [views[i] for i in kept]
+            chosen += [(split, identity, labels[name], *view) for view in enumerate(views)]
+            identity += 1
     if not chosen:
-        raise RavelError(f"no picture in {images} is of an identity labelled in {attributes}")
+        raise RavelError(f"no picture in {images} is of an identity that has labels or texts")
 
     prepare_folder(out, "market")
     annotations = []
     with progress("Copying", len(chosen)) as advance:
-        for split, identity, labels, view, file in chosen:
+        for split, identity, own_labels, view, file in chosen:
             path = f"imgs/{file.name}"
             shutil.copyfile(file, out / path)
-            description, memory, pairs = _write_texts(labels, random.Random(file.name))
+            description, memory, pairs = "", "", list[tuple[str, str]]()
+            if not talk:
+                description, memory, pairs = _write_texts(own_labels, random.Random(file.name))
+            elif account := accounts.get(_identity(file.name)):
+                description, memory = account.description, account.memory
             if split == "train":
                 annotations.append(annotation(split, identity, path, description, memory, pairs))
             else:
@@ -75,6 +100,10 @@ def write_market(images: Path, attributes: Path, out: Path, *, all_train: bool =
             advance(1)
     write_annotations(out, annotations)
     return len(annotations)
+
+
+def _identity(file_name: str) -> str:
+    return file_name.partition("_")[0]
 
 
 def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
@@ -86,13 +115,13 @@ def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
         raise RavelError(f"{images} has no folder {name}")
     files = defaultdict(list)
     for path in sorted(folder.glob("*.jpg")):
-        if (identity := path.name.partition("_")[0]) not in ("-1", "0000"):
+        if (identity := _identity(path.name)) not in ("-1", "0000"):
             files[identity].append(path)
     return files
 
 
 def _read_labels(path: Path, split: str) -> dict[str, Labels]:
-    """Read each identity's attributes by field name, since train and test order them differently."""
+    """Read each identity's attributes by field name: train and test order them differently."""
     if not path.is_file():
         raise RavelError(f"there is no file {path}")
     try:
