@@ -20,7 +20,7 @@ _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft
 
 
 def note(text: str, *, from_any_process: bool = False) -> None:
-    """Print a line on standard error. In a distributed run, by default only the main process does."""
+    """Print a line on standard error, by default from the main process only."""
     if from_any_process or distributed.is_main():
         _console.print(printable(text))
 

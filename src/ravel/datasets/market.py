@@ -92,7 +92,7 @@ def _files_by_identity(images: Path, split: str) -> dict[str, list[Path]]:
 
 
 def _read_labels(path: Path, split: str) -> dict[str, Labels]:
-    """Read each identity's attributes by field name, since train and test order them differently."""
+    """Read each identity's attributes by field name: train and test order them differently."""
     if not path.is_file():
         raise RavelError(f"there is no file {path}")
     try:

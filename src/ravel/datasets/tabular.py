@@ -26,7 +26,7 @@ _Rows = Iterator[tuple[int, dict[str, str]]]
 
 
 def read_table(path: Path) -> list[Record]:
-    """Read a table into records. Rows that name one image become one record with several queries."""
+    """Read a table into records. Rows of one image become one record with several queries."""
     rows = csv_rows(path, COLUMNS) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path)
     records: dict[tuple[Path, str], Record] = {}
     for line, row in rows:

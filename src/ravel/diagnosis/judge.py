@@ -128,7 +128,7 @@ def parse_flag(reply: str) -> bool | None:
 
 
 def parse_verdict(reply: str) -> dict[str, bool | str] | None:
-    """Parse a JSON verdict, which may be in a code fence. Return None unless every field is right."""
+    """Parse a JSON verdict, which may be in a code fence. Return None if a field is wrong."""
     try:
         parsed = json.loads(reply[reply.find("{") : reply.rfind("}") + 1])
     except (ValueError, RecursionError):

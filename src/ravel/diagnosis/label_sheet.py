@@ -26,7 +26,7 @@ _TITLE = (
 
 
 def write_sheet(path: Path, transitions: Sequence[Transition]) -> None:
-    """Write an Excel sheet of questions to label. It shows neither ranks nor the judge's verdicts."""
+    """Write an Excel sheet of questions to label, without ranks or the judge's verdicts."""
     with replacing(path) as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Labels"), book.add_format({"bold": True})
         wrapped = book.add_format({"text_wrap": True, "valign": "vcenter"})

@@ -83,7 +83,9 @@ def visual_reliance(engine: "Engine", prompt: QuestionPrompt, transition: Transi
     with torch.no_grad():
         cache = engine.new_cache()
         # [layers, L, K + 2]: the position before each question token is the one that scores it.
-        attention = cache.attention(full[:-1], [full[-1], *question[:-1]], inputs, len(pictures) + 2)
+        attention = cache.attention(
+            full[:-1], [full[-1], *question[:-1]], inputs, len(pictures) + 2
+        )
         log_probs = engine.log_probs(cache, variants, [question] * len(variants))  # Eq. 1
     loss, no_images, rank1, shuffled, *one_blanked = (-log_probs.mean(dim=1)).tolist()  # Eq. 2
     visual = attention[..., : len(pictures)].sum(dim=-1)

@@ -34,7 +34,7 @@ class Transition:
 
     @cached_property
     def id(self) -> str:
-        """A digest of all that a judge is shown, which no spreadsheet takes for a number or date."""
+        """A digest of all that a judge sees, which no spreadsheet takes for a number or date."""
         shown = (self.key, self.dialogue.description, self.dialogue.questions, self.candidates)
         exchange = (self.turn.question, self.turn.answer)
         return "state-" + hashlib.sha256(ascii((shown, exchange)).encode()).hexdigest()[:12]

@@ -111,7 +111,7 @@ class Labeller:
         return {d: f"{fact.phrase.capitalize()}." if fact else "" for d, fact in facts.items()}
 
     def _subject(self, reply: str) -> Fact | None:
-        """Read the subject from a reply. The fact's `thing` is None unless a bank lists its noun."""
+        """Read the subject from a reply. Its `thing` is None unless a bank lists the noun."""
         reading = self._read(Dialogue(_FRAME.sub("", reply)))
         facts = [fact for fact in reading.facts if fact.present]
         for fact in facts:
