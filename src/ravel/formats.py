@@ -10,7 +10,7 @@ from ravel.files import read_json
 
 @dataclass(frozen=True)
 class Format:
-    """A stored format: Ravel writes `version`, and reads every version from `oldest` on."""
+    """A stored format, of which Ravel writes `version` and reads all from `oldest` on."""
 
     name: str
     version: int

@@ -52,7 +52,7 @@ _OFFERED = ("items", "texts", "grounding")
 
 @dataclass
 class Resources:
-    """What a role's constructor is given, if it has a parameter of the same name."""
+    """The objects that a role's constructor can ask for, by a parameter of the same name."""
 
     items: Items
     texts: TextVectors
@@ -72,7 +72,10 @@ class Role:
     options: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        """Options go to the constructor's other parameters, or to its pydantic model `options`."""
+        """Import the role's class, and validate its options.
+
+        Options go to the constructor's other parameters, or to its pydantic model `options`.
+        """
         if self.kind == "questioner" and _names_a_model(self.name):
             self.options = {**self.options, "model": self.name}
             self.name = "llava-reid" if selector_of(self.name) else "model"
@@ -104,7 +107,7 @@ class Role:
         self._arguments = {"options": checked} if bundled else self.values
 
     def build(self, resources: Resources | None = None) -> Any:
-        """A witness is built with no resources: it must not see the gallery."""
+        """Construct the role. A witness is given no resources: it must not see the gallery."""
         if self._wants and resources is None:
             raise RavelError(f"a {self.kind} cannot be given {self._wants[0]}")
         given = {name: getattr(resources, name) for name in self._wants}
@@ -117,12 +120,12 @@ class Role:
 
     @property
     def own_source(self) -> Path | None:
-        """The file of a user's own class."""
+        """The source file of a user's own class, or None for a built-in role."""
         file = getattr(inspect.getmodule(self._factory), "__file__", None)
         return Path(file) if file and ":" in self.name else None
 
     def _resolved(self, parameter: inspect.Parameter) -> Any:
-        """An option's type. One that names what only a type checker imports takes any value."""
+        """Resolve an option's type. One that only a type checker can import takes any value."""
         annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
         holder = types.SimpleNamespace(__annotations__={"option": annotation})
         names = vars(inspect.getmodule(self._factory) or types)
@@ -151,5 +154,5 @@ class Role:
 
 
 def _names_a_model(name: str) -> bool:
-    """A folder, or a hub name such as `owner/model`. A built-in name wins over a folder."""
+    """Tell whether a questioner's name is a folder or a hub name. A built-in name is neither."""
     return name.lower() not in BUILT_IN["questioner"] and ("/" in name or Path(name).is_dir())

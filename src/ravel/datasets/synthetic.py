@@ -82,7 +82,7 @@ def recollections(figure: Figure) -> dict[str, str]:
 
 
 def first_description(figure: Figure, rng: random.Random) -> str:
-    """One thing that struck the witness."""
+    """Write a figure's first description, which gives one thing that the witness noticed."""
     worn = [f"{figure.top_colour} top", f"{figure.lower_colour} {figure.lower}", figure.top]
     struck = [f"wearing {_with_article(phrase)}" for phrase in worn]
     struck += [f"with {figure.hair} {figure.hair_colour} hair", _SETTINGS[figure.setting]]

@@ -1,1 +1,1 @@
-"""`ravel diagnose`: the paper's analyses of a questioner, from the runs that it played."""
+"""`ravel diagnose`: the paper's analyses of a questioner, from its evaluation runs."""

@@ -1,4 +1,4 @@
-"""Candidates' pictures, small enough to put many in one file."""
+"""Making thumbnails of candidates, small enough to embed many in one report."""
 
 from functools import lru_cache
 

@@ -1,1 +1,1 @@
-"""One protocol for every questioner: metrics, the runner and reports."""
+"""Evaluating any questioner under one protocol: metrics, the runner and reports."""

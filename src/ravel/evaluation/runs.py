@@ -52,7 +52,7 @@ class Run:
 
     @cached_property
     def values(self) -> dict[str, Doubles]:
-        """Each metric for each query: [queries, rounds + 1], and `bri` [queries]."""
+        """Compute each metric for each query: [queries, rounds + 1], and `bri` [queries]."""
         ranks, ap, inp = (
             [getattr(e, name) for e in self.episodes] for name in ("ranks", "ap", "inp")
         )

@@ -10,7 +10,7 @@ from ravel.index.ingest.encoding import BATCH, digest_files, encode_files, encod
 from ravel.index.schema import Row
 from ravel.index.store import Store
 from ravel.media.pictures import UnreadablePicture
-from ravel.media.views import read_spot
+from ravel.media.views import read_location
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
 
@@ -53,7 +53,7 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
 def _images(row: Row) -> list[Image]:
     assert row.part
     try:
-        return [read_spot(row.entry.file.path, spot) for spot in row.part.spots]
+        return [read_location(row.entry.file.path, spot) for spot in row.part.spots]
     except UnreadablePicture as error:
         raise _refusal(row.entry.file.path, error.reason) from None
 

@@ -38,13 +38,15 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # we say what is wrong with 
 
 
 class UnreadablePicture(RavelError):
+    """The error for a picture or video that cannot be read, with the `reason` to report."""
+
     def __init__(self, path: str | Path, reason: str) -> None:
         super().__init__(f"{path}: {reason}")
         self.reason = reason
 
 
 def looks_like_picture(path: str) -> bool:
-    """By its suffix, or else by its first bytes."""
+    """Tell whether a file is a picture, by its suffix or else by its first bytes."""
     if Path(path).suffix.lower() in SUFFIXES:
         return True
     try:
@@ -55,6 +57,7 @@ def looks_like_picture(path: str) -> bool:
 
 
 def check_size(path: str | Path, size: int) -> None:
+    """Refuse a file that is empty or larger than `MAX_BYTES`."""
     if size == 0:
         raise UnreadablePicture(path, "empty file")
     if size > MAX_BYTES:
@@ -62,7 +65,10 @@ def check_size(path: str | Path, size: int) -> None:
 
 
 def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Image.Image:
-    """The first frame: upright, 8-bit RGB on white, its short side less than twice `side`."""
+    """Read a picture's first frame as upright 8-bit RGB, with transparency shown as white.
+
+    A large picture is reduced until its short side is less than twice `side`.
+    """
     with _opened(path) as image:
         image.draft(None, (side, side))
         if image.width * image.height > MAX_PIXELS:
@@ -75,19 +81,19 @@ def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Image.Image:
 
 
 def capture_time(path: str) -> datetime | None:
-    """By the camera's own clock. A picture that has none, or a nonsensical one, is undated."""
+    """Read when a picture was taken, by the camera's clock. None if EXIF has no valid time."""
     with suppress(UnreadablePicture), _opened(path) as image:
         # A PNG would be decoded whole, in search of EXIF at its end.
         exif = Image.Image.getexif(image)
-        told = exif.get_ifd(ExifTags.IFD.Exif) | dict(exif)
+        tags = exif.get_ifd(ExifTags.IFD.Exif) | dict(exif)
         for tag in (_TAKEN, ExifTags.Base.DateTimeDigitized):
             with suppress(ValueError):
-                return datetime.strptime(str(told.get(tag))[:19], _EXIF_TIME)
+                return datetime.strptime(str(tags.get(tag))[:19], _EXIF_TIME)
     return None
 
 
 def as_jpeg(image: Image.Image, side: int | None = None, quality: int = 85) -> bytes:
-    """With no side longer than `side`, and no metadata."""
+    """Encode a picture as a JPEG with no metadata, and no side longer than `side`."""
     small, jpeg = image.copy(), io.BytesIO()
     small.thumbnail((side, side) if side else small.size)
     small.info.clear()
@@ -97,6 +103,7 @@ def as_jpeg(image: Image.Image, side: int | None = None, quality: int = 85) -> b
 
 @contextmanager
 def _opened(path: str | Path) -> Iterator[Image.Image]:
+    """Open a picture without decoding it, and report any failure as `UnreadablePicture`."""
     try:
         check_size(path, Path(path).stat().st_size)
         is_raw = Path(path).suffix.lower() in _RAW_SUFFIXES
@@ -114,7 +121,7 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
 
 
 def _preview(path: str | Path) -> Image.Image:
-    """The picture that a camera embeds in its RAW file; failing that, a quick development."""
+    """Read the preview embedded in a RAW file, or demosaic at half size if there is none."""
     import rawpy
 
     try:
@@ -137,6 +144,7 @@ def _preview(path: str | Path) -> Image.Image:
 
 
 def _to_rgb(image: Image.Image, side: int) -> Image.Image:
+    """Convert any mode to 8-bit RGB, and reduce the short side to less than twice `side`."""
     factor = max(min(image.size) // side, 1)
     if image.mode.startswith(("I", "F")):  # `convert` would clip these to white
         levels = np.nan_to_num(np.asarray(image)[::factor, ::factor].astype(np.float32))

@@ -31,30 +31,33 @@ def is_video(path: str) -> bool:
 
 @dataclass(frozen=True)
 class Frame:
-    """`time` counts seconds from the video's start, to the millisecond."""
+    """One decoded frame. Its `time` is in seconds from the video's start, to the millisecond."""
 
     time: float
     _decoded: Any
-    _stretch: float
-    _shrinker: Any  # shared by all the frames, since it takes longer to set up than to run
+    _pixel_aspect: float
+    _reformatter: Any  # shared by all the frames, since it takes longer to set up than to run
 
     def image(self, side: int) -> Image.Image:
-        """With a short side of at most `side`."""
-        width, height = self._decoded.width * self._stretch, self._decoded.height
+        """Convert the frame to an upright RGB picture, with a short side of at most `side`."""
+        width, height = self._decoded.width * self._pixel_aspect, self._decoded.height
         scale = min(side / min(width, height), 1)
         size = {"width": max(round(width * scale), 1), "height": max(round(height * scale), 1)}
         rgb = self._decoded.to_ndarray(format="rgb24", interpolation="BICUBIC", **size)
         return Image.fromarray(rgb).rotate(self._decoded.rotation, expand=True)
 
     def cells(self, count: int) -> NDArray[np.int16]:
-        """The mean colour of each cell of a grid: [count, count, 3]."""
+        """Compute the mean colour of each cell of a grid over the frame. -> [count, count, 3]."""
         size = {"width": count, "height": count, "interpolation": "AREA"}
-        grid = self._shrinker.reformat(self._decoded, format="rgb24", **size).to_ndarray()
+        grid = self._reformatter.reformat(self._decoded, format="rgb24", **size).to_ndarray()
         return np.rot90(np.asarray(grid, np.int16), round(self._decoded.rotation / 90))
 
 
 class Video:
-    """A context manager. `read_to` is the latest moment decoded, for a file that is cut off."""
+    """An open video file, to be used as a context manager.
+
+    `read_to` is the latest moment decoded so far, which shows where a cut-off file ends.
+    """
 
     def __init__(self, path: str) -> None:
         import av
@@ -92,18 +95,18 @@ class Video:
 
     @property
     def taken(self) -> datetime | None:
-        """By the local clock: the camera's where it says which that was, else this machine's."""
+        """When recording began, in the camera's time zone if it is stated, else this machine's."""
         tags = {key.lower(): value for key, value in self._container.metadata.items()}
         for key in ("com.apple.quicktime.creationdate", "creation_time"):
             with suppress(ValueError, OverflowError):
-                told = datetime.fromisoformat(tags.get(key, ""))
-                if told.year > 1970:  # cameras with no clock write the epoch
-                    local = told.astimezone() if key == "creation_time" else told
+                stated = datetime.fromisoformat(tags.get(key, ""))
+                if stated.year > 1970:  # cameras with no clock write the epoch
+                    local = stated.astimezone() if key == "creation_time" else stated
                     return local.replace(tzinfo=None, microsecond=0)
         return None
 
     def frames(self, fps: float, start: float = 0, end: float = math.inf) -> Iterator[Frame]:
-        """The first frame at or after each tick of `fps`, however unevenly frames are spaced."""
+        """Yield the first frame at or after each tick of `fps`, even at a variable frame rate."""
         sparse = (self._stream.average_rate or 0) >= 4 * fps  # then B-frames need no decoding
         self._stream.cctx.skip_frame = "NONREF" if sparse else "DEFAULT"
         tick = -1
@@ -115,7 +118,7 @@ class Video:
                 yield frame
 
     def frame_at(self, time: float) -> Frame:
-        """The frame that is on show at this moment."""
+        """Return the frame that a player would show at `time`."""
         shown, self._stream.cctx.skip_frame = None, "DEFAULT"
         for frame in self._from(time):
             if shown and frame.time > time:
@@ -126,7 +129,7 @@ class Video:
         return shown
 
     def clip(self, start: float, end: float) -> bytes:
-        """A small silent WebM that any browser plays, with its clock at 0 at `start`."""
+        """Encode the span from `start` to `end` as a small silent WebM, whose clock starts at 0."""
         import av
 
         webm, stream = io.BytesIO(), None
@@ -149,7 +152,7 @@ class Video:
         return webm.getvalue()
 
     def _from(self, time: float) -> Iterator[Frame]:
-        """Every frame from one at or before `time`. A seek can land late: then try further back."""
+        """Yield every frame, starting at or before `time`. Seek again if a seek lands late."""
         import av
 
         back = 0.0
@@ -169,11 +172,11 @@ class Video:
             yield from frames
 
     def _decode(self) -> Iterator[Frame]:
-        """A damaged packet costs its own frames, and a cut-off file ends early."""
+        """Decode frames from the current position, skipping damaged packets, until data ends."""
         import av
 
-        stretch = float(self._stream.sample_aspect_ratio or 1)
-        shrinker = av.video.reformatter.VideoReformatter()
+        pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
+        reformatter = av.video.reformatter.VideoReformatter()
         with suppress(av.FFmpegError, OSError):
             for packet in self._container.demux(self._stream):
                 with suppress(av.FFmpegError):
@@ -183,4 +186,4 @@ class Video:
                                 round(float(stamp * self._stream.time_base) - self._origin, 3), 0
                             )
                             self.read_to = max(self.read_to, time, 0.001)
-                            yield Frame(time, frame, stretch, shrinker)
+                            yield Frame(time, frame, pixel_aspect, reformatter)

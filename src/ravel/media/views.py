@@ -1,4 +1,4 @@
-"""A spot in a file: a moment of a video, a box in a picture, or both. Its name, and its pixels."""
+"""Naming and reading a view of a file: a moment of a video, a box in a picture, or both."""
 
 import re
 from pathlib import Path
@@ -18,6 +18,8 @@ _MARGIN = 0.04  # of a box's height, on each side: detectors clip hats and bags
 
 
 class Location(NamedTuple):
+    """A place in a file: a time in a video, a box in the picture, both or neither."""
+
     time: float | None = None
     box: Box | None = None
 
@@ -30,12 +32,16 @@ class Location(NamedTuple):
 WHOLE = Location()
 
 
-def view_name(path: str, spot: Location) -> str:
-    """A file has no children, so `clip.mp4/@t=1.500` can be no other path."""
-    return path if spot == WHOLE else str(Path(path, str(spot)))
+def view_name(path: str, location: Location) -> str:
+    """Name a location in a file, as in `clip.mp4/@t=1.500`.
+
+    A file has no children, so no real path can have that name.
+    """
+    return path if location == WHOLE else str(Path(path, str(location)))
 
 
 def split_view(name: str | Path) -> tuple[Path, Location]:
+    """Split a name made by `view_name` into the file and the location in it."""
     path = Path(name)
     if not (match := _NAME.fullmatch(path.name)) or not path.parent.is_file():
         return path, WHOLE
@@ -45,16 +51,20 @@ def split_view(name: str | Path) -> tuple[Path, Location]:
 
 
 def read_view(name: str | Path) -> Image:
-    """The picture of a candidate, whether that is a whole file, a frame or a person in either."""
-    path, spot = split_view(name)
-    return read_spot(str(path), spot)
+    """Read a candidate's picture by its name: a whole file, a frame, or a person in either."""
+    path, location = split_view(name)
+    return read_location(str(path), location)
 
 
-def read_spot(path: str, spot: Location) -> Image:
-    return crop(read_scene(path, spot.time, DETAIL_SIDE if spot.box else WORKING_SIDE), spot.box)
+def read_location(path: str, location: Location) -> Image:
+    """Read the pixels at a location in a file."""
+    return crop(
+        read_scene(path, location.time, DETAIL_SIDE if location.box else WORKING_SIDE), location.box
+    )
 
 
 def read_scene(path: str, time: float | None, side: int) -> Image:
+    """Read a whole picture, or a video's whole frame at `time`."""
     if not is_video(path):
         return read_picture(path, side)
     with Video(path) as video:
@@ -62,6 +72,7 @@ def read_scene(path: str, time: float | None, side: int) -> Image:
 
 
 def crop(image: Image, box: Box | None) -> Image:
+    """Cut `box` out of a picture with a small margin, and reduce the crop if it is large."""
     if box is None:
         return image
     left, top, right, bottom = (s * size for s, size in zip(box, image.size * 2, strict=True))

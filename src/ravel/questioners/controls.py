@@ -1,4 +1,4 @@
-"""Questioners that do not look at the candidates: the floor for any that does."""
+"""Control questioners, which set the baseline that any other questioner should beat."""
 
 import random
 from collections.abc import Sequence
@@ -12,21 +12,24 @@ from ravel.ranking.grounding import Grounding
 
 
 class Silent:
-    """No dialogue: the paper's `Initial` row."""
+    """A questioner that asks nothing: the paper's `Initial` row."""
 
     def ask(self, observations: Sequence[Observation]) -> list[str | None]:
         return [None] * len(observations)
 
 
 class AskOnce(Planner):
-    """The planner's first question, then silence, which under `append` can beat more questions."""
+    """A questioner that asks the planner's first question, and then stops.
+
+    Under the `append` ranker, that can beat asking more questions.
+    """
 
     def ask(self, observations: Sequence[Observation]) -> list[str | None]:
         return [None if seen.dialogue.turns else self._best(seen) for seen in observations]
 
 
 class RandomQuestioner:
-    """Any question of the bank that the planner could have asked."""
+    """A questioner that picks at random among the questions that the planner could ask."""
 
     def __init__(self, grounding: Grounding) -> None:
         self._grounding = grounding
@@ -41,7 +44,7 @@ class RandomQuestioner:
 
 
 class FixedQuestioner:
-    """The same questions in the same order for everyone. `order` is a file with one to a line.
+    """A questioner that asks everyone the questions of the file `order`, one to a line.
 
     Given no file, `ravel evaluate` chooses the order on the validation split.
     """

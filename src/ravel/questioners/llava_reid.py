@@ -17,6 +17,8 @@ from ravel.questioners.model import ModelQuestioner, QuestionerOptions
 
 
 class SelectorOptions(QuestionerOptions):
+    """A model questioner's options and the selector's file, by default in the model's folder."""
+
     selector: Path
 
     @model_validator(mode="before")
@@ -27,6 +29,8 @@ class SelectorOptions(QuestionerOptions):
 
 
 class LlavaReid(ModelQuestioner):
+    """A model questioner that sees the candidates a trained selector picks, not the Top-4."""
+
     looks_at = POOL
 
     def __init__(self, items: Items, texts: TextVectors, options: SelectorOptions) -> None:

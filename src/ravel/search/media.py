@@ -12,7 +12,7 @@ from ravel.index.catalog import Item, NotFound
 from ravel.index.thumbnails import Thumbnails
 from ravel.media.pictures import as_jpeg
 from ravel.media.video import Video
-from ravel.media.views import DETAIL_SIDE, read_scene, read_spot
+from ravel.media.views import DETAIL_SIDE, read_location, read_scene
 
 CLIP_SECONDS = 16.0
 _LEAD = 2.0  # seconds of a clip before its item appears, and after it is gone
@@ -29,7 +29,7 @@ class Media:
         digest, spot = item.entry.digest, item.spots[number]
         if (path := self.thumbnails.path(digest, spot)).exists():
             return path.read_bytes()
-        return self.thumbnails.put(digest, spot, read_spot(str(original(item)), spot))
+        return self.thumbnails.put(digest, spot, read_location(str(original(item)), spot))
 
     def scene(self, item: Item, side: int = 2 * DETAIL_SIDE) -> bytes:
         """A JPEG of the whole photo, or of the whole frame at the item's best moment."""

@@ -1,1 +1,1 @@
-"""Training a questioner: look-forward, SFT, the state pool and GRPO."""
+"""Training retrievers and questioners from a recipe, stage by stage."""

@@ -1,4 +1,4 @@
-"""`ravel ablate`: the paper's Tables 3 and 9, and the same training against `evidence`."""
+"""`ravel ablate`: training and evaluating the variants of the paper's Tables 3 and 9."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
@@ -22,7 +22,7 @@ _CHECKPOINT = checkpoint_path(Path(), "grpo").name
 
 
 def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
-    """Train each row in a folder of its own under `out`, and evaluate it on the test split."""
+    """Train each variant in its own folder under `out`, test it, and return the tables."""
     out = expanded(out).resolve()
     if lacking := [stage for stage in _NEEDED if stage not in recipe.stages]:
         raise RavelError(f"an ablation needs the stage {lacking[0]}")
@@ -79,7 +79,10 @@ def ablate(recipe: Recipe, out: str | Path, limit: int | None = None) -> str:
 
 
 def _train_rows(main: Training) -> dict[str, Training]:
-    """The paper's pools are a third of the main one, and five thirds."""
+    """Train the main recipe and each variant, and return the trainings by name.
+
+    As in the paper, the other pools are a third and five thirds the size of the main one.
+    """
     recipe, rows = main.recipe, {_MAIN: main}
     for stage in recipe.stages[: recipe.stages.index("grpo")]:
         train(recipe, main.out, stage)
@@ -96,11 +99,11 @@ def _train_rows(main: Training) -> dict[str, Training]:
         if not (row.recipe.pool.file or recipe.pool.file):
             _inherit(row, main.out / ROLLOUTS)
         train(row.recipe, row.out, "pool")
-        _finish(row, after)
+        _run_grpo(row, after)
         return row
 
     first = add(f"states-{small}", shared | {"pool.states": small})
-    _finish(main, first)
+    _run_grpo(main, first)
     add(f"states-{large}", {"pool.states": large}, main)
     add("no-gate", shared | {"reward.gate": False})
     add("rl-only", shared | {"questioner.model": recipe.questioner.model})
@@ -108,9 +111,12 @@ def _train_rows(main: Training) -> dict[str, Training]:
     return rows
 
 
-def _finish(row: Training, smaller: Training | None) -> None:
-    """A pool starts with every smaller one, and the learning rate is constant: so in its first
-    epoch a training passes through the smaller one's result, and can start from there."""
+def _run_grpo(row: Training, smaller: Training | None) -> None:
+    """Run a variant's GRPO stage, from the checkpoint of a `smaller` pool's where possible.
+
+    A pool starts with every smaller one, and the learning rate is constant. So in its first epoch a
+    training passes through the smaller one's result, and can start from there.
+    """
     settings, path = row.recipe.grpo, row.out / _CHECKPOINT
     if smaller and settings.epochs == 1 and not path.exists():
         history = read_checkpoint(smaller.out / _CHECKPOINT)["history"]
@@ -121,12 +127,13 @@ def _finish(row: Training, smaller: Training | None) -> None:
 
 
 def _inherit(row: Training, file: Path) -> None:
+    """Copy another training's checkpoint or rollouts into this one, unless it has its own."""
     with only_writer(row.out):
         Folder(row.out, row.recipe, row.env).inherit(file)
 
 
 def _table(title: str, runs: Mapping[str, Path]) -> str:
-    """At the last round. Differences are from the SFT row, over the same queries."""
+    """Tabulate the runs at their last round, with paired differences from the SFT run."""
     labels: Sequence[str] = sorted(runs, key=lambda label: not runs[label].name.startswith("sft-"))
     comparison = compare_runs([runs[label] for label in labels])
     last = comparison.rows[0].run.settings["rounds"]

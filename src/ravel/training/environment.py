@@ -18,7 +18,10 @@ from ravel.training.recipe import Recipe
 
 
 class Environment:
-    """The data and the roles' options are checked at once. Models load when first needed."""
+    """The train split, ranker and witness that a questioner is trained against.
+
+    The data and the roles' options are checked at once. Models load when first needed.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         if recipe.dataset is None:
@@ -49,4 +52,5 @@ class Environment:
         return witness
 
     def rank(self, state: State, identity: str) -> int:
+        """Return the rank of the best picture of `identity` in a state's ranking."""
         return rank_metrics(state.scores, self.split.identities == identity).rank

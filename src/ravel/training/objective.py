@@ -12,12 +12,12 @@ _MAX_EXPONENT = 10  # far past any ratio that a sound run meets; it keeps a brok
 
 
 def reciprocal_rank_gain(before: int, after: int) -> float:
-    """Eq. 8."""
+    """Eq. 8: compute the rise in the target's reciprocal rank."""
     return 1 / after - 1 / before
 
 
 def reward(before: int, after: int, valid: bool, repeat: bool, weights: RewardConfig) -> float:
-    """Eq. 9."""
+    """Eq. 9: compute a question's reward from the target's rank before and after its answer."""
     if not valid:
         return weights.invalid
     bonus = weights.rank1_bonus * (before > 1 and after == 1)
@@ -25,7 +25,7 @@ def reward(before: int, after: int, valid: bool, repeat: bool, weights: RewardCo
 
 
 def repeats(questions: Sequence[str]) -> list[bool]:
-    """Eq. 9's `repeat`: whether each question is close to an earlier one of its group."""
+    """Flag each question that is close to an earlier one of its group (`repeat` in Eq. 9)."""
     return [
         any(jaccard(question, earlier) >= REPEAT_JACCARD for earlier in questions[:number])
         for number, question in enumerate(questions)
@@ -43,12 +43,12 @@ def group_advantages(rewards: Tensor, floor: float = 1e-6) -> Tensor:
 
 
 def importance_ratio(policy: Tensor, old: Tensor) -> Tensor:
-    """Eq. 14, from log-probabilities."""
+    """Eq. 14: compute each token's ratio of new to old probability, from log-probabilities."""
     return (policy - old).clamp_max(_MAX_EXPONENT).exp()
 
 
 def k3(policy: Tensor, reference: Tensor) -> Tensor:
-    """Eq. 15, from log-probabilities."""
+    """Eq. 15: estimate each token's KL divergence from the reference, from log-probabilities."""
     delta = (reference - policy).clamp_max(_MAX_EXPONENT)
     return delta.expm1() - delta
 
@@ -62,13 +62,16 @@ def question_losses(
     clip: float,
     beta: float,
 ) -> Tensor:
-    """Eq. 16 before its mean over the group. Log-probabilities [questions, T] -> [questions]."""
+    """Eq. 16: compute each question's clipped GRPO loss, before the mean over its group.
+
+    Log-probabilities [questions, T] -> [questions].
+    """
     ratio, advantage = importance_ratio(policy, old), advantages[:, None]
     gain = torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
     return token_mean(beta * k3(policy, reference) - gain, lengths)
 
 
 def token_mean(values: Tensor, lengths: Tensor) -> Tensor:
-    """Over each question's own tokens. [questions, T] -> [questions]."""
+    """Average over each question's own tokens, without padding. [questions, T] -> [questions]."""
     inside = torch.arange(values.shape[1], device=values.device) < lengths[:, None]
     return (values * inside).sum(dim=1) / lengths

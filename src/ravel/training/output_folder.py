@@ -1,4 +1,4 @@
-"""A training's folder: which stages have run in it, and with which settings."""
+"""Recording in a training's folder which stages have run, and with which settings."""
 
 import shutil
 import time
@@ -38,7 +38,10 @@ _ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
 
 
 class Folder:
-    """A stage that has begun keeps its settings. Those of later stages may still change."""
+    """A training's output folder, which refuses new settings for a stage that has begun.
+
+    The settings of later stages may still change.
+    """
 
     def __init__(self, path: Path, recipe: Recipe, env: Environment) -> None:
         self.path, self._settings = path, _settings(recipe, env)
@@ -52,12 +55,12 @@ class Folder:
             self._record |= formats.TRAINING.read(path / TRAINING)
         elif holds_files(path):
             raise RavelError(f"{path} holds other files, and is no training: choose another --out")
-        self._fitting = [stage for stage in RETRIEVER_STAGES if stage in recipe.stages]
-        if not self._fitting:
+        self._retriever_stages = [stage for stage in RETRIEVER_STAGES if stage in recipe.stages]
+        if not self._retriever_stages:
             self._record["retriever"] = env.encoder.name
         for stage, old in self._record["settings"].items():
             if self.finished(stage) or (path / _STAGES[stage][0]).exists():
-                new = self._deciding(stage)
+                new = self._settings_of(stage)
                 # A witness has only the options that were given; other keys come with releases.
                 keys = (old.keys() & new) | {k for k in {*old, *new} if k.startswith("witness.")}
                 for key in sorted(key for key in keys if old.get(key) != new.get(key)):
@@ -70,7 +73,7 @@ class Folder:
         return stage in self._record["finished"]
 
     def latest(self, stages: Sequence[str]) -> str | None:
-        """The last of these that has finished."""
+        """Return the last of `stages` that has finished, if any has."""
         return next(filter(self.finished, reversed(stages)), None)
 
     @property
@@ -78,7 +81,7 @@ class Folder:
         return dict(self._record["seconds"])
 
     def inherit(self, file: Path) -> None:
-        """Start from another training's file of progress, unless this one has its own."""
+        """Copy in another training's checkpoint or rollouts, unless this one has its own."""
         if not (path := self.path / file.name).exists():
             self._write()
             with file.open("rb") as theirs, replacing(path) as ours:
@@ -86,8 +89,9 @@ class Folder:
 
     @contextmanager
     def running(self, stage: Stage) -> Iterator[None]:
+        """Record a stage's settings and its time, and mark it finished if the block succeeds."""
         record, start = self._record, time.monotonic()
-        record["settings"][stage] = self._deciding(stage)
+        record["settings"][stage] = self._settings_of(stage)
         distributed.barrier()  # until all have read it
         self._write()
         try:
@@ -103,17 +107,20 @@ class Folder:
         if distributed.is_main():
             write_json(self.path / TRAINING, self._record)
 
-    def _deciding(self, stage: Stage) -> dict[str, object]:
+    def _settings_of(self, stage: Stage) -> dict[str, object]:
+        """Pick the settings that decide a stage's result."""
         fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}
         before = STAGES[: STAGES.index(stage) + 1]
-        tables = [fitted[name] for name in self._fitting if name in before]
+        tables = [fitted[name] for name in self._retriever_stages if name in before]
         starts = (*_ALL, *tables, *_STAGES[stage][1])
         kept = {key: value for key, value in self._settings.items() if key.startswith(starts)}
-        return kept | {"retriever stages": [name for name in self._fitting if name in before]}
+        return kept | {
+            "retriever stages": [name for name in self._retriever_stages if name in before]
+        }
 
 
 def flattened(recipe: Recipe) -> dict[str, Any]:
-    """With keys such as `grpo.beta`."""
+    """Flatten a recipe into one dictionary, with keys such as `grpo.beta`."""
     flat: dict[str, Any] = {}
     for name, table in recipe.model_dump(mode="json").items():
         inner = isinstance(table, dict)
@@ -122,7 +129,10 @@ def flattened(recipe: Recipe) -> dict[str, Any]:
 
 
 def _settings(recipe: Recipe, env: Environment) -> dict[str, object]:
-    """Files count by what they hold, so that they can move and cannot change."""
+    """Collect the settings that a resumed training must match.
+
+    Files are recorded by their digests, so they may move but not change.
+    """
     settings = {
         key: v
         for key, v in flattened(recipe).items()

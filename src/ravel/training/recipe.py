@@ -1,4 +1,4 @@
-"""A recipe: every setting of a training, from TOML files that can extend one another.
+"""Loading recipes: TOML files that hold a training's settings, and can extend one another.
 
 A setting that no file gives has the value of the paper's appendix B.
 """
@@ -40,13 +40,15 @@ class _Table(BaseModel):
 
 
 class RetrieverConfig(_Table):
+    """The retriever to start from, and the ranker that scores the gallery with it."""
+
     model: str
     device: str | None = None
     ranker: str = "append"
 
 
 class FinetuneConfig(_Table):
-    """For the stages `irra` and `rde`."""
+    """The settings for fine-tuning the whole retriever, in the stage `irra` or `rde`."""
 
     text: Literal["memory", "description"] = "memory"
     height: int = Field(default=384, ge=1, le=2048)
@@ -60,6 +62,8 @@ class FinetuneConfig(_Table):
 
 
 class AdaptConfig(_Table):
+    """The settings for fitting heads and probes to a frozen retriever."""
+
     queries: _Count = 4000
     steps: _Count = 600
     probes: bool = False
@@ -67,7 +71,7 @@ class AdaptConfig(_Table):
 
 
 class WitnessConfig(_Table):
-    """Its other keys are the options of the witness that it names."""
+    """The witness's name. Any other key is an option of that witness."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -75,6 +79,8 @@ class WitnessConfig(_Table):
 
 
 class QuestionerConfig(_Table):
+    """The vision-language model to train, its prompt and the size of its pictures."""
+
     model: str
     device: str | None = None
     four_bit: bool = False
@@ -85,6 +91,8 @@ class QuestionerConfig(_Table):
 
 
 class LoraConfig(_Table):
+    """The shape of the questioner's LoRA adapter."""
+
     rank: int = Field(default=128, ge=1, le=4096)
     alpha: _Count = 256
     dropout: float = Field(default=0.05, ge=0, lt=1)
@@ -92,6 +100,8 @@ class LoraConfig(_Table):
 
 
 class SftConfig(_Table):
+    """The settings for supervised fine-tuning, and for making its examples."""
+
     file: Path | None = None
     dialogues: _CountOrAll = 0
     epochs: _Count = 1
@@ -105,7 +115,7 @@ class SftConfig(_Table):
 
 
 class SelectorConfig(_Table):
-    """The joint part takes its batches and its schedule from `sft`."""
+    """The settings for LLaVA-ReID's selector. Joint training uses `sft`'s batches and schedule."""
 
     width: int = Field(default=512, ge=8, le=4096, multiple_of=8)
     layers: int = Field(default=5, ge=1, le=64)
@@ -117,11 +127,15 @@ class SelectorConfig(_Table):
 
 
 class PoolConfig(_Table):
+    """The size of the state pool, and a file to read it from in place of rollouts."""
+
     file: Path | None = None
     states: _Count = 3000
 
 
 class RewardConfig(_Table):
+    """The terms of the reward (Eq. 9), and whether the gate applies in training."""
+
     gate: bool = True
     rank1_bonus: float = 0.35
     repeat_penalty: float = 0.02
@@ -129,6 +143,8 @@ class RewardConfig(_Table):
 
 
 class GrpoConfig(_Table):
+    """The settings for GRPO. `fresh` is the share of states given an on-policy history."""
+
     group: int = Field(default=8, ge=2, le=1024)
     epochs: _Count = 1
     batch_size: _Count = 1
@@ -145,11 +161,15 @@ class GrpoConfig(_Table):
 
 
 class EvaluateConfig(_Table):
+    """The queries on which the trained models are evaluated."""
+
     split: Literal["val", "test"] = "test"
     limit: _CountOrAll = 0
 
 
 class Recipe(_Table):
+    """Every setting of a training."""
+
     dataset: Path | None = None
     stages: tuple[Stage, ...] = Field(
         default=("lookforward", "sft", "pool", "grpo", "evaluate"), min_length=1
@@ -183,7 +203,7 @@ class Recipe(_Table):
         return tuple(stage for stage in STAGES if stage in stages)
 
     def but(self, changes: Mapping[str, object]) -> "Recipe":
-        """With other values for keys such as `grpo.beta`."""
+        """Return a copy with other values for keys such as `grpo.beta`."""
         tables = self.model_dump()
         for key, value in sorted(changes.items(), key=lambda change: change[0] != "witness.name"):
             for name in reversed(key.split(".")):
@@ -195,7 +215,7 @@ class Recipe(_Table):
 
 
 def load_recipe(source: str | Path) -> Recipe:
-    """`source` is a shipped recipe's name, or a file."""
+    """Load a recipe by a shipped recipe's name, or from a file."""
     path = _find(str(source), Path())
     tables = _read(path, [])
     with error_context(path):
@@ -211,6 +231,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _read(path: Path, children: list[Path]) -> dict[str, Any]:
+    """Read a recipe's tables, resolve its paths, and merge it over the recipe that it extends."""
     with error_context(path):
         if path in children or len(children) > MAX_EXTENDS:
             raise ValueError(f"it extends itself, or more than {MAX_EXTENDS} recipes")
@@ -229,7 +250,7 @@ def _read(path: Path, children: list[Path]) -> dict[str, Any]:
 
 
 def _lowered(table: dict[str, Any]) -> dict[str, Any]:
-    """`[GRPO]` is `[grpo]`, and `top-p` is `top_p`."""
+    """Normalise the spelling of keys: `[GRPO]` becomes `[grpo]`, and `top-p` becomes `top_p`."""
     lowered = {}
     for key, value in table.items():
         if (name := key.lower().replace("-", "_")) in lowered:
@@ -239,7 +260,7 @@ def _lowered(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Another witness does not inherit this one's options."""
+    """Merge `new` over `old`, table by table. A different witness inherits no options."""
     if new.get("name", old.get("name")) != old.get("name"):
         return new
     return old | {

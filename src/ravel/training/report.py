@@ -1,4 +1,4 @@
-"""What a training says of itself: the paper's Table 8, and a model card."""
+"""Reporting on a training: the paper's Table 8, and a model card."""
 
 import json
 import os
@@ -22,7 +22,11 @@ def table_8(
     seconds: Mapping[str, float],
     metrics: Mapping[str, Any] | None = None,
 ) -> str:
-    """`history` is GRPO's, `seconds` are the other stages', and `metrics` the evaluation's."""
+    """Tabulate a training's scale, action validity and cost, as the paper's Table 8.
+
+    `history` holds GRPO's steps, `seconds` the time of each stage, and `metrics` the evaluation's
+    results.
+    """
     rows, settings = [], recipe.grpo
     if history:
         visits = sum(record["states"] for record in history)
@@ -49,7 +53,7 @@ def table_8(
 
 
 def model_card(recipe: Recipe, base: str, stage: str, history: Sequence[StepMetrics]) -> str:
-    """It is made to be shared, so a path shows only its last part."""
+    """Write an adapter's model card. It may be shared, so a path shows only its last part."""
     settings = {
         key: Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
         for key, value in flattened(recipe).items()
@@ -92,4 +96,4 @@ def _hardware(name: str | None) -> str:
     device = find_device(name)
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{os.cpu_count()} processor cores" if device.type == "cpu" else device.type
+    return f"{os.cpu_count()} CPU cores" if device.type == "cpu" else device.type

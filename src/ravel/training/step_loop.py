@@ -1,4 +1,4 @@
-"""What the stages that learn have in common: checkpoints, and a log of each step."""
+"""The training loop that the stages share, with its checkpoints and its log of each step."""
 
 import math
 import time
@@ -25,13 +25,15 @@ StepMetrics = dict[str, Any]  # a step's numbers, and under `questions` some of 
 
 
 class Resumable(Protocol):
+    """Anything whose training state can be saved in a checkpoint and loaded again."""
+
     def state(self) -> dict[str, Any]: ...
 
     def load(self, saved: dict[str, Any]) -> None: ...
 
 
 class Optimiser:
-    """AdamW on a questioner's adapter."""
+    """An AdamW optimiser for a questioner's LoRA adapter, with gradient clipping."""
 
     def __init__(self, lora: Lora, settings: SftConfig | GrpoConfig) -> None:
         self.lora, self._settings = lora, settings
@@ -50,7 +52,7 @@ class Optimiser:
         self.adam.load_state_dict(saved["adam"])
 
     def update(self, rate: float = 1) -> float:
-        """Step at this share of the learning rate. Returns the gradient's norm before clipping."""
+        """Take a step at `rate` times the learning rate, and return the unclipped gradient norm."""
         distributed.sum_gradients(self._weights)
         norm = float(torch.nn.utils.clip_grad_norm_(self._weights, self._settings.max_grad_norm))
         if not math.isfinite(norm):
@@ -64,7 +66,7 @@ class Optimiser:
 def run_steps(
     stage: str, out: Path, learner: Resumable, total: int, step: Callable[[int], StepMetrics]
 ) -> list[StepMetrics]:
-    """Call `step` with each number that the stage's checkpoint has not reached.
+    """Run a stage's steps from its last checkpoint on, and return the metrics of every step.
 
     A step must depend on its number and the weights alone: then a resumed run is the same run.
     """
@@ -136,6 +138,7 @@ def _log(board: SummaryWriter | None, stage: str, number: int, record: StepMetri
 
 
 def _line(records: list[StepMetrics]) -> str:
+    """Summarise several steps as one line of mean metrics, with a sampled question."""
     shown = ("loss", "reward", "kl", "valid", "unique", "top_4")
     names = [name for name in shown if name in records[0]]
     means = ", ".join(f"{name} {fmean(r[name] for r in records):.3f}" for name in names)

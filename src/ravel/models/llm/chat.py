@@ -1,4 +1,4 @@
-"""What the roles ask of a language model, local or remote, and what it has cost."""
+"""The interface to a chat model, local or remote, and a meter of its tokens and cost."""
 
 import threading
 from collections.abc import Sequence
@@ -9,13 +9,15 @@ from typing import Literal, Protocol
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a chat, made of texts and the paths of pictures."""
+
     role: Literal["system", "user", "assistant"]
     parts: tuple[str | Path, ...]  # texts and pictures
 
 
 @dataclass(frozen=True)
 class Request:
-    """The reply depends on the messages, the sampling and the seed, and not on the batch."""
+    """A chat to complete. Its reply depends on the seed and the sampling, not on the batch."""
 
     messages: tuple[Message, ...]
     seed: int = 0
@@ -23,7 +25,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Sampling:
-    """Every parameter is explicit: there is no top-k, and no model's own defaults apply."""
+    """Sampling parameters. There is no top-k, and a model's own defaults never apply."""
 
     max_tokens: int
     temperature: float = 1.0
@@ -32,11 +34,13 @@ class Sampling:
 
 
 class ChatModel(Protocol):
+    """A model that writes one reply for each request in a batch."""
+
     def complete(self, requests: Sequence[Request], sampling: Sampling) -> list[str]: ...
 
 
 class Meter:
-    """Running totals over every model in this process. Cached replies cost nothing."""
+    """A count of requests, tokens and dollars over all models. Cached replies are not counted."""
 
     def __init__(self) -> None:
         self._totals = dict.fromkeys(("requests", "prompt_tokens", "reply_tokens", "dollars"), 0.0)
@@ -57,5 +61,6 @@ METER = Meter()
 
 
 def cut(text: str, sampling: Sampling) -> str:
+    """Cut a reply after the first `sampling.until`, and strip the space around it."""
     head, end, _ = text.partition(sampling.until) if sampling.until else (text, "", "")
     return (head + end).strip()

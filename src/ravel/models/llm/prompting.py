@@ -1,5 +1,8 @@
-"""Prompt files: `[system]`, `[user]` and `[assistant]` lines part the messages, and `{name}` is
-filled in. What is filled in is never read as template."""
+"""Reading prompt files, and filling them in to make chat requests.
+
+Lines `[system]`, `[user]` and `[assistant]` separate the messages, and `{name}` marks a field. What
+is filled in is never read as template.
+"""
 
 import re
 from collections.abc import Collection
@@ -19,8 +22,10 @@ Filling = str | Path | tuple[str | Path, ...]
 
 
 class PromptTemplate:
-    """`source` is a built-in prompt's name or a user's file, which must use each of `fields`,
-    and may use those that are `optional`."""
+    """A prompt with fields to fill in, from a built-in prompt's name or a user's file.
+
+    The prompt must use each of `fields`, and may use those that are `optional`.
+    """
 
     def __init__(
         self, source: str | Path, fields: Collection[str], optional: Collection[str] = ()
@@ -40,6 +45,7 @@ class PromptTemplate:
         ]
 
     def request(self, seed: int = 0, **fields: Filling) -> Request:
+        """Fill in the fields with texts or pictures, and return the chat request."""
         messages = []
         for role, pieces in self._messages:
             parts: list[str | Path] = []
@@ -55,7 +61,7 @@ class PromptTemplate:
 
 
 def transcript(dialogue: Dialogue) -> str:
-    """The description and each question with its raw answer, a line to each."""
+    """Format a dialogue for a prompt: the description, then each question and its raw answer."""
     lines = [f"Witness: {dialogue.description}"]
     for turn in dialogue.turns:
         lines += [f"You: {turn.question}", f"Witness: {turn.answer or 'I cannot answer that.'}"]

@@ -21,8 +21,9 @@ _OPENAI = "api.openai.com"
 
 
 class RemoteModel:
-    """The `openai` client does the retrying: it backs off, and waits as long as Retry-After says.
+    """A client of an OpenAI-compatible server, with concurrent requests and cached replies.
 
+    The `openai` client does the retrying: it backs off, and waits as long as Retry-After says.
     `prices` are dollars for a million prompt tokens and a million reply tokens.
     """
 
@@ -93,7 +94,10 @@ class RemoteModel:
             raise RavelError(f"{self._url} sent something that is not a chat completion") from None
 
     def _without_key(self, text: str) -> str:
-        """Some servers quote the key that they refuse. A short one is a placeholder: `EMPTY`."""
+        """Redact the API key, since some servers quote the key that they refuse.
+
+        A short key is a placeholder such as `EMPTY`, and is left in.
+        """
         return text.replace(self._key if len(self._key) > 7 else "\0", "[key]")
 
 
@@ -109,6 +113,6 @@ def _content(parts: Sequence[str | Path]) -> object:
 
 
 def _data_url(path: Path) -> str:
-    """Encoded afresh, so that neither the file's name nor its EXIF data leaves the machine."""
+    """Re-encode a picture as a data URL, so that neither its name nor its EXIF data is sent."""
     jpeg = as_jpeg(read_view(path), quality=95)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()

@@ -1,6 +1,7 @@
-"""`ravel convert`: the LLaVA-ReID authors' questioner, from LLaVA-NeXT's layout to transformers'.
+"""`ravel convert`: converting the LLaVA-ReID authors' questioner to transformers' format.
 
-They train the language model alone, so all else is the base model's.
+Their weights are in LLaVA-NeXT's layout. They train the language model alone, so all other weights
+are the base model's.
 """
 
 import re
@@ -38,7 +39,10 @@ _PADDED = ("model.embed_tokens.weight", "lm_head.weight")  # transformers' have 
 
 
 def convert_questioner(sources: Sequence[Path], base: str, out: Path, dtype: str) -> None:
-    """Each source is a merged model or a LoRA adapter, and goes on top of those before it."""
+    """Apply the authors' weights to the `base` model, and write it to `out` as a questioner.
+
+    Each source is a merged model or a LoRA adapter, and goes on top of those before it.
+    """
     out = require_empty(out)
     if absent := [source for source in sources if not source.is_dir()]:
         raise RavelError(f"there is no folder {absent[0]}")
@@ -66,11 +70,12 @@ def convert_questioner(sources: Sequence[Path], base: str, out: Path, dtype: str
 
 
 def _replace(source: Path, weights: dict[str, Tensor]) -> None:
+    """Overwrite the language model's `weights` with those of a merged model."""
     left = set(weights)
     for shard in _shards(source, "model", "pytorch_model"):
         for name, theirs in shard.items():
             if not _FROZEN.match(name):
-                _fitting(weights, name, theirs).copy_(theirs)
+                _matching_weight(weights, name, theirs).copy_(theirs)
                 left.discard(name)
     if weights[_PADDED[0]].data_ptr() == weights[_PADDED[1]].data_ptr():
         left.discard(_PADDED[1])
@@ -79,6 +84,7 @@ def _replace(source: Path, weights: dict[str, Tensor]) -> None:
 
 
 def _add_lora(source: Path, weights: dict[str, Tensor]) -> None:
+    """Add a LoRA adapter's updates to the language model's `weights`."""
     config: dict[str, Any] = read_json(source / "adapter_config.json")
     if any(config.get(key) for key in ("use_rslora", "use_dora", "alpha_pattern", "rank_pattern")):
         raise ValueError("it is not a plain LoRA adapter")
@@ -86,13 +92,14 @@ def _add_lora(source: Path, weights: dict[str, Tensor]) -> None:
         for name in [name for name in shard if _LORA.fullmatch(name)]:
             down, up = shard.pop(name).float(), shard.pop(name.replace("lora_A", "lora_B")).float()
             change = config["lora_alpha"] / config["r"] * up @ down
-            weight = _fitting(weights, _LORA.sub(r"\1.weight", name), change)
+            weight = _matching_weight(weights, _LORA.sub(r"\1.weight", name), change)
             weight.copy_(weight + change)
         if shard:
             raise ValueError(f"it has an unknown weight {min(shard)}")
 
 
-def _fitting(weights: dict[str, Tensor], name: str, theirs: Tensor) -> Tensor:
+def _matching_weight(weights: dict[str, Tensor], name: str, theirs: Tensor) -> Tensor:
+    """Return the base model's weight that `theirs` belongs in, after checking its shape."""
     if name not in weights:
         raise ValueError(f"it has an unknown weight {name}")
     ours = weights[name][: len(theirs)] if name in _PADDED else weights[name]

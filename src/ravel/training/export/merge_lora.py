@@ -1,4 +1,4 @@
-"""`ravel export`: an adapter folded into its base model, in transformers' plain format."""
+"""`ravel export`: merging a LoRA adapter into its base model, in transformers' plain format."""
 
 import math
 import shutil
@@ -28,7 +28,10 @@ _COPIED = ("*.json", "*.txt", "*.model", "*.jinja")  # the tokenizer and the pro
 
 
 def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32") -> None:
-    """The sum is made in float32. 16 bits can round away the small steps of GRPO."""
+    """Merge a questioner's adapter into its base model, and write the result to `out`.
+
+    The sum is made in float32, since 16 bits can round away the small steps of GRPO.
+    """
     adapter, out = Path(resolve(questioner, "questioner")), require_empty(out)
     if not (base := base_of(adapter)):
         raise RavelError(f"{adapter} is neither a training nor a PEFT adapter")
@@ -50,6 +53,7 @@ def export_merged(questioner: str | Path, out: str | Path, dtype: str = "float32
 
 
 def require_empty(out: str | Path) -> Path:
+    """Return `out` as an absolute path, after checking that it is new or an empty folder."""
     out = expanded(out).resolve()
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise RavelError(f"{out} holds other files: choose a new or empty folder")
@@ -57,14 +61,14 @@ def require_empty(out: str | Path) -> Path:
 
 
 def copy_settings(model: Path, folder: Path) -> None:
-    """All of a model but its weights."""
+    """Copy a model's configuration, tokenizer and processor files, but not its weights."""
     for path in (path for pattern in _COPIED for path in model.glob(pattern)):
         if not path.name.endswith(".index.json"):
             shutil.copyfile(path, folder / path.name)
 
 
 def _set_processor(folder: Path, config: Any, settings: QuestionerSettings) -> bool:
-    """Have the stock processor show pictures as training did, if it can."""
+    """Configure the image processor to match training, and return whether that was possible."""
     if config.model_type == "llava_onevision":
         return settings.image_tokens is None and settings.image_size is None
     if config.model_type not in ("idefics3", "smolvlm"):

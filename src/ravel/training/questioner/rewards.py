@@ -1,4 +1,4 @@
-"""Rank feedback: a group of questions, each played through the round from the same state."""
+"""Computing GRPO's rewards, by playing each sampled question through a round from its state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from ravel.training.step_loop import StepMetrics
 
 
 @dataclass(frozen=True)
-class _Given:
+class _PresetQuestions:
     """A questioner for questions that are already chosen, one for each state."""
 
     questions: Sequence[str]
@@ -33,19 +33,22 @@ def score_groups(
     questions: Sequence[str],
     weights: RewardConfig,
 ) -> tuple[Tensor, list[StepMetrics]]:
-    """Each state has a target's identity and memory, and G questions.
+    """Play each state's group of G questions against the witness, and reward each one.
 
-    Returns the rewards [states, G], and what to log of each group.
+    `targets` has each state's identity and memory. Returns the rewards [states, G], and the metrics
+    to log for each group.
     """
     size = len(questions) // len(states)
-    loop = replace(env.loop, questioner=_Given(questions), gate=weights.gate)
+    loop = replace(env.loop, questioner=_PresetQuestions(questions), gate=weights.gate)
     memories = [memory for _, memory in targets for _ in range(size)]
     after = loop.round([state for state in states for _ in range(size)], env.witness, memories)
     rewards, records = [], []
-    for state, (identity, _), futures in zip(states, targets, batched(after, size), strict=True):
-        turns = [future.dialogue.turns[-1] for future in futures]
+    for state, (identity, _), next_states in zip(
+        states, targets, batched(after, size), strict=True
+    ):
+        turns = [next_state.dialogue.turns[-1] for next_state in next_states]
         texts = [turn.question for turn in turns]
-        before, *ranks = (env.rank(each, identity) for each in (state, *futures))
+        before, *ranks = (env.rank(each, identity) for each in (state, *next_states))
         repeated = objective.repeats(texts)
         group = [
             objective.reward(before, rank, not turn.invalid, repeat, weights)

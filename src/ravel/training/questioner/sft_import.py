@@ -1,4 +1,4 @@
-"""The authors' SFT file, `training_conversations-c4.json`, as lessons.
+"""Importing the authors' file `training_conversations-c4.json` as SFT examples.
 
 Only the dialogue is taken from each prompt: training and use share the prompt of the recipe.
 """
@@ -35,9 +35,9 @@ class _Conversation(BaseModel):
 
 
 def read_conversations(env: Environment, path: Path) -> list[tuple[Dialogue, str, str]]:
-    """Each dialogue, its retrieval text and its next question. Held-out identities are left out."""
+    """Read each dialogue with its retrieval text and next question. Skip held-out identities."""
     train = {record.identity for record in env.dataset.records if record.split == "train"}
-    ours, kept = {record.identity for record in env.split.records}, []
+    in_split, kept = {record.identity for record in env.split.records}, []
     for number, row in enumerate(read_rows(path, _Conversation), 1):
         prompt, question = (message.value for message in row.conversations)
         identity, found = row.id.rpartition("_")[0], _TRANSCRIPT.search(prompt)
@@ -50,7 +50,7 @@ def read_conversations(env: Environment, path: Path) -> list[tuple[Dialogue, str
             )
         description, *exchanges = found[1].strip().split("\nYou: ")
         turns = tuple(Turn(*exchange.partition("\nWitness: ")[::2]) for exchange in exchanges)
-        if identity in ours and not screen(question)[1]:
+        if identity in in_split and not screen(question)[1]:
             kept.append((Dialogue(description, turns), row.description, question))
     if not kept:
         raise RavelError(f"{path} holds no conversation to train on")
@@ -58,7 +58,10 @@ def read_conversations(env: Environment, path: Path) -> list[tuple[Dialogue, str
 
 
 def import_sft_examples(env: Environment, source: Path, path: Path) -> None:
-    """The candidates are retrieved with the file's own text, and never taken from its `image`."""
+    """Convert the authors' conversations in `source` to SFT examples, appended to `path`.
+
+    The candidates are retrieved with the file's own text, and never taken from its `image`.
+    """
     rows = read_conversations(env, source)
     done = len(resume_lines(path, QueryExamples))
     with progress("Retrieving candidates", len(rows) - done) as advance:
@@ -66,8 +69,10 @@ def import_sft_examples(env: Environment, source: Path, path: Path) -> None:
             batch = rows[start : start + _BATCH]
             states = env.loop.start([text for _, text, _ in batch], [0] * len(batch))
             examples = [
-                SftExample(dialogue=told, candidates=state.best(TOP_K).tolist(), question=question)
-                for (told, _, question), state in zip(batch, states, strict=True)
+                SftExample(
+                    dialogue=dialogue, candidates=state.best(TOP_K).tolist(), question=question
+                )
+                for (dialogue, _, question), state in zip(batch, states, strict=True)
             ]
             append_lines(
                 path,

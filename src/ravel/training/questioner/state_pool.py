@@ -1,4 +1,4 @@
-"""The state pool of appendix B: where GRPO's questions are asked from.
+"""Building the state pool of appendix B: the dialogues from which GRPO samples questions.
 
 Every prefix of a pool is balanced, so a smaller pool is the start of a larger one.
 """
@@ -30,7 +30,7 @@ _Cell = tuple[str, int]  # a source and a round
 
 
 class PoolState(BaseModel):
-    """One line of a pool file, in the authors' format. `invalid` and `query` are ours."""
+    """One line of a pool file, in the authors' format. `invalid` and `query` are of_source."""
 
     state_id: str | int = ""
     split: str
@@ -48,7 +48,7 @@ class PoolState(BaseModel):
     query: str | None = None
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check(self) -> Self:
         if self.split.strip().lower() != "train":
             raise ValueError(f"a state must be of the train split, not {self.split!r}")
         if len(self.answers) != len(self.questions):
@@ -61,7 +61,7 @@ class PoolState(BaseModel):
         return Dialogue(self.initial_query, tuple(map(Turn, self.questions, self.answers, reasons)))
 
     def after(self, dialogue: Dialogue) -> Self:
-        """The same search, with another history."""
+        """Return a copy of this state with the questions and answers of `dialogue`."""
         turns = dialogue.turns
         history = {"answers": [t.answer for t in turns], "invalid": [t.invalid for t in turns]}
         return self.model_copy(update={"questions": dialogue.questions, **history})
@@ -70,25 +70,28 @@ class PoolState(BaseModel):
 def build_pool(
     env: Environment, questioner: Callable[[], Questioner], recipe: Recipe, rollouts: Path
 ) -> list[PoolState]:
-    """Roll `questioner` out, a dialogue for each state. `rollouts` keeps what has been played."""
-    played = {state.state_id: state for state in resume_lines(rollouts, PoolState)}
+    """Build the pool by rolling out `questioner`, one dialogue for each state.
+
+    Finished rollouts are appended to the file `rollouts`, from which a rerun resumes.
+    """
+    finished = {state.state_id: state for state in resume_lines(rollouts, PoolState)}
     queries = sorted(env.split.queries, key=lambda q: derive_seed(recipe.seed, "pool", q.key))
     slots = balanced_slots(Counter(q.source for q in queries), recipe.rounds, recipe.pool.states)
     questioner = cache(questioner)
 
     def fill(source: str, round: int, wanted: int) -> Iterator[PoolState]:
-        ours = [query for query in queries if query.source == source]
-        turn = round * len(ours) // recipe.rounds  # each round starts with other queries
-        waiting, seen = ours[turn:] + ours[:turn], set[object]()
+        of_source = [query for query in queries if query.source == source]
+        turn = round * len(of_source) // recipe.rounds  # each round starts with other queries
+        waiting, seen = of_source[turn:] + of_source[:turn], set[object]()
         while waiting and (room := min(wanted - len(seen), _BATCH)):
             batch, waiting = waiting[:room], waiting[room:]
-            if new := [query for query in batch if f"{query.key}/{round}" not in played]:
+            if new := [query for query in batch if f"{query.key}/{round}" not in finished]:
                 states = distributed.map_sharded(
-                    lambda mine: _roll_out(env, questioner(), mine, round, recipe), new
+                    lambda shard: _roll_out(env, questioner(), shard, round, recipe), new
                 )
                 append_lines(rollouts, states)
-                played.update((state.state_id, state) for state in states)
-            for state in (played[f"{query.key}/{round}"] for query in batch):
+                finished.update((state.state_id, state) for state in states)
+            for state in (finished[f"{query.key}/{round}"] for query in batch):
                 if state.rank_before > 1 and (state.pid, state.dialogue) not in seen:
                     seen.add((state.pid, state.dialogue))
                     yield state
@@ -99,11 +102,14 @@ def build_pool(
             for state in fill(*cell, wanted):
                 cells[cell].append(state)
                 advance(1)
-    return _enough([cells[cell].pop(0) for cell in slots if cells[cell]], recipe)
+    return _check_size([cells[cell].pop(0) for cell in slots if cells[cell]], recipe)
 
 
 def balanced_slots(sources: Counter[str], rounds: int, count: int) -> list[_Cell]:
-    """Rounds take turns. The source is the one furthest short of its share, there and overall."""
+    """Assign a source and a round to each place in the pool, so that every prefix is balanced.
+
+    Rounds take turns. The source is the one furthest short of its share, in that round and overall.
+    """
     shares = {source: size / sources.total() for source, size in sorted(sources.items())}
     slots, overall, cells = list[_Cell](), Counter[str](), Counter[_Cell]()
     for number in range(count):
@@ -119,7 +125,7 @@ def balanced_slots(sources: Counter[str], rounds: int, count: int) -> list[_Cell
 
 
 def load_pool(env: Environment, recipe: Recipe, path: Path) -> list[PoolState]:
-    """The first states of a file that are new, and not at Rank-1 under this retriever."""
+    """Load a pool from a file: its first distinct states not at Rank-1 under this retriever."""
     states, kept = read_pool(env, path), list[PoolState]()
     with progress("State pool", min(len(states), recipe.pool.states)) as advance:
         while states and (room := min(recipe.pool.states - len(kept), _BATCH)):
@@ -129,26 +135,27 @@ def load_pool(env: Environment, recipe: Recipe, path: Path) -> list[PoolState]:
                 if (rank := env.rank(now, str(state.pid))) > 1:
                     kept.append(state.model_copy(update={"rank_before": rank}))
                     advance(1)
-    return _enough(kept, recipe)
+    return _check_size(kept, recipe)
 
 
 def read_pool(env: Environment, path: Path) -> list[PoolState]:
-    """Without duplicates, and without the identities that are held out."""
+    """Read a pool file's states, without duplicates and without held-out identities."""
     train = {record.identity for record in env.dataset.records if record.split == "train"}
-    keys = {(q.identity, told): q.key for q in env.split.queries for told in (None, q.memory)}
+    keys = {(q.identity, memory): q.key for q in env.split.queries for memory in (None, q.memory)}
     states: dict[object, PoolState] = {}
     for state in read_lines(path, PoolState):
         if (identity := str(state.pid)) not in train:
             raise RavelError(f"{path}: {identity} is no train identity of {env.dataset.source}")
-        told = state.fine_grained_description.strip()
+        memory = state.fine_grained_description.strip()
         named = env.queries.get(str(state.query))
-        key = keys.get((identity, told), keys.get((identity, None)))
+        key = keys.get((identity, memory), keys.get((identity, None)))
         if key := named.key if named and named.identity == identity else key:
             states.setdefault((identity, state.dialogue), state.model_copy(update={"query": key}))
     return [*states.values()]
 
 
 def memory_of(env: Environment, state: PoolState, seed: int) -> Memory:
+    """Build the witness's memory for a state, from the description that the state holds."""
     memory = env.queries[str(state.query)].remembered(seed)
     return replace(memory, text=state.fine_grained_description)
 
@@ -156,17 +163,21 @@ def memory_of(env: Environment, state: PoolState, seed: int) -> Memory:
 def _roll_out(
     env: Environment, questioner: Questioner, queries: Sequence[Query], rounds: int, recipe: Recipe
 ) -> list[PoolState]:
-    """With the gate, whatever the reward: trainings that are compared share their pool."""
+    """Play each query for `rounds` rounds, and return the states that they reach.
+
+    The gate is on whatever the reward says, so that trainings that are compared share a pool.
+    """
     loop = replace(env.loop, questioner=questioner)
     seeds = [derive_seed(recipe.seed, "rollout", query.key, rounds) for query in queries]
     memories = [query.remembered(recipe.seed) for query in queries]
     states = loop.start([query.description for query in queries], seeds)
     for _ in range(rounds):
         states = loop.round(states, env.witness, memories)
-    return [_written(env, *pair) for pair in zip(queries, states, strict=True)]
+    return [_as_pool_state(env, *pair) for pair in zip(queries, states, strict=True)]
 
 
-def _written(env: Environment, query: Query, state: State) -> PoolState:
+def _as_pool_state(env: Environment, query: Query, state: State) -> PoolState:
+    """Convert a state of the dialogue loop to a line of the pool file."""
     turns = state.dialogue.turns
     return PoolState(
         state_id=f"{query.key}/{len(turns)}",
@@ -186,7 +197,8 @@ def _written(env: Environment, query: Query, state: State) -> PoolState:
     )
 
 
-def _enough(states: list[PoolState], recipe: Recipe) -> list[PoolState]:
+def _check_size(states: list[PoolState], recipe: Recipe) -> list[PoolState]:
+    """Return the states, after refusing an empty pool and noting one that is too small."""
     if not states:
         raise RavelError("the state pool is empty: there is no train state outside Rank-1")
     if len(states) < recipe.pool.states:
@@ -202,10 +214,10 @@ def with_on_policy_histories(
     env: Environment,
     recipe: Recipe,
 ) -> dict[int, PoolState]:
-    """The states in these places, some with their earlier rounds played by the policy as it is.
+    """Return the states at `places`, some with their history replayed by the current policy.
 
-    The pool's dialogues are the SFT model's. On those alone, a policy never meets its own
-    favourite question in the history, and so never learns not to ask it again.
+    The pool's dialogues are the SFT model's. On those alone, a policy never meets its own favourite
+    question in the history, and so never learns not to ask it again.
     """
     rng = random.Random(derive_seed(recipe.seed, "fresh", number))
     chosen = [i for i, s in enumerate(pool) if rng.random() < recipe.grpo.fresh and s.questions]
@@ -215,9 +227,13 @@ def with_on_policy_histories(
     loop = replace(env.loop, questioner=policy.questioner(), gate=recipe.reward.gate)
     starts = loop.start([pool[i].initial_query for i in chosen], [seeds[i] for i in chosen])
     states = dict(zip(chosen, starts, strict=True))
-    while going := [i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)]:
-        memories = [memory_of(env, pool[i], recipe.seed) for i in going]
+    while unfinished := [
+        i for i in chosen if len(states[i].dialogue.turns) < len(pool[i].questions)
+    ]:
+        memories = [memory_of(env, pool[i], recipe.seed) for i in unfinished]
         states |= zip(
-            going, loop.round([states[i] for i in going], env.witness, memories), strict=True
+            unfinished,
+            loop.round([states[i] for i in unfinished], env.witness, memories),
+            strict=True,
         )
     return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}
