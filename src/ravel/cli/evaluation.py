@@ -84,10 +84,11 @@ def compare(
 
     comparison = compare_runs(runs)
     if out:
+        files = {name: render(comparison) for name, render in FORMATS.values()}
         out.mkdir(parents=True, exist_ok=True)
-        for name, render in FORMATS.values():
-            write_whole(out / name, render(comparison))
-        note(f"Wrote {', '.join(name for name, _ in FORMATS.values())} to {out}.")
+        for name, text in files.items():
+            write_whole(out / name, text)
+        note(f"Wrote {', '.join(files)} to {out}.")
     print(FORMATS[format][1](comparison), end="")
 
 
