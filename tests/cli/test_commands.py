@@ -40,7 +40,7 @@ def test_search_for_programs(ravel, index):
 
 def test_search_for_people_indexes_as_needed(ravel, tiny, tmp_path):
     paint(tmp_path / "photos" / "[red]\x1b[2J.png", 1)
-    paint(tmp_path / "photos" / "b.png", 2)
+    paint(tmp_path / "photos" / "b.png", 200)  # a colour near the first would be folded as a copy
     where = ("--in", tmp_path / "photos", "--index", tmp_path / "i", "--encoder", tiny("clip"))
     shown = ravel("search", *where, input="a man\nno hat\nundo\nquit\n").stdout
     understood = [line for line in shown.splitlines() if line.startswith("Understood")]

@@ -51,7 +51,7 @@ def judge(monkeypatch):
 
 @pytest.fixture
 def unplotted(monkeypatch):
-    monkeypatch.setattr(report, "write", lambda *_: None)
+    monkeypatch.setattr(report, "write_report", lambda *_: None)
 
 
 @pytest.fixture
