@@ -152,7 +152,7 @@ def _table(title: str, runs: Mapping[str, Path]) -> str:
             f"{metrics['dont_know_rate']:.1f}%",
         ]
     names = [column.label.partition(" ")[0] for _, column in shown]
-    gains = [f"{column.label.partition(' ')[0]} less SFT's" for _, column in paired]
+    gains = [f"{column.label.partition(' ')[0]} minus SFT's" for _, column in paired]
     title = f"{title}, on {len(comparison.rows[0].run.episodes):,} queries with 95% intervals"
     header = ["Questioner", *names, *gains, "Valid", "Don't know"]
     return as_markdown(Table(title, header, [[label, *cells[label]] for label in runs]))
