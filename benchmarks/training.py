@@ -93,7 +93,7 @@ def trl_grpo(dataset, training, model, count):
     from ravel.models.llm.local.lora import lora_targets
     from ravel.questioners.model import PROMPTS, QuestionPrompt
     from ravel.training.questioner.rewards import score_groups
-    from ravel.training.questioner.state_pool import memory_of
+    from ravel.training.questioner.state_pool import witness_memory
 
     recipe, env, pool = setting(dataset, training)
     states = env.loop.restore([state.dialogue for state in pool[:count]], [0] * count)
@@ -108,7 +108,7 @@ def trl_grpo(dataset, training, model, count):
         questions = [completion[0]["content"] for completion in completions]
         questions = [(q if isinstance(q, str) else q[0]["text"]).strip() for q in questions]
         entry = pool[number[0]]
-        targets = [(str(entry.pid), memory_of(env, entry, recipe.seed))]
+        targets = [(str(entry.pid), witness_memory(env, entry, recipe.seed))]
         rewards, _ = score_groups(env, [states[number[0]]], targets, questions, recipe.reward)
         return rewards[0].tolist()
 

@@ -6,7 +6,7 @@ from ravel.training import objective
 from ravel.training.questioner import grpo
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.rewards import score_groups
-from ravel.training.questioner.state_pool import build_pool, memory_of
+from ravel.training.questioner.state_pool import build_pool, witness_memory
 from ravel.training.stages import Training
 
 
@@ -35,7 +35,7 @@ def test_the_gate_decides_who_reaches_the_witness(learning, recipe):
     (state,) = env.loop.restore([entry.dialogue], [0])
     good = "What colour were the shoes he wore?"
     questions = [good, good, "Hat?", "", entry.questions[0]]
-    target = [(entry.pid, memory_of(env, entry, 0))]
+    target = [(entry.pid, witness_memory(env, entry, 0))]
     gated = recipe(reward__gate=True).reward
     (rewards,), (record,) = score_groups(env, [state], target, questions, gated)
     assert rewards[1] == pytest.approx(rewards[0] - 0.02) and rewards[2:].tolist() == [-0.2] * 3
@@ -87,7 +87,9 @@ def test_sampling_a_whole_update_at_once_changes_nothing(learning, float32):
     assert (results[0] - results[1]).norm() < 1e-3 * results[0].norm()
 
 
-def test_clipping_holds_reused_rollouts_back(learning):
+def test_clipping_holds_reused_rollouts_back(learning, monkeypatch, dtype):
+    rewards = torch.tensor([[0.5, -0.2, 0.1, 0.0]] * 2, dtype=torch.float64)
+    monkeypatch.setattr(grpo, "score_groups", lambda *_: (rewards, [{"questions": []}] * 2))
     norms = {}
     for clip in (0.01, 100):
         learner, _, _, states = learning(grpo={"reuse": 3, "clip": clip, "beta": 0})
@@ -105,5 +107,5 @@ def test_a_fresh_state_has_the_history_that_the_policy_would_make(learning, monk
     monkeypatch.setattr(policy.engine, "complete", lambda asked, _: ["Its own?"] * len(asked))
     learner.step(states[:4], 0)
     assert [state.dialogue.questions for state in seen] == [[], ["Its own?"]] * 2
-    told = env.witness.answer([memory_of(env, states[1], 42)], ["Its own?"])
+    told = env.witness.answer([witness_memory(env, states[1], 42)], ["Its own?"])
     assert [seen[1].dialogue.turns[0].answer] == told
