@@ -21,6 +21,7 @@ from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
 from ravel.index.vector_cache import cached_items
 from ravel.models.encoders.base import DEFAULT_ENCODER
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.loading import open_encoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.progress import progress
@@ -33,7 +34,9 @@ def index_of(split, encoder, folder):
     items, store = cached_items([str(r.image) for r in split.records], encoder), Store(folder)
     store.record_encoder(encoder.name, encoder.fingerprint)
     entries = (Entry(File(path, 1, 1, "/"), f"{i:x}") for i, path in enumerate(items.paths))
-    store.put([*map(Row, entries, items.vectors)], replacing=False)
+    store.put(
+        [*map(Row, entries, Embeddings(items.vectors, items.arrays).unstack())], replacing=False
+    )
     gallery = Gallery(folder, encoder)
     gallery._texts = TextVectors(encoder, keep_all=True)  # as `evaluate` does
     return gallery

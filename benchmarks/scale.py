@@ -27,6 +27,7 @@ from ravel.index import approximate, loading
 from ravel.index.ingest.scan import scan
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
+from ravel.models.encoders.embeddings import Embedding
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.reading.bank import load_banks
@@ -69,7 +70,7 @@ def rescan(index, scratch, count):
     store.record_encoder(small.manifest().encoder, small.manifest().fingerprint)
     vector, files = loading.load(small)[1][0], scan([str(folder)]).files.values()
     store.put(
-        [Row(Entry(f, f"{i:x}", clock="file"), vector) for i, f in enumerate(files)],
+        [Row(Entry(f, f"{i:x}", clock="file"), Embedding(vector)) for i, f in enumerate(files)],
         replacing=False,
     )
     return command("index", folder, "--index", store.folder)

@@ -97,6 +97,7 @@ def enlarge(index, large, count):
     from ravel.index.ingest.scan import File
     from ravel.index.schema import Entry, Row
     from ravel.index.store import Store
+    from ravel.models.encoders.embeddings import Embedding
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
     real = loading.load(small)[1]
@@ -107,7 +108,7 @@ def enlarge(index, large, count):
         mixed = sum(shares[:, [i]] * rng.choice(real, len(numbers)) for i in range(3))
         entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in numbers]
         vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
-        store.put([*map(Row, entries, vectors)], replacing=False)
+        store.put([*map(Row, entries, map(Embedding, vectors))], replacing=False)
     start = time.perf_counter()
     loading.prepare(store)  # as `ravel index` does last
     return {"preparing s": time.perf_counter() - start}

@@ -35,7 +35,7 @@ class Format:
         return content
 
 
-INDEX = Format("index", 3, oldest=3)
+INDEX = Format("index", 4, oldest=3)
 SEARCH = Format("search", 1)
 RUN = Format("run", 1)
 BANK = Format("bank", 1)

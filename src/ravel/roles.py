@@ -18,7 +18,7 @@ from ravel.errors import RavelError, error_context
 from ravel.extras import explain_missing_extra
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.training_outputs import selector_of
-from ravel.ranking.grounding import Grounding
+from ravel.ranking.grounding import GalleryStatistics, Grounding
 from ravel.reading.bank import Bank
 
 BUILT_IN = {
@@ -57,10 +57,11 @@ class Resources:
     items: Items
     texts: TextVectors
     banks: Sequence[Bank]
+    statistics: GalleryStatistics | None = None  # of the whole gallery, if `items` is a part of it
 
     @cached_property
     def grounding(self) -> Grounding:
-        return Grounding(self.items, self.texts, self.banks)
+        return Grounding(self.items, self.texts, self.banks, self.statistics)
 
 
 @dataclass

@@ -55,7 +55,7 @@ def test_the_flag_is_added_later_remembered_and_taken_off(gallery, media, detect
     assert 2 <= len(frames) <= 5 and not detector.calls
     assert "--people" in gallery.search("a man in a red top").hints[0]
     report = gallery.add(media, people=True)
-    assert report.encoded == sum(len(track.spots) for track in items(gallery))
+    assert report.encoded == sum(len(track.locations) for track in items(gallery))
     assert [f.id for f in items(gallery, people=False)] == [f.id for f in frames]
     assert not gallery.search("a man in a red top").hints
 
@@ -82,10 +82,12 @@ def test_a_time_range_is_the_files_and_not_the_folders(gallery, media):
 def test_moved_footage_keeps_its_people_and_its_clock(gallery, media, detector, tmp_path):
     scene(red=0.2, green=0.7).save(media / "photo.png")
     gallery.add(media, people=True, taken="2026-05-01")
-    before, calls = [(i.spots, i.taken) for i in items(gallery)], detector.calls
+    before, calls = [(i.locations, i.taken) for i in items(gallery)], detector.calls
     report = gallery.add(media.rename(tmp_path / "moved"))
     assert (report.moved, report.encoded, detector.calls) == (2, 0, calls)
-    assert sorted(before, key=str) == sorted([(i.spots, i.taken) for i in items(gallery)], key=str)
+    assert sorted(before, key=str) == sorted(
+        [(i.locations, i.taken) for i in items(gallery)], key=str
+    )
 
 
 def test_a_stopped_indexing_repeats_no_detection(gallery, media, detector, tmp_path, monkeypatch):
@@ -111,7 +113,7 @@ def test_a_cut_off_file_gives_what_it_has(gallery, tmp_path, capsys):
     assert [*report.skipped] == [str(folder / "headless.mp4")]
 
 
-def test_another_encoder_reads_the_same_spots(gallery, media):
+def test_another_encoder_reads_the_same_locations(gallery, media):
     gallery.add(media, people=True)
     before = gallery.catalog.items()
     gallery.reindex(CoatEncoder("another"))

@@ -12,7 +12,7 @@ from doubles import WordEncoder, paint
 
 from ravel import Gallery, RavelError
 from ravel.index.catalog import Catalog
-from ravel.index.ingest import scan, update
+from ravel.index.ingest import plan, scan
 from ravel.index.ingest.encoding import BATCH
 from ravel.index.store import Store
 from ravel.media.pictures import read_picture
@@ -112,7 +112,7 @@ def test_nor_does_a_drive_mounted_or_linked_inside_the_folder(tmp_path, photos, 
         gallery.add(photos / "day 1")
     gallery.add(photos)
     shutil.rmtree(photos / "day 1"), shutil.rmtree(tmp_path / "usb")
-    assert not update.is_mounted(str(photos / "day 1"))
+    assert not plan.is_mounted(str(photos / "day 1"))
     assert (gallery.add(photos).kept, len(gallery)) == (4, 7)
 
 
@@ -131,7 +131,7 @@ def test_changed_weights_are_refused(tmp_path, photos, gallery):
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(tmp_path, photos, gallery):
     manifest = tmp_path / "index" / "index.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 5}))
     with pytest.raises(RavelError, match="upgrade Ravel"):
         Gallery(tmp_path / "index")
     with pytest.raises(RavelError, match="not a Ravel index"):

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from doubles import WordEncoder, paint
@@ -20,12 +18,10 @@ class Opposite(WordEncoder):
 
 @pytest.fixture
 def index(tmp_path):
-    """Of 41 files, two of them equal, with a manifest of format 1."""
+    """Of 41 files, two of them equal."""
     for number in range(41):
         paint(tmp_path / f"photos/{number}.png", number % 40)
     Gallery(index := tmp_path / "index", WordEncoder()).add(tmp_path / "photos")
-    manifest = {"format": 1, "encoder": "words", "fingerprint": "words"}
-    (index / "index.json").write_text(json.dumps(manifest))
     return index
 
 

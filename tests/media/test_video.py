@@ -93,8 +93,8 @@ _share = st.integers(0, 10_000).map(lambda n: n / 10_000)
     st.none() | st.integers(0, 10**8).map(lambda n: n / 1000), st.none() | st.tuples(*[_share] * 4)
 )
 def test_a_views_name_says_its_spot(time, box):
-    path, spot = split_view(view_name(__file__, Location(time, box)))
-    assert (str(path), spot) == (__file__, (time, box))
+    path, location = split_view(view_name(__file__, Location(time, box)))
+    assert (str(path), location) == (__file__, (time, box))
 
 
 def test_a_view_is_its_crop_and_a_file_of_such_a_name_is_itself(tmp_path):

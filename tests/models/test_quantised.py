@@ -29,11 +29,11 @@ def ids_of(encoder, text):
 @pytest.mark.parametrize("late", [0, 99])
 def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatch, late):
     monkeypatch.setenv("RAVEL_DTYPE", "float32")
-    monkeypatch.setattr(siglip, "_LATE", late)
+    monkeypatch.setattr(siglip, "_FIRST_SPARSE", late)
     layers = read_config(tiny("siglip"))["vision_config"]["num_hidden_layers"]
     exact, quick = (
         DualEncoder(tiny("siglip")),
-        siglip.QuickTowers(tiny("siglip"), [999] * layers),
+        siglip.Int8Towers(tiny("siglip"), [999] * layers),
     )
     quick._ids = partial(ids_of, exact)  # the tiny model has no SentencePiece file
     for kind, inputs in (("images", IMAGES), ("texts", TEXTS)):
@@ -67,18 +67,18 @@ def test_a_blank_picture_leaves_no_group_empty():
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("precision", siglip.KEPT)
+@pytest.mark.parametrize("precision", siglip.TOKENS_KEPT)
 def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     from matplotlib.cbook import get_sample_data
 
     photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
     images = [photo, photo.crop((0, 300, 512, 600)), Image.new("RGB", (9, 9), "white")]
     exact, threads = DualEncoder(), torch.get_num_threads()
-    quick = siglip.QuickTowers(exact.folder, siglip.KEPT[precision])
-    vectors = quick.images(images)
+    quick = siglip.Int8Towers(exact.folder, siglip.TOKENS_KEPT[precision])
+    vectors = quick.encode_images(images)
     assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
-    assert (vectors * quick.images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999
-    assert (quick.texts(TEXTS[:2]) * exact.encode_texts(TEXTS[:2])).sum(axis=1).min() > 0.99
+    assert (vectors * quick.encode_images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999
+    assert (quick.encode_texts(TEXTS[:2]) * exact.encode_texts(TEXTS[:2])).sum(axis=1).min() > 0.99
     for text in (*TEXTS, "a <eos> 红色  b", "a hat " * 99):
         assert quick._ids(text) == ids_of(exact, text)
     assert torch.get_num_threads() == threads

@@ -14,7 +14,9 @@ def test_hours_of_one_scene_fold_without_comparing_every_pair(tmp_path, monkeypa
         [t for t in range(0, 20_000, 10) if t // 100 != 50]
     )
     frames = [
-        Item(id=str(t), path="/yard.mp4", taken=None, entry=entry, spots=(Location(t),), trail=())
+        Item(
+            id=str(t), path="/yard.mp4", taken=None, entry=entry, locations=(Location(t),), track=()
+        )
         for t in times.tolist()
     ]
     follows = duplicates._follows

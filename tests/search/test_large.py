@@ -12,6 +12,7 @@ from ravel.index import approximate, loading
 from ravel.index.ingest.scan import File
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
+from ravel.models.encoders.embeddings import Embedding
 from ravel.search import scope
 
 COLOURS = ["red", "blue", "green", "black", "white", "pink"]
@@ -26,7 +27,7 @@ def index(tmp_path_factory):
     vectors[700] = resources(["woman tartan poncho"]).items.vectors[0]
     entries = [Entry(File(f"/{n % 3}/{n}.jpg", 1, 1, "/"), f"{n:x}") for n in range(1500)]
     store.record_encoder("words", "words")
-    store.put([*map(Row, entries, unit(vectors))], replacing=False)
+    store.put([*map(Row, entries, map(Embedding, unit(vectors)))], replacing=False)
     return store.folder
 
 
@@ -58,21 +59,19 @@ def test_it_ranks_as_the_exact_search_does(index, monkeypatch):
     assert search.results() == []
 
 
-def test_vectors_are_rebuilt_almost_exactly_and_the_probes_columns_whole():
+def test_vectors_are_rebuilt_almost_exactly():
     vectors = unit(np.random.default_rng(0).normal(1, 1, (300, 260)))
-    held = approximate.CompactVectors.empty(vectors[::2], len(vectors), whole=4)
+    held = approximate.CompactVectors.empty(vectors[::2], len(vectors))
     held[0:100], held[100:300] = vectors[:100], vectors[100:]
     rebuilt = held[np.arange(300)]
     np.testing.assert_allclose(rebuilt, vectors, atol=1e-3)
-    np.testing.assert_array_equal(rebuilt[:, -4:], held.coarse[:, -4:])
-    np.testing.assert_array_equal(rebuilt[:, -4:], vectors[:, -4:])
 
 
 def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp_path, monkeypatch):
     monkeypatch.setattr(approximate, "LARGE", 500)
     store, built = Store(shutil.copytree(index, tmp_path / "index")), []
-    build = loading._compacted
-    monkeypatch.setattr(loading, "_compacted", lambda *given: built.append(1) or build(*given))
+    build = loading._build_compact
+    monkeypatch.setattr(loading, "_build_compact", lambda *given: built.append(1) or build(*given))
 
     def best():
         built.clear()
@@ -95,7 +94,11 @@ def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp
 
 def test_a_good_fit_is_that_of_the_whole_gallery_and_not_of_its_sample(index, monkeypatch):
     def good_fit():
-        return Gallery(index, WordEncoder()).search("a man")._scope.grounding.good_fit(PEOPLE)
+        return (
+            Gallery(index, WordEncoder())
+            .search("a man")
+            ._scope.grounding.statistics.good_fit(PEOPLE)
+        )
 
     exact = good_fit()
     monkeypatch.setattr(approximate, "LARGE", 1000)

@@ -11,6 +11,7 @@ from ravel.datasets.records import annotation, write_annotations
 from ravel.index.vector_cache import cached_items
 from ravel.media.pictures import read_picture
 from ravel.models.encoders import loading, probes
+from ravel.models.encoders.adapted import probes_of
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.training.environment import Environment
 from ravel.training.retriever import fit_probes
@@ -86,21 +87,21 @@ def test_probes_rank_by_what_the_texts_told_in_any_wording(recipe, tmp_path, mon
     write_annotations(tmp_path, rows)
     settings, passes = recipe(dataset=tmp_path, stages="adapt", adapt__probes=True), []
 
-    def look(encoder, images, real=probes.look):
+    def encode_tokens(encoder, images, real=probes.encode_tokens):
         passes.append(len(images))
         if len(passes) == 2:
             raise KeyboardInterrupt
         return real(encoder, images)
 
     monkeypatch.setattr(fit_probes, "_CHUNK", 50)
-    monkeypatch.setattr(probes, "look", look)
+    monkeypatch.setattr(probes, "encode_tokens", encode_tokens)
     with pytest.raises(KeyboardInterrupt):
         train(settings, out := tmp_path / "out")
     train(settings, out)
     assert passes == [50, 8, 8] and not (out / "adapt.tokens").exists()
 
     encoder = loading.open_encoder(out)
-    assert {*encoder.fitted("people")} == {("top", "colour"), ("bottoms", "colour")}
+    assert {*probes_of(encoder, "people")} == {("top", "colour"), ("bottoms", "colour")}
     gallery = Gallery(tmp_path / "index", out)
     gallery.add([tmp_path / f"{number}.png" for number in range(9)])
 

@@ -15,7 +15,7 @@ from ravel.datasets.synthetic import write_synthetic
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.media.pictures import read_picture
 from ravel.models.encoders.loading import open_encoder
-from ravel.models.encoders.reid.model import ReidModel, Shape
+from ravel.models.encoders.reid.model import InputShape, ReidModel
 from ravel.training import step_loop
 from ravel.training.recipe import FinetuneConfig
 from ravel.training.retriever import augment, irra, rde
@@ -34,7 +34,7 @@ def cosines():
 
 def stretched(folder, **shape):
     towers, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
-    return ReidModel(towers, tokenizer, Shape(**shape))
+    return ReidModel(towers, tokenizer, InputShape(**shape))
 
 
 def test_sdm_is_its_formula(cosines):
@@ -59,8 +59,8 @@ def test_the_masked_word_loss_is_that_of_each_text_alone(tiny):
     extra, patches = irra.Irra(model.size, 2, 120), torch.randn(2, 3, model.size)
     words, rng, losses = [[*range(20, 45)], [50, 51]], random.Random(0), []
     for truth, seen in zip(words, extra.image_norm(patches), strict=True):
-        changed, picked = augment.masked(truth, augment.mask_token(model), rng)
-        states = extra.text_norm(model.read(model.framed([changed])).tokens[0])
+        changed, picked = augment.mask_words(truth, augment.mask_token(model), rng)
+        states = extra.text_norm(model.encode_text(model.collate([changed])).tokens[0])
         states = extra.cross(states, seen, seen)[0]
         for block in extra.blocks:
             states = block(states)
@@ -94,12 +94,12 @@ def test_consensus_division():
 
 def test_texts_are_changed_at_the_published_rates():
     words, rng = [1000] * 20_000, random.Random(0)
-    changed, picked = augment.masked(words, 900, rng)
+    changed, picked = augment.mask_words(words, 900, rng)
     shares = np.array([len(picked), changed.count(900), changed.count(1000)]) / len(words)
     assert shares == pytest.approx([0.15, 0.12, 0.865], abs=0.01)
-    assert all(augment.masked([5], 900, rng)[1] == [0] for _ in range(9))
-    garbled = augment.garbled(words, 900, rng)
-    shares = np.array([len(garbled), garbled.count(900), garbled.count(1000)]) / len(words)
+    assert all(augment.mask_words([5], 900, rng)[1] == [0] for _ in range(9))
+    corrupted = augment.corrupt_words(words, 900, rng)
+    shares = np.array([len(corrupted), corrupted.count(900), corrupted.count(1000)]) / len(words)
     assert shares == pytest.approx([0.96, 0.12, 0.8], abs=0.01)
 
 
@@ -112,12 +112,12 @@ def test_the_rate_rises_from_a_tenth_and_falls():
 def test_at_its_own_shape_a_stretched_model_is_the_stock_one(tiny, kind, length):
     model = stretched(tiny(kind), height=32, width=32, text_length=length)
     stock, pixels = AutoModel.from_pretrained(tiny(kind)), torch.randn(2, 3, 32, 32)
-    texts = model.framed([model.words("a hat"), model.words("no")])
+    texts = model.collate([model.tokenize("a hat"), model.tokenize("no")])
     torch.testing.assert_close(
-        model.see(pixels).whole, stock.get_image_features(pixels).pooler_output
+        model.encode_image(pixels).pooled, stock.get_image_features(pixels).pooler_output
     )
     torch.testing.assert_close(
-        model.read(texts).whole, stock.get_text_features(texts.ids).pooler_output
+        model.encode_text(texts).pooled, stock.get_text_features(texts.ids).pooler_output
     )
 
 

@@ -247,9 +247,9 @@ def demo(
 def _existing(index: str | None) -> str | None:
     """So that a misspelt index is not created."""
     from ravel import RavelError
-    from ravel.index.storage import place_of
+    from ravel.index.storage import index_path
 
-    if index is not None and not place_of(index).exists():
+    if index is not None and not index_path(index).exists():
         raise RavelError(f"there is no index in {index}: make one with `ravel index`")
     return index
 

@@ -4,6 +4,7 @@ from ravel.dialogue.cleaning import clean_answer, retrieval_text
 from ravel.dialogue.gate import why_invalid
 from ravel.dialogue.loop import Loop, Question, State
 from ravel.dialogue.records import (
+    Arrays,
     Candidates,
     Dialogue,
     Floats,
@@ -12,10 +13,12 @@ from ravel.dialogue.records import (
     Observation,
     Turn,
     derive_seed,
+    take_rows,
 )
 from ravel.dialogue.roles import Questioner, Ranker, Witness
 
 __all__ = [
+    "Arrays",
     "Candidates",
     "Dialogue",
     "Floats",
@@ -32,5 +35,6 @@ __all__ = [
     "clean_answer",
     "derive_seed",
     "retrieval_text",
+    "take_rows",
     "why_invalid",
 ]

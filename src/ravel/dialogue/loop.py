@@ -22,6 +22,7 @@ from ravel.dialogue.records import (
     Observation,
     Turn,
     derive_seed,
+    take_rows,
 )
 from ravel.dialogue.roles import Questioner, Ranker, Witness
 from ravel.errors import RavelError
@@ -95,7 +96,8 @@ class Loop:
     def observe(self, state: State) -> Observation:
         best = state.best(getattr(self.questioner, "looks_at", TOP_K))
         paths = tuple(self.items.paths[i] for i in best.tolist())
-        candidates = Candidates(paths, self.items.vectors[best], state.scores[best])
+        arrays = take_rows(self.items.arrays, best)
+        candidates = Candidates(paths, self.items.vectors[best], state.scores[best], arrays)
         seed = derive_seed(state.seed, len(state.dialogue.turns))
         return Observation(state.dialogue, candidates, seed)
 

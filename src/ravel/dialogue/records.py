@@ -1,14 +1,15 @@
 """What the roles pass to each other. All of it is frozen."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Arrays = Mapping[str, Floats]  # by name, what an encoder gives for pictures beside their vectors
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,21 @@ class Dialogue:
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """A gallery in memory: one unit vector [N, D] for each path."""
+    """A gallery in memory: for each path, a unit vector [N, D] and any named arrays [N, ...]."""
 
     paths: Sequence[str]
     vectors: Floats
+    arrays: Arrays = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The best K items, best first: vectors [K, D] and the ranker's scores [K]."""
+    """The best K items, best first: vectors [K, D], scores [K] and any named arrays [K, ...]."""
 
     paths: tuple[str, ...]
     vectors: Floats
     scores: Floats
+    arrays: Arrays = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Memory:
     text: str
     image: Path | None = None
     seed: int = 0
+
+
+def take_rows(arrays: Arrays, rows: NDArray[np.intp] | list[int] | slice | int) -> Arrays:
+    """Select the same items from each named array."""
+    return {name: array[rows] for name, array in arrays.items()}
 
 
 def derive_seed(*parts: object) -> int:

@@ -29,14 +29,14 @@ class CompactVectors:
     steps: Floats
 
     @classmethod
-    def empty(cls, sample: Floats, count: int, whole: int) -> "CompactVectors":
+    def empty(cls, sample: Floats, count: int) -> "CompactVectors":
         """For `count` vectors like these, whose last `whole` columns must stay as they are."""
         centred = sample - (mean := sample.mean(axis=0))
         components = np.linalg.eigh(centred.T @ centred)[1][:, -COMPONENTS:]
         return cls(
             mean,
             np.ascontiguousarray(components.T, np.float32),
-            np.ones((count, components.shape[1] + 1 + whole), np.float32),
+            np.ones((count, components.shape[1] + 1), np.float32),
             np.empty((count, sample.shape[1]), np.int8),
             np.empty((count, 1), np.float32),
         )
@@ -60,26 +60,16 @@ class CompactVectors:
         rest -= components @ self.basis
         self.steps[rows] = steps = np.abs(rest).max(axis=1, keepdims=True) / 127 + 1e-12
         self.rest[rows] = np.rint(np.divide(rest, steps, out=rest), out=rest)
-        if self._whole:
-            self.coarse[rows, -self._whole :] = vectors[:, -self._whole :]
 
     def __getitem__(self, rows: NDArray[np.intp] | list[int]) -> Floats:
-        coarse = self.coarse[rows]
-        vectors = self.expand(coarse)
+        vectors = self.expand(self.coarse[rows])
         vectors += self.steps[rows] * self.rest[rows]
-        if self._whole:
-            vectors[:, -self._whole :] = coarse[:, -self._whole :]
         return vectors
 
     def expand(self, coarse: Floats) -> Floats:
-        vectors: Floats = coarse[..., : len(self.basis) + 1] @ np.vstack([self.basis, self.mean])
+        vectors: Floats = coarse @ np.vstack([self.basis, self.mean])
         return vectors
 
     def project(self, queries: Floats) -> Floats:
         """Queries whose products with `coarse` are about those with the vectors."""
-        unused = np.zeros((*queries.shape[:-1], self._whole), np.float32)
-        return np.concatenate([queries @ self.basis.T, queries @ self.mean[:, None], unused], -1)
-
-    @property
-    def _whole(self) -> int:
-        return int(self.coarse.shape[1]) - len(self.basis) - 1
+        return np.concatenate([queries @ self.basis.T, queries @ self.mean[:, None]], -1)

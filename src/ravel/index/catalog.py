@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache, partial
@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ravel.dialogue import Items
+from ravel.dialogue import Floats, Items, take_rows
 from ravel.errors import RavelError
 from ravel.index import schema as layout
+from ravel.index.approximate import CompactVectors
 from ravel.index.loading import load
 from ravel.index.schema import Entry
 from ravel.index.store import Store
@@ -37,24 +38,24 @@ class Item:
     path: str
     taken: datetime | None
     entry: Entry = field(repr=False)
-    spots: tuple[Location, ...] = field(repr=False)
-    trail: tuple[Location, ...] = field(repr=False)
+    locations: tuple[Location, ...] = field(repr=False)
+    track: tuple[Location, ...] = field(repr=False)
 
     @property
     def box(self) -> Box | None:
-        return self.spots[0].box
+        return self.locations[0].box
 
     @property
     def time(self) -> float | None:
-        return self.spots[0].time
+        return self.locations[0].time
 
     @property
     def start(self) -> float | None:
-        return (self.trail or self.spots)[0].time
+        return (self.track or self.locations)[0].time
 
     @property
     def end(self) -> float | None:
-        return (self.trail or self.spots)[-1].time
+        return (self.track or self.locations)[-1].time
 
     def as_json(self) -> dict[str, Any]:
         told = {name: getattr(self, name) for name in ("path", "id", "box", "time", "start", "end")}
@@ -64,12 +65,12 @@ class Item:
 class Catalog:
     """Its columns stay in Arrow: a million items make no Python object until one is asked for."""
 
-    def __init__(self, store: Store, whole: int = 0) -> None:
-        self._table, self.vectors = load(store, whole)
+    def __init__(self, store: Store, packed: int = 0) -> None:
+        self._table, self.vectors, self.arrays = load(store, packed)
         self.is_person, seconds = layout.outlines_of(self._table)
         self.is_video: Mask = ~np.isnan(seconds[0])
         taken = self._table["taken"].to_numpy().astype("datetime64[s]")
-        self.first_seen, self.last_seen = taken + np.nan_to_num(seconds).astype("timedelta64[s]")
+        self.first_time, self.last_time = taken + np.nan_to_num(seconds).astype("timedelta64[s]")
         self.find = lru_cache(maxsize=2**16)(partial(_row_of, self._table["id"]))
 
     def __len__(self) -> int:
@@ -77,11 +78,22 @@ class Catalog:
 
     def items(self, rows: NDArray[np.intp] | None = None) -> Items:
         """All of them, or those in these rows, which must be in order."""
-        rows = np.arange(len(self)) if rows is None else rows
-        table = self._table.select(["path", "spots"]).take(rows)
-        if len(rows) == len(self) and isinstance(self.vectors, np.ndarray):
-            return Items(_Names(table), self.vectors)
-        return Items(_Names(table), self.vectors[rows])
+        return self._items(np.arange(len(self)) if rows is None else rows, self.vectors)
+
+    def coarse_items(self, rows: NDArray[np.intp]) -> Items:
+        """Return these rows of a large catalog, with principal components for vectors."""
+        assert isinstance(self.vectors, CompactVectors)
+        return self._items(rows, self.vectors.coarse)
+
+    def _items(self, rows: NDArray[np.intp], vectors: Floats | CompactVectors) -> Items:
+        table = self._table.select(["path", layout.LOCATIONS])
+        if len(rows) == len(self) and isinstance(vectors, np.ndarray):
+            return Items(_Names(table), vectors, self.arrays)
+        return Items(_Names(table.take(rows)), vectors[rows], take_rows(self.arrays, rows))
+
+    def find_all(self, ids: Iterable[str]) -> list[int]:
+        """Return the rows of those of these items that are still in the index."""
+        return [row for row in map(self.find, ids) if row is not None]
 
     def item(self, id: str) -> Item:
         if (row := self.find(id)) is None:
@@ -94,10 +106,10 @@ class Catalog:
             Item(
                 id=id,
                 path=entry.file.path,
-                taken=entry.moment(part.spots[0].time if part else None),
+                taken=entry.moment(part.locations[0].time if part else None),
                 entry=entry,
-                spots=part.spots if part else (WHOLE,),
-                trail=part.trail if part else (),
+                locations=part.locations if part else (WHOLE,),
+                track=part.track if part else (),
             )
             for id, entry, part in zip(
                 table["id"].to_pylist(),
@@ -113,7 +125,7 @@ class Catalog:
         return np.asarray(found.to_numpy(), bool)
 
     @cached_property
-    def stands_for_people(self) -> Mask:
+    def person_candidates(self) -> Mask:
         """The people that were found, and the files in which none was."""
         paths = self._table["path"]
         peopled = pc.is_in(paths, paths.filter(self.is_person).unique())
@@ -139,7 +151,7 @@ class _Names(Sequence[str]):
     """Those that `read_view` takes, each made when it is needed."""
 
     def __init__(self, table: Any) -> None:
-        self._paths, self._spots = table["path"], table["spots"]
+        self._paths, self._locations = table["path"], table[layout.LOCATIONS]
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -147,8 +159,10 @@ class _Names(Sequence[str]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return [self[one] for one in range(len(self))[row]]
-        spots = layout.spots_of(self._spots[row].as_py() or [])
-        return view_name(os.fsdecode(self._paths[row].as_py()), spots[0] if spots else WHOLE)
+        locations = layout.locations_of(self._locations[row].as_py() or [])
+        return view_name(
+            os.fsdecode(self._paths[row].as_py()), locations[0] if locations else WHOLE
+        )
 
 
 def _row_of(ids: Any, id: str) -> int | None:

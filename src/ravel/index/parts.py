@@ -10,7 +10,7 @@ from ravel.media.views import Location
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
-class Plan(BaseModel):
+class FileSettings(BaseModel):
     """How a file is looked through. `start` and `end` are seconds into a video."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -21,19 +21,21 @@ class Plan(BaseModel):
     start: float = Field(default=0, ge=0)
     end: float | None = Field(default=None, gt=0)
 
-    def for_file(self, *, video: bool) -> "Plan":
+    def for_file(self, *, video: bool) -> "FileSettings":
         """Without the settings that make no difference to such a file."""
         kept = {"people", "detector"} if self.people else set()
-        return Plan(**self.model_dump(include=kept | ({"fps", "start", "end"} if video else set())))
+        return FileSettings(
+            **self.model_dump(include=kept | ({"fps", "start", "end"} if video else set()))
+        )
 
 
 @dataclass(frozen=True)
 class Part:
-    """A frame of a video, or a person. `spots` are where it is seen best, the very best first.
+    """A frame of a video, or a person. `locations` are where it is seen best, the very best first.
 
-    In a video, `trail` runs from its first moment to its last. `images` are those of the spots.
+    In a video, `track` runs from its first moment to its last. `images` are those of the locations.
     """
 
-    spots: tuple[Location, ...]
-    trail: tuple[Location, ...] = ()
+    locations: tuple[Location, ...]
+    track: tuple[Location, ...] = ()
     images: tuple[Image, ...] = field(default=(), compare=False)

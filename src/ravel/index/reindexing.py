@@ -10,7 +10,7 @@ from ravel.index.ingest.encoding import BATCH, digest_files, encode_files, encod
 from ravel.index.schema import Row
 from ravel.index.store import Store
 from ravel.media.pictures import UnreadablePicture
-from ravel.media.views import read_spot
+from ravel.media.views import read_location
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
 
@@ -32,17 +32,19 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
     _require_all(unreadable | changed)
 
     wholes = {row.entry.file.path: row.entry.digest for row in left if row.part is None}
-    known = draft.vectors_of(set(wholes.values())).keys()
-    for batch in encode_files(wholes, encoder, known, draft.vectors_of):
+    known = draft.embeddings_of(set(wholes.values())).keys()
+    for batch in encode_files(wholes, encoder, known, draft.embeddings_of):
         _require_all(batch.skipped)
-        rows = [Row(stored[path], batch.vectors[digest]) for path, digest in batch.digests.items()]
+        rows = [
+            Row(stored[path], batch.embeddings[digest]) for path, digest in batch.digests.items()
+        ]
         draft.put(rows, replacing=False)
 
     parts = [row for row in left if row.part]
     with progress("Encoding frames and people", len(parts)) as advance:
         for step in batched(parts, BATCH):
-            vectors = encode_parts([*map(_images, step)], encoder)
-            rows = [replace(row, vector=vector) for row, vector in zip(step, vectors, strict=True)]
+            found = encode_parts([*map(_images, step)], encoder)
+            rows = [replace(row, embedding=new) for row, new in zip(step, found, strict=True)]
             draft.put(rows, replacing=False)
             advance(len(step))
     draft.compact()
@@ -53,7 +55,7 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
 def _images(row: Row) -> list[Image]:
     assert row.part
     try:
-        return [read_spot(row.entry.file.path, spot) for spot in row.part.spots]
+        return [read_location(row.entry.file.path, location) for location in row.part.locations]
     except UnreadablePicture as error:
         raise _refusal(row.entry.file.path, error.reason) from None
 

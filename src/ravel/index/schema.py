@@ -1,6 +1,7 @@
 """The layout of the index's table: a row for each item, which repeats what is known of its file."""
 
 import hashlib
+import json
 import math
 import os
 from collections.abc import Sequence
@@ -16,10 +17,13 @@ from numpy.typing import NDArray
 from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.index.ingest.scan import File
-from ravel.index.parts import Part, Plan
+from ravel.index.parts import FileSettings, Part
 from ravel.media.views import Location
+from ravel.models.encoders.embeddings import Embedding, Embeddings
 
 ID_LENGTH = 32  # of a file's id; a part's id starts with its file's
+LOCATIONS, TRACK = "spots", "trail"  # the stored names of a part's two columns
+_ARRAY = "array_"  # starts the name of each named array's column
 
 _FILE_FIELDS = [
     ("path", pa.binary()),  # a file name need not be valid UTF-8
@@ -32,13 +36,13 @@ _FILE_FIELDS = [
     ("plan", pa.string()),
     ("done", pa.bool_()),
 ]
-_PART_FIELDS = [("spots", pa.list_(pa.float64())), ("trail", pa.list_(pa.float64()))]
+_PART_FIELDS = [(LOCATIONS, pa.list_(pa.float64())), (TRACK, pa.list_(pa.float64()))]
 SCHEMA = pa.schema(
     [("id", pa.string()), *_FILE_FIELDS, *_PART_FIELDS, ("vector", pa.list_(pa.float32()))]
 )
-COLUMNS: list[str] = SCHEMA.names
+METADATA_COLUMNS: list[str] = SCHEMA.names[:-1]
 FILE_COLUMNS = [name for name, _ in _FILE_FIELDS]
-_WHOLE_ONLY = Plan()
+_WHOLE_ONLY = FileSettings()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +53,7 @@ class Entry:
     digest: str
     taken: datetime | None = None
     clock: Literal["file", "user"] | None = None
-    plan: Plan = _WHOLE_ONLY
+    settings: FileSettings = _WHOLE_ONLY
     done: bool = True
 
     def moment(self, seconds: float | None) -> datetime | None:
@@ -62,7 +66,7 @@ class Row:
     """With no `part`, it is a whole picture."""
 
     entry: Entry
-    vector: Floats
+    embedding: Embedding
     part: Part | None = None
 
 
@@ -70,10 +74,16 @@ def file_id(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:ID_LENGTH]
 
 
+def _part_id(part: Part) -> str:
+    """Hash a part's locations. Saved searches hold these ids, so the hashed text must not vary."""
+    spelled = [f"Spot(time={time!r}, box={box!r})" for time, box in part.locations]
+    return file_id(f"({', '.join(spelled)}{',' if len(spelled) == 1 else ''})")[:16]
+
+
 def as_table(rows: Sequence[Row]) -> Any:
     records = [
         {
-            "id": file_id(entry.file.path) + (file_id(repr(part.spots))[:16] if part else ""),
+            "id": file_id(entry.file.path) + (_part_id(part) if part else ""),
             "path": os.fsencode(entry.file.path),
             "size": entry.file.size,
             "mtime_ns": entry.file.mtime_ns,
@@ -81,27 +91,40 @@ def as_table(rows: Sequence[Row]) -> Any:
             "digest": entry.digest,
             "taken": entry.taken,
             "clock": entry.clock,
-            "plan": entry.plan.model_dump_json(exclude_defaults=True),
+            "plan": entry.settings.model_dump_json(exclude_defaults=True),
             "done": entry.done,
-            "spots": part and _flat(part.spots),
-            "trail": part and _flat(part.trail),
+            LOCATIONS: part and _flat(part.locations),
+            TRACK: part and _flat(part.track),
         }
         for entry, part in ((row.entry, row.part) for row in rows)
     ]
-    vectors = np.stack([row.vector for row in rows])
-    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    return pa.Table.from_pylist(records, SCHEMA.remove(len(SCHEMA) - 1)).append_column(
-        "vector", column
-    )
+    metadata = pa.Table.from_pylist(records, SCHEMA.remove(len(SCHEMA) - 1))
+    return with_embeddings(metadata, Embeddings.stack([row.embedding for row in rows]))
+
+
+def with_embeddings(table: Any, embeddings: Embeddings) -> Any:
+    """Append the vector column to an Arrow table, and a flattened column for each named array."""
+
+    def column(array: Floats) -> Any:
+        return pa.FixedSizeListArray.from_arrays(array.ravel(), math.prod(array.shape[1:]))
+
+    table = table.append_column("vector", column(embeddings.vectors))
+    for name, array in sorted(embeddings.arrays.items()):
+        values, shape = column(array), json.dumps(array.shape[1:])
+        field = pa.field(_ARRAY + name, values.type, metadata={"shape": shape})
+        table = table.append_column(field, values)
+    return table
+
+
+def embedding_columns(schema: Any) -> list[str]:
+    """List the columns of a table that hold its vectors and its named arrays."""
+    return ["vector", *(name for name in schema.names if name.startswith(_ARRAY))]
 
 
 def read(table: Any, columns: Sequence[str], where: str | None = None) -> Any:
-    """From a LanceDB table. A column that the index's format lacks is null."""
-    query = table.search().select([c for c in columns if c in table.schema.names]).limit(None)
-    rows = (query.where(where) if where else query).to_arrow()
-    for field in (SCHEMA.field(name) for name in columns if name not in rows.column_names):
-        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
-    return rows
+    """Read these columns of a LanceDB table as an Arrow table."""
+    query = table.search().select(list(columns)).limit(None)
+    return (query.where(where) if where else query).to_arrow()
 
 
 def entries_of(table: Any) -> list[Entry]:
@@ -112,10 +135,10 @@ def entries_of(table: Any) -> list[Entry]:
             digest,
             taken,
             clock,
-            _plan(plan),
-            done is not False,
+            _parse_settings(settings),
+            done,
         )
-        for path, size, mtime_ns, mount, digest, taken, clock, plan, done in zip(
+        for path, size, mtime_ns, mount, digest, taken, clock, settings, done in zip(
             *columns, strict=True
         )
     ]
@@ -123,8 +146,10 @@ def entries_of(table: Any) -> list[Entry]:
 
 def parts_of(table: Any) -> list[Part | None]:
     return [
-        Part(spots_of(spots), spots_of(trail)) if spots else None
-        for spots, trail in zip(table["spots"].to_pylist(), table["trail"].to_pylist(), strict=True)
+        Part(locations_of(locations), locations_of(track)) if locations else None
+        for locations, track in zip(
+            table[LOCATIONS].to_pylist(), table[TRACK].to_pylist(), strict=True
+        )
     ]
 
 
@@ -138,9 +163,9 @@ def outlines_of(table: Any) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
         found[filled] = lists.values.take(offsets[filled + (at < 0)] + at).to_numpy()
         return found
 
-    first = np.fmin(numbers("trail", 0), numbers("spots", 0))
-    last = np.fmax(numbers("trail", -5), numbers("spots", -5))
-    return ~np.isnan(numbers("spots", 1)), np.stack([first, last])
+    first = np.fmin(numbers(TRACK, 0), numbers(LOCATIONS, 0))
+    last = np.fmax(numbers(TRACK, -5), numbers(LOCATIONS, -5))
+    return ~np.isnan(numbers(LOCATIONS, 1)), np.stack([first, last])
 
 
 def vectors_of(table: Any) -> Floats:
@@ -150,25 +175,36 @@ def vectors_of(table: Any) -> Floats:
     return np.asarray(flat, np.float32).reshape(len(table), -1)
 
 
+def embeddings_of(table: Any) -> Embeddings:
+    """Convert an Arrow table's vector column and the columns of its named arrays to numpy."""
+    arrays = {}
+    for field in table.schema:
+        if field.name.startswith(_ARRAY):
+            flat = table[field.name].combine_chunks().flatten().to_numpy()
+            shape = json.loads(field.metadata[b"shape"])
+            arrays[field.name.removeprefix(_ARRAY)] = flat.reshape(len(table), *shape)
+    return Embeddings(vectors_of(table), arrays)
+
+
 def rows_of(table: Any) -> list[Row]:
-    return list(map(Row, entries_of(table), vectors_of(table), parts_of(table)))
+    return list(map(Row, entries_of(table), embeddings_of(table).unstack(), parts_of(table)))
 
 
 @lru_cache(maxsize=256)
-def _plan(text: str | None) -> Plan:
-    return Plan.model_validate_json(text or "{}")
+def _parse_settings(text: str) -> FileSettings:
+    return FileSettings.model_validate_json(text)
 
 
-def _flat(spots: Sequence[Location]) -> list[float]:
-    """Five numbers for each spot, with NaN for a time or a box that it lacks."""
+def _flat(locations: Sequence[Location]) -> list[float]:
+    """Five numbers for each location, with NaN for a time or a box that it lacks."""
     return [
         number
-        for time, box in spots
+        for time, box in locations
         for number in (math.nan if time is None else time, *(box or [math.nan] * 4))
     ]
 
 
-def spots_of(flat: list[float]) -> tuple[Location, ...]:
+def locations_of(flat: list[float]) -> tuple[Location, ...]:
     return tuple(
         Location(None if math.isnan(time) else time, None if math.isnan(a) else (a, b, c, d))
         for time, a, b, c, d in batched(flat, 5)

@@ -20,7 +20,7 @@ class IndexBusy(RavelError):
     """Another process holds the index for writing."""
 
 
-def place_of(index: str | Path) -> Path:
+def index_path(index: str | Path) -> Path:
     """For S3, an object that stands in for a path."""
     if not str(index).lower().startswith("s3:/"):
         return Path(absolute(index))

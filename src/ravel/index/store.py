@@ -13,18 +13,17 @@ from ravel import formats
 os.environ.setdefault("LANCEDB_LOG", "error")
 
 import lancedb
-import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from ravel.dialogue import Floats
 from ravel.errors import RavelError, error_context
 from ravel.files import write_json
 from ravel.index import schema as layout
 from ravel.index import storage
 from ravel.index.schema import Entry, Row, file_id
+from ravel.models.encoders.embeddings import Embedding
 
-_FIRST_TABLE = "items"  # format 1 has no other
+_FIRST_TABLE = "items"
 _WHOLE = f"length(id) = {layout.ID_LENGTH}"
 _COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
 BATCH = 2_048  # rows that are read at a time
@@ -35,14 +34,16 @@ class Manifest(BaseModel):
     format: int
     encoder: str
     fingerprint: str
-    table: str = Field(default=_FIRST_TABLE, pattern=r"^items(-[0-9a-f]+)?$")
+    table: str = Field(pattern=r"^items(-[0-9a-f]+)?$")
     purges: int = 0  # tells a reader that what it holds in memory may have been forgotten
 
 
 class Store:
     """Readers need no lock: each commit is atomic. Writers hold `writing()`."""
 
-    def __init__(self, folder: Path, table: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, table: str | None = None, check_lock: Callable[[], None] = lambda: None
+    ) -> None:
         self.folder, self._draft = folder, table
         self._manifest_path, self.derived = folder / "index.json", folder / "derived"
         with error_context(folder):
@@ -51,7 +52,7 @@ class Store:
         if foreign and not self._manifest_path.exists():
             raise RavelError(f"{folder} holds other files, and is not a Ravel index")
         self._db = lancedb.connect(str(folder))
-        self._check_lock: Callable[[], None] = lambda: None
+        self._check_lock = check_lock
 
     def manifest(self) -> Manifest | None:
         if not self._manifest_path.exists():
@@ -61,9 +62,8 @@ class Store:
 
     def draft(self, fingerprint: str) -> "Store":
         """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
-        draft = Store(self.folder, f"{_FIRST_TABLE}-{file_id(fingerprint)}")
-        draft._check_lock = self._check_lock
-        return draft
+        key = file_id(f"{fingerprint} {formats.INDEX.version}")
+        return Store(self.folder, f"{_FIRST_TABLE}-{key}", self._check_lock)
 
     def drop_derived(self) -> None:
         """What can be made again from the table."""
@@ -77,7 +77,10 @@ class Store:
                 storage.remove_folder(path)
 
     def record_encoder(self, name: str, fingerprint: str) -> None:
-        self._amend(encoder=name, fingerprint=fingerprint, table=self._name)
+        """Write the encoder into the manifest. A draft thereby becomes the index's table."""
+        made = self.manifest()
+        version = made.format if made and not self._draft else formats.INDEX.version
+        self._amend(format=version, encoder=name, fingerprint=fingerprint, table=self._name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -97,18 +100,21 @@ class Store:
         entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
         return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
 
-    def vectors_of(self, digests: Collection[str]) -> dict[str, Floats]:
+    def embeddings_of(self, digests: Collection[str]) -> dict[str, Embedding]:
         """Of whole pictures."""
         if not digests:
             return {}
-        rows = self.read(["digest", "vector"], f"{_one_of('digest', digests)} AND {_WHOLE}")
-        return dict(zip(rows["digest"].to_pylist(), layout.vectors_of(rows), strict=True))
+        rows = self.read(["digest"], f"{_one_of('digest', digests)} AND {_WHOLE}", embeddings=True)
+        embeddings = layout.embeddings_of(rows).unstack()
+        return dict(zip(rows["digest"].to_pylist(), embeddings, strict=True))
 
     def rows_of(self, paths: Collection[str]) -> list[Row]:
-        return layout.rows_of(self.read(layout.COLUMNS, _of_files(paths))) if paths else []
+        if not paths:
+            return []
+        return layout.rows_of(self.read(layout.METADATA_COLUMNS, _of_files(paths), embeddings=True))
 
     def rows_not_in(self, other: "Store") -> list[Row]:
-        rows = self.read(layout.COLUMNS)
+        rows = self.read(layout.METADATA_COLUMNS, embeddings=True)
         there = pc.is_in(rows["id"], other.read(["id"])["id"].combine_chunks())
         return layout.rows_of(rows.filter(pc.invert(there)))
 
@@ -120,9 +126,6 @@ class Store:
             if table is None:
                 self._db.create_table(self._name, new, mode="overwrite")
                 return
-            if lacking := [field for field in new.schema if field.name not in table.schema.names]:
-                self._amend()  # first, so that an older Ravel refuses the new columns
-                table.add_columns(pa.schema(lacking))
             if replacing:
                 merge = table.merge_insert("id").when_matched_update_all()
                 paths = {row.entry.file.path for row in rows}
@@ -132,6 +135,12 @@ class Store:
                 table.add(new)
             if table.version % _COMMITS_TO_COMPACT == 0:
                 self.compact()
+
+    def overwrite(self, batches: Iterator[Any]) -> None:
+        """Replace the whole table with these Arrow record batches, in one commit."""
+        self._check_lock()
+        with self.table():
+            self._db.create_table(self._name, batches, mode="overwrite")
 
     def remove(self, paths: Collection[str]) -> None:
         self._check_lock()
@@ -160,17 +169,21 @@ class Store:
                 )
                 self._amend(purges=(made.purges if (made := self.manifest()) else 0) + 1)
 
-    def read(self, columns: Sequence[str], where: str | None = None) -> Any:
-        """An Arrow table."""
+    def read(
+        self, columns: Sequence[str], where: str | None = None, *, embeddings: bool = False
+    ) -> Any:
+        """Read these columns as an Arrow table, and with `embeddings` the vectors and arrays."""
         with self.table() as table:
+            schema = layout.SCHEMA if table is None else table.schema
+            wanted = [*columns, *(layout.embedding_columns(schema) if embeddings else ())]
             if table is None:
-                return layout.SCHEMA.empty_table().select(columns)
-            return layout.read(table, columns, where)
+                return schema.empty_table().select(wanted)
+            return layout.read(table, wanted, where)
 
     def _amend(self, **changes: object) -> None:
         self._check_lock()
         made = self.manifest()
-        fields = (made.model_dump() if made else {}) | changes | {"format": formats.INDEX.version}
+        fields = (made.model_dump() if made else {}) | changes
         write_json(self._manifest_path, Manifest.model_validate(fields).model_dump())
 
     @property

@@ -20,8 +20,8 @@ class Thumbnails:
     def __init__(self, index: Path) -> None:
         self._folder = index / "thumbnails"
 
-    def put(self, digest: str, spot: Location, image: Image) -> bytes:
-        path = self.path(digest, spot)
+    def put(self, digest: str, location: Location, image: Image) -> bytes:
+        path = self.path(digest, location)
         make_folder(path.parent)
         with replacing(path) as file:
             file.write(jpeg := as_jpeg(image, SIDE))
@@ -37,5 +37,5 @@ class Thumbnails:
             if path.name.partition("-")[0] not in digests:
                 path.unlink(missing_ok=True)
 
-    def path(self, digest: str, spot: Location) -> Path:
-        return self._folder / digest[:2] / f"{digest}-{file_id(str(spot))[:16]}.jpg"
+    def path(self, digest: str, location: Location) -> Path:
+        return self._folder / digest[:2] / f"{digest}-{file_id(str(location))[:16]}.jpg"

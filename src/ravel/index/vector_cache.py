@@ -2,36 +2,35 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-import numpy as np
-
 from ravel import distributed
-from ravel.dialogue import Floats, Items
+from ravel.dialogue import Items
 from ravel.files import cache_folder
 from ravel.index.ingest.encoding import digest_files, encode_files
 from ravel.media.pictures import UnreadablePicture
 from ravel.models.disk_cache import Cache
 from ravel.models.encoders.adapted import AdaptedEncoder
-from ravel.models.encoders.base import Encoder
-from ravel.models.encoders.loading import cache_name
+from ravel.models.encoders.base import Encoder, cache_name
+from ravel.models.encoders.embeddings import Embedding, Embeddings
 
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
     """Unlike indexing, this stops at a bad picture: a smaller gallery would change the figures."""
-    if isinstance(encoder, AdaptedEncoder) and not encoder.slots:
-        return Items(paths, encoder.adapt_images(cached_items(paths, encoder.base).vectors))
+    if heads := _heads_only(encoder):
+        return Items(paths, heads.adapt_images(cached_items(paths, heads.base).vectors).vectors)
     cache = _cache(encoder)
 
-    def fetch(digests: Collection[str]) -> dict[str, Floats]:
-        return {key: np.frombuffer(value, np.float32) for key, value in cache.get(digests).items()}
+    def fetch(digests: Collection[str]) -> dict[str, Embedding]:
+        return {digest: Embedding.from_bytes(data) for digest, data in cache.get(digests).items()}
 
     digests = digests_of(paths)
-    vectors = fetch(set(digests.values()))
-    missing = {path: digest for path, digest in digests.items() if digest not in vectors}
+    found = fetch(set(digests.values()))
+    missing = {path: digest for path, digest in digests.items() if digest not in found}
     for batch in encode_files(missing, encoder, (), fetch):
-        remember(batch.vectors, batch.vectors.values(), encoder)
-        vectors |= batch.vectors
+        cache.put({digest: one.to_bytes() for digest, one in batch.embeddings.items()})
+        found |= batch.embeddings
         _refuse(batch.skipped)
-    return Items(paths, np.stack([vectors[digests[path]] for path in paths]))
+    stacked = Embeddings.stack([found[digests[path]] for path in paths])
+    return Items(paths, stacked.vectors, stacked.arrays)
 
 
 def encode_sharded(paths: Sequence[str], encoder: Encoder) -> None:
@@ -42,12 +41,14 @@ def encode_sharded(paths: Sequence[str], encoder: Encoder) -> None:
 
 def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
     wanted = set(digests_of(paths).values())
-    slow = encoder.base if isinstance(encoder, AdaptedEncoder) and not encoder.slots else encoder
-    return len(wanted) - len(_cache(slow).get(wanted))
+    heads = _heads_only(encoder)
+    return len(wanted) - len(_cache(heads.base if heads else encoder).get(wanted))
 
 
-def remember(digests: Iterable[str], vectors: Iterable[Floats], encoder: Encoder) -> None:
-    _cache(encoder).put({key: v.tobytes() for key, v in zip(digests, vectors, strict=True)})
+def cache_embeddings(digests: Iterable[str], embeddings: Embeddings, encoder: Encoder) -> None:
+    """Put embeddings that were computed elsewhere into the cache, under their files' digests."""
+    pairs = zip(digests, embeddings.unstack(), strict=True)
+    _cache(encoder).put({digest: one.to_bytes() for digest, one in pairs})
 
 
 def erase_cached(digests: Collection[str]) -> None:
@@ -62,8 +63,13 @@ def digests_of(paths: Sequence[str]) -> dict[str, str]:
     return digests
 
 
+def _heads_only(encoder: Encoder) -> AdaptedEncoder | None:
+    """Return the encoder if it only adds heads to its base's vectors, and so needs no cache."""
+    return encoder if isinstance(encoder, AdaptedEncoder) and not encoder.slots else None
+
+
 def _cache(encoder: Encoder) -> Cache:
-    return Cache(f"images-{cache_name(encoder)}")
+    return Cache(f"images-v2-{cache_name(encoder)}")
 
 
 def _refuse(skipped: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""A spot in a file: a moment of a video, a box in a picture, or both. Its name, and its pixels."""
+"""Naming and reading a location in a file: a moment of a video, a box in a picture, or both."""
 
 import re
 from pathlib import Path
@@ -30,9 +30,9 @@ class Location(NamedTuple):
 WHOLE = Location()
 
 
-def view_name(path: str, spot: Location) -> str:
+def view_name(path: str, location: Location) -> str:
     """A file has no children, so `clip.mp4/@t=1.500` can be no other path."""
-    return path if spot == WHOLE else str(Path(path, str(spot)))
+    return path if location == WHOLE else str(Path(path, str(location)))
 
 
 def split_view(name: str | Path) -> tuple[Path, Location]:
@@ -46,12 +46,14 @@ def split_view(name: str | Path) -> tuple[Path, Location]:
 
 def read_view(name: str | Path) -> Image:
     """The picture of a candidate, whether that is a whole file, a frame or a person in either."""
-    path, spot = split_view(name)
-    return read_spot(str(path), spot)
+    path, location = split_view(name)
+    return read_location(str(path), location)
 
 
-def read_spot(path: str, spot: Location) -> Image:
-    return crop(read_scene(path, spot.time, DETAIL_SIDE if spot.box else WORKING_SIDE), spot.box)
+def read_location(path: str, location: Location) -> Image:
+    return crop(
+        read_scene(path, location.time, DETAIL_SIDE if location.box else WORKING_SIDE), location.box
+    )
 
 
 def read_scene(path: str, time: float | None, side: int) -> Image:

@@ -3,18 +3,33 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ravel import formats
+from ravel.dialogue import Arrays, Floats
 from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
+from ravel.models.encoders.adapted import PROBE_ARRAY
 from ravel.models.encoders.reid.published import read_tensors
 from ravel.models.pretrained import loading
 
 POOL, CHOSEN, HEADS = 200, TOP_K - 1, 8
+_PROBE_WEIGHT = 2**-12  # of the probes' inputs; a trained selector's weights depend on it
+
+
+def input_size(vectors: Floats, arrays: Arrays) -> int:
+    """Count the features that a selector reads of each of these items."""
+    return int(vectors.shape[1] + (arrays[PROBE_ARRAY].shape[1] if PROBE_ARRAY in arrays else 0))
+
+
+def candidate_features(vectors: Floats, arrays: Arrays) -> Tensor:
+    """Join candidates' vectors and any probe log-probabilities as a selector's input."""
+    probes = [_PROBE_WEIGHT * arrays[PROBE_ARRAY]] if PROBE_ARRAY in arrays else []
+    return torch.from_numpy(np.hstack([vectors, *probes]))
 
 
 def pool_size(round: int) -> int:
@@ -36,6 +51,7 @@ class Selector(nn.Module):
 
     def forward(self, text: Tensor, others: Tensor) -> Tensor:
         """Unit vectors [B, D], and [B, L, D] from rank 2 on. -> log-probabilities [B, L]."""
+        text = nn.functional.pad(text, (0, self.size - text.shape[-1]))  # a text has no probes
         vectors = self.projector(math.sqrt(self.size) * torch.cat([text[:, None], others], dim=1))
         kinds = torch.arange(vectors.shape[1], device=vectors.device).clamp_max(1)
         states = self.encoder(vectors + self.modality_embed(kinds))

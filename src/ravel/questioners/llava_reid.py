@@ -8,10 +8,17 @@ from typing import Any
 import torch
 from pydantic import model_validator
 
-from ravel.dialogue import Candidates, Items, Observation, retrieval_text
+from ravel.dialogue import Candidates, Items, Observation, retrieval_text, take_rows
 from ravel.errors import RavelError
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.models.selector import POOL, load_selector, pool_size, shown
+from ravel.models.selector import (
+    POOL,
+    candidate_features,
+    input_size,
+    load_selector,
+    pool_size,
+    shown,
+)
 from ravel.models.training_outputs import selector_of
 from ravel.questioners.model import ModelQuestioner, QuestionerOptions
 
@@ -32,7 +39,7 @@ class LlavaReid(ModelQuestioner):
     def __init__(self, items: Items, texts: TextVectors, options: SelectorOptions) -> None:
         self._selector, self._texts = load_selector(options.selector), texts
         own = self._selector.retriever in (None, texts.encoder.fingerprint)
-        if not own or self._selector.size != items.vectors.shape[1]:
+        if not own or self._selector.size != input_size(items.vectors, items.arrays):
             raise RavelError(
                 f"{options.selector} reads the vectors of the retriever that it was trained with, "
                 f"which is not {texts.encoder.name}"
@@ -45,7 +52,10 @@ class LlavaReid(ModelQuestioner):
     @torch.no_grad()
     def _chosen(self, seen: Observation) -> Candidates:
         pool, text = seen.candidates, self._texts([retrieval_text(seen.dialogue)])
-        others = pool.vectors[None, 1 : pool_size(len(seen.dialogue.turns))]
-        places = shown(self._selector(torch.tensor(text), torch.tensor(others))[0])
+        features = candidate_features(pool.vectors, pool.arrays)
+        others = features[None, 1 : pool_size(len(seen.dialogue.turns))]
+        places = shown(self._selector(torch.tensor(text), others)[0])
         paths = tuple(pool.paths[place] for place in places)
-        return Candidates(paths, pool.vectors[places], pool.scores[places])
+        return Candidates(
+            paths, pool.vectors[places], pool.scores[places], take_rows(pool.arrays, places)
+        )

@@ -37,7 +37,8 @@ class Planner:
         slots = {s: trust * _sharpness(s, reading.bank) for q in questions for s in q.slots}
         probabilities = answers.probabilities(slots, vectors)
         probabilities |= {
-            slot: probe.probabilities(vectors) for slot, probe in answers.fitted.items()
+            slot: probe.probabilities(observation.candidates.arrays)
+            for slot, probe in answers.fitted.items()
         }
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
         belief = np.reciprocal(np.arange(1, len(vectors) + 1, dtype=np.float32) + _FLATNESS)

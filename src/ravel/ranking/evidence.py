@@ -97,7 +97,8 @@ class EvidenceRanker:
         fitted = {s: p for s, p in answers.fitted.items() if named.get(s, {""}) <= {*p.values}}
         stock = {slot: SHARPNESS for slot in named if slot not in fitted}
         tables = answers.probabilities(stock, self._vectors) if stock else {}
-        tables |= {slot: probe.probabilities(self._vectors) for slot, probe in fitted.items()}
+        arrays = self._grounding.items.arrays
+        tables |= {slot: probe.probabilities(arrays) for slot, probe in fitted.items()}
         probabilities = {}  # of each part of the fact, with the chance of guessing it
         for slot, table in tables.items():
             values = fitted[slot].values if slot in fitted else answers.values[slot]

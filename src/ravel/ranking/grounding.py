@@ -1,13 +1,12 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats, Items
-from ravel.models.encoders.adapted import AdaptedEncoder
+from ravel.models.encoders.adapted import probes_of
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
@@ -33,9 +32,7 @@ class AnswerModel:
         ends = np.cumsum([len(values) for values in self.values.values()])
         self._answers = dict(zip(self.values, np.split(answers, ends[:-1]), strict=True))
         self._bank, self._centre = bank, centre
-        probes = (
-            texts.encoder.fitted(bank.name) if isinstance(texts.encoder, AdaptedEncoder) else {}
-        )
+        probes = probes_of(texts.encoder, bank.name)
         self.fitted = {Slot(*slot): probe for slot, probe in probes.items()}
 
     def probabilities(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
@@ -74,38 +71,34 @@ def with_noise(probabilities: Floats, blind_guess: float) -> Floats:
     return (1 - NOISE_RATE) * probabilities + NOISE_RATE * blind_guess
 
 
-class Grounding:
-    """What the `evidence` ranker and the bank's questioners share for one gallery."""
+class GalleryStatistics:
+    """What is measured once on a whole gallery, and holds for any part of it.
 
-    def __init__(self, items: Items, texts: TextVectors, banks: Sequence[Bank]) -> None:
+    `bank_for` chooses the bank for a description; by default these `items` decide.
+    """
+
+    def __init__(
+        self,
+        items: Items,
+        texts: TextVectors,
+        banks: Sequence[Bank],
+        bank_for: Callable[[str], Bank] | None = None,
+    ) -> None:
         self.items, self.texts, self.banks = items, texts, banks
-        self.centre: Floats = items.vectors.mean(axis=0)
-        self.bank_for = lru_cache(maxsize=4096)(self._choose_bank)
-        self._answers: dict[Bank, AnswerModel] = {}
-        self._whole = items
-        self._references = cache(lambda bank: texts(reference_captions(bank), keep=True))
+        self.bank_for = bank_for or lru_cache(maxsize=4096)(self._choose_bank)
+        self.answers = cache(lambda bank: AnswerModel(bank, texts, self.centre))
         self.fit_of_all = cache(lambda bank: self.fit(bank, items.vectors))
-        self.good_fit = cache(lambda bank: float(np.quantile(self.fit_of_all(bank), 1 - GOOD_FITS)))
+        self.good_fit = cache(self._measure_good_fit)
+        self._references = cache(lambda bank: texts(reference_captions(bank), keep=True))
 
-    def of_part(self, items: Items) -> "Grounding":
-        """For some of the gallery's items, which are still weighed against the whole."""
-        part = copy.copy(self)
-        part.items = items
-        return part
-
-    def log_normaliser(self, bank: Bank) -> Floats:
-        """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
-
-        Without it, a sharp, well-lit picture fits every caption and leads every search.
-        """
-        if not bank.references:
-            return np.zeros(len(self.items.vectors), np.float32)
-        whole = self.items is self._whole
-        fit = self.fit_of_all(bank) if whole else self.fit(bank, self.items.vectors)
-        # A landscape fits no caption of a person, and must gain nothing by that.
-        return np.maximum(fit, np.float32(self.good_fit(bank) - NORMALISER_RANGE))
+    @cached_property
+    def centre(self) -> Floats:
+        """The mean of the gallery's vectors."""
+        mean: Floats = self.items.vectors.mean(axis=0)
+        return mean
 
     def fit(self, bank: Bank, vectors: Floats) -> Floats:
+        """Compute each vector's log-sum-exp over the bank's reference captions. [N, D] -> [N]."""
         captions, fits = LOGIT_SCALE * self._references(bank), []
         for start in range(0, len(vectors), 1024):
             logits = captions @ vectors[start : start + 1024].T
@@ -113,13 +106,8 @@ class Grounding:
             fits.append(peak + np.log(np.exp(logits, out=logits).sum(axis=0)))
         return np.concatenate(fits)
 
-    def read(self, dialogue: Dialogue) -> Reading:
-        return read_dialogue(dialogue, self.bank_for(dialogue.description))
-
-    def answers(self, bank: Bank) -> AnswerModel:
-        if bank not in self._answers:
-            self._answers[bank] = AnswerModel(bank, self.texts, self.centre)
-        return self._answers[bank]
+    def _measure_good_fit(self, bank: Bank) -> float:
+        return float(np.quantile(self.fit_of_all(bank), 1 - GOOD_FITS))
 
     def _choose_bank(self, description: str) -> Bank:
         """Where its words leave that open, its best matches decide."""
@@ -131,3 +119,39 @@ class Grounding:
             self.banks[:2],
             key=lambda bank: (self.texts(bank.looks_like, keep=True) @ best.T).max(axis=0).mean(),
         )
+
+
+class Grounding:
+    """What the `evidence` ranker and the bank's questioners share for one set of items.
+
+    Items that are a part of a larger gallery are weighed against that gallery's `statistics`.
+    """
+
+    def __init__(
+        self,
+        items: Items,
+        texts: TextVectors,
+        banks: Sequence[Bank],
+        statistics: GalleryStatistics | None = None,
+    ) -> None:
+        self.items, self.texts, self.banks = items, texts, banks
+        self.statistics = statistics or GalleryStatistics(items, texts, banks)
+        self.centre, self.bank_for = self.statistics.centre, self.statistics.bank_for
+
+    def log_normaliser(self, bank: Bank) -> Floats:
+        """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.
+
+        Without it, a sharp, well-lit picture fits every caption and leads every search.
+        """
+        if not bank.references:
+            return np.zeros(len(self.items.vectors), np.float32)
+        gallery, whole = self.statistics, self.items is self.statistics.items
+        fit = gallery.fit_of_all(bank) if whole else gallery.fit(bank, self.items.vectors)
+        # A landscape fits no caption of a person, and must gain nothing by that.
+        return np.maximum(fit, np.float32(gallery.good_fit(bank) - NORMALISER_RANGE))
+
+    def read(self, dialogue: Dialogue) -> Reading:
+        return read_dialogue(dialogue, self.bank_for(dialogue.description))
+
+    def answers(self, bank: Bank) -> AnswerModel:
+        return self.statistics.answers(bank)

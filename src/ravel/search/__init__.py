@@ -2,6 +2,7 @@
 
 from ravel.index.catalog import Item
 from ravel.search.gallery import Gallery
-from ravel.search.search import Result, Search
+from ravel.search.results import Result
+from ravel.search.search import Search
 
 __all__ = ["Gallery", "Item", "Result", "Search"]

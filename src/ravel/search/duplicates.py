@@ -24,12 +24,12 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
     An encoder alone cannot tell two views from two lookalikes, so the clock or the pixels must
     agree with it.
     """
-    pixels = cache(lambda i: _pixels(small.path(items[i].entry.digest, items[i].spots[0])))
+    pixels = cache(lambda i: _pixels(small.path(items[i].entry.digest, items[i].locations[0])))
 
     def is_copy(i: int, j: int) -> bool:
         a, b = items[i], items[j]
         if a.entry.digest == b.entry.digest or a.time is not None or b.time is not None:
-            return (a.entry.digest, a.spots) == (b.entry.digest, b.spots)
+            return (a.entry.digest, a.locations) == (b.entry.digest, b.locations)
         if (first := pixels(i)) is None or (second := pixels(j)) is None:
             return False
         return bool(np.square(first - second).mean() <= _SAME_PIXELS**2)
@@ -85,7 +85,7 @@ def _follows(a: Item, b: Item) -> bool:
     gap = (second.start or 0) - (first.end or 0)
     if a.path != b.path or not a.box:
         return a.path == b.path and gap <= _SAME_SCENE
-    return gap <= _BROKEN and _close(first.trail[-1].box or (), second.trail[0].box or ())
+    return gap <= _BROKEN and _close(first.track[-1].box or (), second.track[0].box or ())
 
 
 def _close(a: Sequence[float], b: Sequence[float]) -> bool:

@@ -1,6 +1,6 @@
 """Narrowing a search by folder, source and capture time."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +9,9 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from ravel.errors import RavelError, error_context
 from ravel.index.catalog import Catalog, Mask
 from ravel.index.ingest.scan import absolute
+from ravel.index.times import local_time
 
 _KINDS = ("photos", "videos")
-
-
-def local_time(told: str | date, *, day_end: bool = False) -> datetime:
-    """By the local clock. A date alone is its first second, or with `day_end` its last."""
-    if not isinstance(told, date):
-        text = str(told).strip().upper()
-        try:
-            told = (date if len(text) <= len("2026-01-31") else datetime).fromisoformat(text)
-        except ValueError:
-            raise ValueError(f"write {told!r} as 2026-01-31, or as 2026-01-31 14:30") from None
-    if not isinstance(told, datetime):
-        told = datetime.combine(told, time.max if day_end else time.min)
-    return (told.astimezone() if told.tzinfo else told).replace(tzinfo=None, microsecond=0)
 
 
 class Filters(BaseModel):
@@ -77,9 +65,9 @@ class Filters(BaseModel):
         for root in self.paths():
             kept &= catalog.within(root)
         if self.after:
-            kept &= catalog.last_seen >= np.datetime64(self.after)
+            kept &= catalog.last_time >= np.datetime64(self.after)
         if self.before:
-            kept &= catalog.first_seen <= np.datetime64(self.before)
+            kept &= catalog.first_time <= np.datetime64(self.before)
         return kept
 
     def paths(self) -> list[str]:

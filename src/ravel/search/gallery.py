@@ -16,28 +16,31 @@ from pydantic import TypeAdapter
 from ravel.dialogue import Floats
 from ravel.errors import RavelError, error_context
 from ravel.files import default_index
-from ravel.index import approximate, loading
+from ravel.index import forgetting, loading
 from ravel.index.catalog import Catalog, Item
+from ravel.index.encoder_check import check_encoder
 from ravel.index.ingest.options import OWN_CLOCK, IndexOptions
 from ravel.index.ingest.scan import absolute
 from ravel.index.ingest.update import IndexReport, update_index
+from ravel.index.migration import count_packed
 from ravel.index.reindexing import change_encoder
-from ravel.index.storage import place_of
+from ravel.index.storage import index_path
 from ravel.index.store import Store
+from ravel.index.times import cutoff, local_time
 from ravel.index.vector_cache import digests_of
-from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.encoders.base import DEFAULT_ENCODER, Encoder
 from ravel.models.encoders.loading import Precision, open_encoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.weights import canonical_name, locate
 from ravel.reading.bank import load_banks
 from ravel.reading.reader import bank_named_in
 from ravel.roles import Role
-from ravel.search import examples, forgetting
-from ravel.search.filters import Filters, local_time
+from ravel.search import examples
+from ravel.search.filters import Filters
 from ravel.search.media import Media, copy_originals
 from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, new_id
-from ravel.search.scope import LINEAR_RANKERS, LargeScope, Scope
-from ravel.search.search import Search, screened
+from ravel.search.scope import LINEAR_RANKERS, Scope, open_scope
+from ravel.search.search import Search, screen_text
 from ravel.search.snapshots import Snapshot, Snapshots
 
 _Paths = str | Path | Sequence[str | Path]
@@ -60,15 +63,15 @@ class Gallery:
         banks: Sequence[str | Path] = (),
     ) -> None:
         self._banks = load_banks(banks)
-        self._store = Store(place_of(default_index() if index is None else index))
+        self._store = Store(index_path(default_index() if index is None else index))
         made = self._store.manifest()
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
-        self._use(_opened(encoder))
+        self._use(_open_encoder(encoder))
         self.media, self._saved = Media(self._store.folder), SavedSearches(self._store.folder)
         self._snapshots, self._scoping = Snapshots(self._store, self._load), threading.Lock()
         if made and made.encoder != self._encoder.name:
-            self._check_encoder()
+            check_encoder(self._store, self._encoder)
 
     def __len__(self) -> int:
         return len(self._store)
@@ -101,31 +104,33 @@ class Gallery:
         )
         with self._store.writing():
             roots = _absolute(paths)
-            report = update_index(self._store, self._encoder, roots, self._check_encoder, options)
-            loading.prepare(self._store, self._whole)
+            report = update_index(self._store, self._encoder, roots, options)
+            self._prepare_for_search()
         if self._snapshots.prepare:
             self._snapshots.renew()
         return report
 
     def reindex(self, encoder: str | Path | Encoder) -> None:
         """Encode every item again, and from then on use this encoder. A rerun resumes."""
-        encoder = _opened(encoder)
+        encoder = _open_encoder(encoder)
         with self._store.writing():
             if not len(self):
                 raise RavelError(f"the index {self._store.folder} has no pictures")
             change_encoder(self._store, encoder)
             self._use(encoder)
-            loading.prepare(self._store, self._whole)
+            self._prepare_for_search()
 
     def forget(self, *paths: _Paths, older_than: str | timedelta | date | None = None) -> int:
         """Erase all that is stored of these files, or of old ones. Returns the number of items."""
-        before = None if older_than is None else forgetting.cutoff(older_than)
+        before = None if older_than is None else cutoff(older_than)
         roots = set(_spellings(paths)) if paths or before is None else None
         if self._store.manifest() is None:
             raise RavelError(f"there is no index in {self._store.folder}, so nothing to forget")
         with self._store.writing():
-            count = forgetting.forget(self._store, roots, before)
-            loading.prepare(self._store, self._whole)
+            erasure = forgetting.plan_erasure(self._store, roots, before)
+            self._saved.forget(erasure)
+            count = forgetting.erase(self._store, erasure)
+            self._prepare_for_search()
         return count
 
     def search(
@@ -141,7 +146,7 @@ class Gallery:
     ) -> Search:
         """Search what is committed now, from words, from the picture `like`, or from both."""
         roles = _roles(ranker, questioner, questioner_options)
-        description, left_out = screened(description, "description")
+        description, left_out = screen_text(description, "description")
         example = None if like is None else examples.read_example(like, self._detector(description))
         if not any(character.isalnum() for character in description):
             if example is None:
@@ -156,7 +161,7 @@ class Gallery:
             within=tuple(_spellings([within])),
             filters=filters or Filters(),
         )
-        search = self._opened_search(record, roles)
+        search = self._open_search(record, roles)
         search.left_out = left_out
         search.begin()
         return search
@@ -171,7 +176,7 @@ class Gallery:
     ) -> Search:
         """Go on with a saved search, in the gallery as it is now."""
         roles = _roles(ranker, questioner, questioner_options)
-        return self._opened_search(self._saved.read(id), roles)
+        return self._open_search(self._saved.read(id), roles)
 
     def searches(self, count: int = 50) -> list[SavedSearch]:
         """The saved searches, the latest first."""
@@ -206,7 +211,7 @@ class Gallery:
         def prepare(snapshot: Snapshot) -> None:
             if len(snapshot.catalog):
                 record = SearchRecord(id="", description="a man in a red top")
-                search = self._opened_search(record, roles, snapshot)
+                search = self._open_search(record, roles, snapshot)
                 search.like(search.results(1)[0])
                 _ = search.hints
 
@@ -223,13 +228,11 @@ class Gallery:
                 pool.submit(self._texts.warm)  # if it fails, so does the next text, which says why
             yield
 
-    @property
-    def _whole(self) -> int:
-        """The last columns of a vector that are no part of its direction."""
-        return getattr(self._encoder, "extra", 0)
-
     def _load(self) -> Catalog:
-        return Catalog(self._store, self._whole)
+        return Catalog(self._store, count_packed(self._store, self._encoder))
+
+    def _prepare_for_search(self) -> None:
+        loading.prepare(self._store, count_packed(self._store, self._encoder))
 
     def _use(self, encoder: Encoder) -> None:
         def encode(example: str) -> Floats:
@@ -239,13 +242,13 @@ class Gallery:
         self._encoder, self._texts = encoder, TextVectors(encoder)
         self._example = lru_cache(maxsize=64)(encode)
 
-    def _opened_search(
+    def _open_search(
         self, record: SearchRecord, roles: tuple[Role, Role], snapshot: Snapshot | None = None
     ) -> Search:
         scope = self._scope(snapshot or self._snapshots.newest(), record, roles[0])
         example = self._example(record.example).tobytes() if record.example else None
         questioner = scope.role(roles[1])
-        return Search(record, self.media, scope, roles[0], questioner, example, self._saved.write)
+        return Search(record, self.media, scope, roles[0], questioner, example, self._saved)
 
     def _scope(self, snapshot: Snapshot, record: SearchRecord, ranker: Role) -> Scope:
         """A person is sought among the people that were cut out, and a thing among the scenes."""
@@ -254,16 +257,15 @@ class Gallery:
         linear = ranker.name in LINEAR_RANKERS
         with self._scoping:
             if (key := (people, record.within, linear)) not in snapshot.scopes:
-                kept = catalog.stands_for_people if people else ~catalog.is_person
+                kept = catalog.person_candidates if people else ~catalog.is_person
                 if record.within:
                     kept = kept & np.logical_or.reduce([*map(catalog.within, record.within)])
                 if not kept.any():
                     where = f"of {', '.join(record.within)}" if record.within else _NOT_YET
                     raise RavelError(f"the index {self._store.folder} has no pictures {where}")
-                self._check_encoder()
+                check_encoder(self._store, self._encoder)
                 rows = np.flatnonzero(kept)
-                kind = LargeScope if linear and len(rows) >= approximate.LARGE else Scope
-                snapshot.scopes[key] = kind(catalog, rows, self._texts, self._banks)
+                snapshot.scopes[key] = open_scope(catalog, rows, self._texts, self._banks, ranker)
             return snapshot.scopes[key]
 
     def _may_be_person(self, description: str) -> bool:
@@ -275,21 +277,7 @@ class Gallery:
         catalog = self.catalog
         if not (catalog.is_person.any() and self._may_be_person(description)):
             return None
-        return catalog.at([int(catalog.is_person.argmax())])[0].entry.plan.detector
-
-    def _check_encoder(self) -> None:
-        """Vectors of two encoders cannot be compared. A moved copy of the same one is accepted."""
-        made, name = self._store.manifest(), self._encoder.name
-        if made is None:
-            return
-        unfetched = isinstance(self._encoder, DualEncoder) and not Path(name).exists()
-        if (unfetched and name != made.encoder) or self._encoder.fingerprint != made.fingerprint:
-            other = name if name != made.encoder else "the weights that it has now"
-            raise RavelError(
-                f"the index {self._store.folder} was made with the encoder {made.encoder}, and "
-                f"cannot be used with {other}: choose another index, or change this one's "
-                "encoder with `ravel reindex`"
-            )
+        return catalog.at([int(catalog.is_person.argmax())])[0].entry.settings.detector
 
 
 def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role, Role]:
@@ -297,7 +285,7 @@ def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role
     return Role("ranker", ranker), asking
 
 
-def _opened(encoder: str | Path | Encoder) -> Encoder:
+def _open_encoder(encoder: str | Path | Encoder) -> Encoder:
     with error_context("RAVEL_PRECISION"):
         chosen = os.environ.get("RAVEL_PRECISION", "").lower() or "quick"
         precision: Precision = TypeAdapter(Precision).validate_python(chosen)

@@ -12,7 +12,7 @@ from ravel.reading.bank import Bank
 from ravel.search.filters import Filters
 from ravel.search.scope import Scope
 
-LOOKS_AT = 12
+CANDIDATES = 12
 SCENES = (
     "These look like whole scenes. Ravel finds a person far better once each is cut out: "
     "index the folder again with --people."
@@ -22,7 +22,7 @@ _CLOSE = ["a photo of one person", "a drawing of one person", "a close-up photo 
 _TALL = 1.6  # a picture of this shape has been cut out already
 
 
-def about(
+def hints_for(
     scope: Scope, best: NDArray[np.intp], bank: Bank, filters: Filters, thumbnails: Thumbnails
 ) -> list[str]:
     """`best` are the catalog's rows of the best candidates."""
@@ -30,19 +30,19 @@ def about(
     if bank.subject == "person" and len(best):
         fits = catalog.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T
         scenes = [
-            not item.entry.plan.people
+            not item.entry.settings.people
             and (item.time is not None or (wide and not _is_tall(item, thumbnails)))
             for item, wide in zip(catalog.at(best), fits.argmax(axis=1) < len(_WIDE), strict=True)
         ]
         hints += [SCENES] if np.mean(scenes) >= 0.5 else []
     if filters.after or filters.before:
-        undated = int(np.isnat(catalog.first_seen[scope.rows]).sum())
+        undated = int(np.isnat(catalog.first_time[scope.rows]).sum())
         hints += [f"Items with no capture time are left out: {undated:,}."] if undated else []
     return hints
 
 
 def _is_tall(item: Item, thumbnails: Thumbnails) -> bool:
-    if not (path := thumbnails.path(item.entry.digest, item.spots[0])).exists():
+    if not (path := thumbnails.path(item.entry.digest, item.locations[0])).exists():
         return False
     with Image.open(io.BytesIO(path.read_bytes())) as image:
         return image.height >= _TALL * image.width

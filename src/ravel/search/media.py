@@ -12,7 +12,7 @@ from ravel.index.catalog import Item, NotFound
 from ravel.index.thumbnails import Thumbnails
 from ravel.media.pictures import as_jpeg
 from ravel.media.video import Video
-from ravel.media.views import DETAIL_SIDE, read_scene, read_spot
+from ravel.media.views import DETAIL_SIDE, read_location, read_scene
 
 CLIP_SECONDS = 16.0
 _LEAD = 2.0  # seconds of a clip before its item appears, and after it is gone
@@ -23,13 +23,13 @@ class Media:
         self.thumbnails = Thumbnails(index)
 
     def thumbnail(self, item: Item, number: int = 0) -> bytes:
-        """A JPEG of one of the item's best spots. It needs no drive once it has been made."""
-        if not 0 <= number < len(item.spots):
+        """A JPEG of one of the item's best locations. It needs no drive once it has been made."""
+        if not 0 <= number < len(item.locations):
             raise NotFound("the item has no such picture")
-        digest, spot = item.entry.digest, item.spots[number]
-        if (path := self.thumbnails.path(digest, spot)).exists():
+        digest, location = item.entry.digest, item.locations[number]
+        if (path := self.thumbnails.path(digest, location)).exists():
             return path.read_bytes()
-        return self.thumbnails.put(digest, spot, read_spot(str(original(item)), spot))
+        return self.thumbnails.put(digest, location, read_location(str(original(item)), location))
 
     def scene(self, item: Item, side: int = 2 * DETAIL_SIDE) -> bytes:
         """A JPEG of the whole photo, or of the whole frame at the item's best moment."""

@@ -14,6 +14,7 @@ from ravel import formats
 from ravel.errors import RavelError, error_context
 from ravel.files import write_json
 from ravel.index.catalog import NotFound
+from ravel.index.forgetting import Erasure
 from ravel.index.storage import make_folder
 from ravel.search.filters import Filters
 
@@ -84,6 +85,18 @@ class SavedSearches:
 
     def delete(self, id: str) -> None:
         self._existing(id).unlink()
+
+    def forget(self, erasure: Erasure) -> None:
+        """Delete the searches that began from a forgotten file, or are limited to one.
+
+        An erasure by age alone also deletes the searches of that age.
+        """
+        digests, before = set(erasure.digests.values()), erasure.before
+        for record, changed in self.newest_first():
+            old = erasure.roots is None and before is not None and changed < before
+            named = any(map(erasure.covers, (*record.within, *record.filters.paths())))
+            if old or named or record.example_digest in digests:
+                self.delete(record.id)
 
     def newest_first(self) -> Iterator[tuple[SearchRecord, datetime]]:
         """A damaged file hides no other."""

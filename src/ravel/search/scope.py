@@ -1,91 +1,83 @@
-"""The part of a catalog that searches rank, with the roles and caches that they share."""
+"""Ranking the part of a catalog that a search covers, exactly or through a shortlist."""
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ravel.dialogue import Dialogue, Floats, Items, Loop, State
+from ravel.dialogue import Dialogue, Floats, Items, Loop, Questioner, State
 from ravel.index import approximate
 from ravel.index.approximate import CompactVectors
 from ravel.index.catalog import Catalog, Mask
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.questioners.controls import Silent
-from ravel.ranking import feedback
-from ravel.ranking.grounding import GOOD_FITS
+from ravel.ranking.grounding import GOOD_FITS, GalleryStatistics
 from ravel.reading.bank import Bank
 from ravel.roles import Resources, Role
 from ravel.search.filters import Filters
+from ravel.search.marks import Marks, MarkScorer
 
 SHORTLIST = 1_024  # candidates of a large gallery that are ranked exactly
-LINEAR_RANKERS = ("evidence", "append")  # which see a picture only through products with texts
+LINEAR_RANKERS = ("evidence", "append")  # which use a vector only in dot products with texts
 
 Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Items by their ids, each liked one with those it was preferred to. `example` is a vector."""
+class RankRequest:
+    """The roles of one search, and all that its person has told, marked and filtered so far."""
 
-    example: bytes | None = None
-    liked: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    rejected: tuple[str, ...] = ()
+    ranker: Role
+    questioner: Questioner
+    dialogue: Dialogue
+    marks: Marks
+    filters: Filters
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """A state over some `items`, which are these `rows` of the catalog."""
+    """A search's state, the loop that continues it, and the catalog's rows of the loop's items."""
 
     rows: Rows
-    items: Items
+    loop: Loop
     state: State
 
 
 class Scope:
-    """Ranks all of its items exactly. `rows` are theirs in the catalog."""
+    """Ranks some rows of a catalog exactly, and holds the roles and caches that searches share."""
 
-    def __init__(self, catalog: Catalog, rows: Rows, texts: TextVectors, banks: list[Bank]) -> None:
+    def __init__(self, catalog: Catalog, rows: Rows, statistics: GalleryStatistics) -> None:
         self.catalog, self.rows = catalog, rows
-        self.resources = Resources(self._held_items(), texts, banks)
-        self.grounding = self.resources.grounding
-        self.asking = threading.Lock()  # a model, or a user's own class, asks one at a time
+        self._resources = _resources_for(statistics.items, statistics)
+        self.grounding = self._resources.grounding
+        self.questioner_lock = threading.Lock()  # a model, or a user's class, asks one at a time
         self._roles: dict[str, Any] = {}
         self._building = threading.Lock()
         self.allowed = lru_cache(maxsize=32)(self._allowed)
-        self._likeness = lru_cache(maxsize=16)(self._likeness_of_all)
+        self._mark_scorer = MarkScorer(catalog, statistics.centre, self._products)
 
     def role(self, role: Role) -> Any:
-        return self._built(role, self.resources)
+        """Build a ranker or a questioner for this scope, or return the one built earlier."""
+        return self._build_once(role, self._resources)
 
-    def rank(
-        self, ranker: Role, dialogue: Dialogue, marks: Marks, filters: Filters, count: int
-    ) -> Ranking:
-        """At least the best `count` items are ranked exactly."""
-        state, _ = self._rank_all(self.resources, ranker, dialogue, marks, filters)
-        return Ranking(self.rows, self.resources.items, state)
+    def rank(self, request: RankRequest, count: int) -> Ranking:
+        """Rank the scope's items, with exact scores for the best `count` at least."""
+        loop = Loop(self._resources.items, self.role(request.ranker), request.questioner)
+        (state,) = loop.restore([request.dialogue], [0])
+        return Ranking(self.rows, loop, self._with_marks_and_filters(state, request))
 
-    def _held_items(self) -> Items:
-        return self.catalog.items(self.rows)
+    def _with_marks_and_filters(self, state: State, request: RankRequest) -> State:
+        scores = self._mark_scorer.rescore(state.scores, request.marks, state.scores)
+        allowed = self.allowed(request.filters, request.marks.rejected)
+        return replace(state, scores=np.where(allowed, scores, np.float32(-np.inf)))
 
     def _products(self, query: Floats) -> Floats:
-        return self.resources.items.vectors @ query
+        return self._resources.items.vectors @ query
 
-    def _rank_all(
-        self, resources: Resources, ranker: Role, dialogue: Dialogue, marks: Marks, filters: Filters
-    ) -> tuple[State, float]:
-        """With the weight that the marks were given."""
-        state = _restored(resources.items, self._built(ranker, resources), dialogue)
-        scores, weight = state.scores, 0.0
-        if marks != Marks():
-            scores = scores + (weight := feedback.spread(scores)) * self._likeness(marks)
-        allowed = self.allowed(filters, marks.rejected)
-        return replace(state, scores=np.where(allowed, scores, np.float32(-np.inf))), weight
-
-    def _built(self, role: Role, resources: Resources) -> Any:
+    def _build_once(self, role: Role, resources: Resources) -> Any:
         with self._building:
             if (key := f"{role!r} {id(resources)}") not in self._roles:
                 self._roles[key] = role.build(resources)
@@ -93,32 +85,39 @@ class Scope:
 
     def _allowed(self, filters: Filters, rejected: tuple[str, ...]) -> Mask:
         kept = filters.mask(self.catalog)
-        kept[self._find(rejected)] = False
+        kept[self.catalog.find_all(rejected)] = False
         return kept[self.rows]
 
-    def _likeness_of_all(self, marks: Marks) -> Floats:
-        query = self._direction(marks)
-        return feedback.likeness(self._products(query), self._central, query, self.grounding.centre)
+
+class ApproximateStatistics(GalleryStatistics):
+    """The statistics of a large gallery, estimated without reading every whole vector.
+
+    `items` is a sample of the gallery. `coarse` has the statistics of all of its items in the
+    space of their principal components.
+    """
+
+    def __init__(
+        self, catalog: Catalog, rows: Rows, texts: TextVectors, banks: Sequence[Bank]
+    ) -> None:
+        assert isinstance(catalog.vectors, CompactVectors)
+        sample = catalog.items(rows[:: max(len(rows) // approximate.SAMPLE, 1)])
+        super().__init__(sample, texts, banks)
+        self.compact, self._rows = catalog.vectors, rows
+        projected = _ProjectedTexts(texts, self.compact)
+        self.coarse = GalleryStatistics(catalog.coarse_items(rows), projected, banks, self.bank_for)
 
     @cached_property
-    def _central(self) -> Floats:
-        return self._products(self.grounding.centre)
+    def centre(self) -> Floats:
+        return self.compact.expand(self.coarse.centre)
 
-    def _direction(self, marks: Marks) -> Floats:
-        """Items that have left the index no longer count."""
-        vectors = self.catalog.vectors
-        liked = [
-            (vector, vectors[self._find(beside)])
-            for id, beside in marks.liked
-            for vector in vectors[self._find([id])]
-        ]
-        if marks.example:
-            liked.append((np.frombuffer(marks.example, np.float32), vectors[[]]))
-        rejected = list(vectors[self._find(marks.rejected)])
-        return feedback.direction(liked, rejected, self.grounding.centre)
+    def _measure_good_fit(self, bank: Bank) -> float:
+        """Estimate the quantile as the median exact fit of the coarse top `2 * GOOD_FITS`.
 
-    def _find(self, ids: Sequence[str]) -> list[int]:
-        return [row for row in map(self.catalog.find, ids) if row is not None]
+        The sample's own quantile is too far off.
+        """
+        coarse = self.coarse.fit_of_all(bank)
+        best = self._rows[coarse >= np.quantile(coarse, 1 - 2 * GOOD_FITS)]
+        return float(np.median(self.fit(bank, self.compact[best])))
 
 
 class LargeScope(Scope):
@@ -128,47 +127,44 @@ class LargeScope(Scope):
     far down can still come to the top. Questioners are built on a sample of the items.
     """
 
-    def __init__(self, catalog: Catalog, rows: Rows, texts: TextVectors, banks: list[Bank]) -> None:
-        super().__init__(catalog, rows, texts, banks)
-        assert isinstance(catalog.vectors, CompactVectors)
-        self._compact, coarse = catalog.vectors, catalog.vectors.coarse
-        items = Items(range(len(rows)), coarse if len(rows) == len(coarse) else coarse[rows])  # type: ignore[arg-type]
-        self._coarse = Resources(items, _Projected(texts, self._compact), banks)
-        self._coarse.grounding.bank_for = self.grounding.bank_for
-        self.grounding.centre = self._compact.expand(self._coarse.grounding.centre)
-        self.grounding.good_fit = cache(self._good_fit)
+    def __init__(self, catalog: Catalog, rows: Rows, statistics: ApproximateStatistics) -> None:
+        super().__init__(catalog, rows, statistics)
+        self._statistics = statistics
+        self._coarse = _resources_for(statistics.coarse.items, statistics.coarse)
 
-    def rank(
-        self, ranker: Role, dialogue: Dialogue, marks: Marks, filters: Filters, count: int
-    ) -> Ranking:
-        rough, weight = self._rank_all(self._coarse, ranker, dialogue, marks, filters)
-        rows = self.rows[np.sort(rough.best(max(SHORTLIST, 2 * count)))]
-        items = self.catalog.items(rows)
+    def rank(self, request: RankRequest, count: int) -> Ranking:
+        coarse_ranker = self._build_once(request.ranker, self._coarse)
+        loop = Loop(self._coarse.items, coarse_ranker, request.questioner)
+        (coarse,) = loop.restore([request.dialogue], [0])
+        best = self._with_marks_and_filters(coarse, request).best(max(SHORTLIST, 2 * count))
+        items = self.catalog.items(rows := self.rows[np.sort(best)])
         if not len(rows):
-            return Ranking(rows, items, replace(rough, scores=rough.scores[:0]))
-        resources = Resources(items, self.resources.texts, self.resources.banks)
-        resources.grounding = self.grounding.of_part(items)
-        state = _restored(items, ranker.build(resources), dialogue)
-        if weight:
-            query, centre = self._direction(marks), self.grounding.centre
-            alike = feedback.likeness(items.vectors @ query, items.vectors @ centre, query, centre)
-            state = replace(state, scores=state.scores + weight * alike)
-        return Ranking(rows, items, state)
-
-    def _good_fit(self, bank: Bank) -> float:
-        """A sample's is too far off. It is the median of the best fits, if twice as many count."""
-        rough = self._coarse.grounding.fit_of_all(bank)
-        best = self.rows[rough >= np.quantile(rough, 1 - 2 * GOOD_FITS)]
-        return float(np.median(self.grounding.fit(bank, self._compact[best])))
-
-    def _held_items(self) -> Items:
-        return self.catalog.items(self.rows[:: max(len(self.rows) // approximate.SAMPLE, 1)])
+            return Ranking(
+                rows, replace(loop, items=items), replace(coarse, scores=coarse.scores[:0])
+            )
+        ranker = request.ranker.build(_resources_for(items, self._statistics))
+        loop = Loop(items, ranker, request.questioner)
+        (state,) = loop.restore([request.dialogue], [0])
+        scorer = MarkScorer(self.catalog, self._statistics.centre, items.vectors.dot)
+        scores = scorer.rescore(state.scores, request.marks, coarse.scores)
+        return Ranking(rows, loop, replace(state, scores=scores))
 
     def _products(self, query: Floats) -> Floats:
-        return self._coarse.items.vectors @ self._compact.project(query)
+        return self._coarse.items.vectors @ self._statistics.compact.project(query)
 
 
-class _Projected(TextVectors):
+def open_scope(
+    catalog: Catalog, rows: Rows, texts: TextVectors, banks: Sequence[Bank], ranker: Role
+) -> Scope:
+    """Make the scope of these rows: with a shortlist if they are many and the ranker allows it."""
+    if ranker.name in LINEAR_RANKERS and len(rows) >= approximate.LARGE:
+        return LargeScope(catalog, rows, ApproximateStatistics(catalog, rows, texts, banks))
+    return Scope(catalog, rows, GalleryStatistics(catalog.items(rows), texts, banks))
+
+
+class _ProjectedTexts(TextVectors):
+    """Text vectors in the space of a large gallery's principal components."""
+
     def __init__(self, texts: TextVectors, onto: CompactVectors) -> None:
         self.encoder, self._texts, self._onto = texts.encoder, texts, onto
 
@@ -176,5 +172,5 @@ class _Projected(TextVectors):
         return self._onto.project(self._texts(texts, keep=keep))
 
 
-def _restored(items: Items, ranker: Any, dialogue: Dialogue) -> State:
-    return Loop(items, ranker, Silent()).restore([dialogue], [0])[0]
+def _resources_for(items: Items, statistics: GalleryStatistics) -> Resources:
+    return Resources(items, statistics.texts, statistics.banks, statistics)

@@ -1,15 +1,13 @@
 """One person's search: the round, with the person as the witness."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from ravel.dialogue import Dialogue, Loop, Questioner, Turn
+from ravel.dialogue import Dialogue, Questioner, Turn
 from ravel.dialogue.conduct import screen
 from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError
@@ -17,31 +15,21 @@ from ravel.index.catalog import Item
 from ravel.questioners.planner import Planner
 from ravel.questioners.suggestions import suggest
 from ravel.roles import Role
-from ravel.search import hints
+from ravel.search import exports, hints
 from ravel.search.duplicates import fold as fold_items
 from ravel.search.filters import Filters
+from ravel.search.marks import Marks
 from ravel.search.media import Media
-from ravel.search.saved import SearchRecord, Step
-from ravel.search.scope import Marks, Ranking, Scope
+from ravel.search.results import Result, SearchSummary
+from ravel.search.saved import SavedSearches, SearchRecord, Step
+from ravel.search.scope import Ranking, RankRequest, Scope
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
 MAX_STEPS = 2_000  # answers, edits and marks
 _TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
-_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
-_FOLDED_FROM = 4_096  # the most candidates that are looked at for each page of folded results
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result(Item):
-    """A candidate for a person to check. The score orders one ranking; it is no probability."""
-
-    score: float
-    similar: tuple["Result", ...] = ()
-
-    def as_json(self) -> dict[str, Any]:
-        similar = [result.as_json() for result in self.similar]
-        return super().as_json() | {"score": self.score, "similar": similar}
+_SHOWN_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
+_MAX_FOLDED = 4_096  # the most candidates that are looked at for each page of folded results
 
 
 @dataclass(eq=False)
@@ -54,10 +42,9 @@ class Search:
     _ranker: Role
     _questioner: Questioner
     _example: bytes | None
-    _write: Callable[[SearchRecord], None]
-    left_out: tuple[
-        str, ...
-    ] = ()  # topics cut from the latest text, which Ravel does not search by
+    _saved: SavedSearches
+    left_out: tuple[str, ...] = ()  # the topics that the conduct rules cut from the latest text
+    _cached_ranking: Ranking | None = field(default=None, init=False, repr=False)
 
     @property
     def question(self) -> str | None:
@@ -72,7 +59,7 @@ class Search:
             return []
         bank = grounding.read(self.dialogue).bank
         with one_thread():
-            return suggest(self.question, bank, grounding, self._ranking.items.vectors[best])
+            return suggest(self.question, bank, grounding, self._ranking.loop.items.vectors[best])
 
     @property
     def round(self) -> int:
@@ -118,10 +105,10 @@ class Search:
     @property
     def hints(self) -> list[str]:
         """What would make this search go better."""
-        best = self._ranking.rows[self._ranking.state.best(hints.LOOKS_AT)]
+        best = self._ranking.rows[self._ranking.state.best(hints.CANDIDATES)]
         bank = self._scope.grounding.read(self.dialogue).bank
         with one_thread():
-            return hints.about(self._scope, best, bank, self.filters, self.media.thumbnails)
+            return hints.hints_for(self._scope, best, bank, self.filters, self.media.thumbnails)
 
     def answer(self, text: str) -> None:
         """Answer the question, or with no question pending, add whatever else comes to mind."""
@@ -173,12 +160,12 @@ class Search:
 
     def results(self, count: int = 10, *, fold: bool = False) -> list[Result]:
         """The best candidates, best first. With `fold`, each holds its copies and its burst."""
-        looked_at = 2 * count + 32 if fold else count
+        fetched = 2 * count + 32 if fold else count
         while True:
             ranking = self._ranking
-            if len(ranking.rows) < min(looked_at, self.candidates):
-                ranking = self._ranked(looked_at)
-            best = ranking.state.best(looked_at)
+            if len(ranking.rows) < min(fetched, self.candidates):
+                ranking = self._rank(fetched)
+            best = ranking.state.best(fetched)
             items = self._scope.catalog.at(ranking.rows[best])
             scores = ranking.state.scores[best].tolist()
             found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
@@ -186,31 +173,43 @@ class Search:
                 return found
             with one_thread():
                 groups = fold_items(
-                    found, ranking.items.vectors[best], count, self.media.thumbnails
+                    found, ranking.loop.items.vectors[best], count, self.media.thumbnails
                 )
-            if len(groups) == count or len(best) < looked_at or looked_at >= _FOLDED_FROM:
+            if len(groups) == count or len(best) < fetched or fetched >= _MAX_FOLDED:
                 return [
                     replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
                 ]
-            looked_at *= 4
+            fetched *= 4
 
     def save(self) -> str:
         """Keep the search in the index as it now stands. Returns the id for `Gallery.resume`."""
-        self._write(self.record)
+        self._saved.write(self.record)
         return self.record.id
 
     def export(self, file: str | Path, count: int = 24) -> None:
         """Write the best results as a self-contained `.html` report, or as `.csv`."""
-        from ravel.search.exports import export
+        exports.export(self.summary(count), self.media, Path(file))
 
-        export(self, Path(file), count)
+    def summary(self, count: int = 24) -> SearchSummary:
+        """Gather what an export shows of this search, with its best `count` folded results."""
+        return SearchSummary(
+            description=self.record.description,
+            example=self.record.example,
+            turns=self.dialogue.turns,
+            understood=self.understood,
+            filters=self.filters,
+            liked={item.id for item in self.liked},
+            rejected={item.id for item in self.rejected},
+            candidates=self.candidates,
+            results=self.results(count, fold=True),
+        )
 
     def begin(self) -> None:
         self.filters.check(self._scope.catalog)
         self._change(ask=True, left_out=self.left_out)
 
     def _tell(self, kind: Literal["answer", "edit"], text: str, about: str = "") -> None:
-        text, left_out = screened(text, "answer")
+        text, left_out = screen_text(text, "answer")
         step = Step(kind=kind, question=self.question, text=text, about=about)
         self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
 
@@ -220,7 +219,7 @@ class Search:
         id = catalog.item(item.id if isinstance(item, Item) else item).id
         if kind == "like":
             passed = {id, *self._marks("like")}
-            for result in self.results(_BESIDE, fold=True):
+            for result in self.results(_SHOWN_BESIDE, fold=True):
                 if passed.isdisjoint(one.id for one in (result, *result.similar)):
                     beside.append(result.id)
         step = Step(kind=kind, question=self.question, about=id, beside=tuple(beside))
@@ -234,43 +233,45 @@ class Search:
         changed = replace(self, record=record, left_out=left_out)
         if ask:
             changed.record = record.model_copy(update={"question": changed._ask()})
-        self.__dict__ = changed.__dict__
+        self.record, self.left_out = changed.record, left_out
+        self._cached_ranking = changed._cached_ranking
 
     def _ask(self) -> str | None:
         """A person never sees a question that the gate or conduct refuses."""
-        state, items = self._ranking.state, self._ranking.items
-        loop = Loop(items, self._scope.role(self._ranker), self._questioner)
+        state, loop = self._ranking.state, self._ranking.loop
         if not self.candidates:
             return None
         if not isinstance(loop.questioner, Planner):
             for attempt in range(_TRIES):
-                with self._scope.asking:
+                with self._scope.questioner_lock:
                     (question,) = loop.ask([replace(state, seed=attempt)])
                 if question is None or not question.invalid:
                     return question.text if question else None
         (question,) = replace(loop, questioner=Planner(self._scope.grounding)).ask([state])
         return question.text if question and not question.invalid else None
 
-    @cached_property
+    @property
     def _ranking(self) -> Ranking:
-        return self._ranked(0)
+        if self._cached_ranking is None:
+            self._cached_ranking = self._rank(0)
+        return self._cached_ranking
 
-    def _ranked(self, count: int) -> Ranking:
+    def _rank(self, count: int) -> Ranking:
         liked = tuple((id, step.beside) for id, step in self._marks("like").items())
         marks = Marks(self._example, liked, tuple(self._marks("reject")))
+        request = RankRequest(self._ranker, self._questioner, self.dialogue, marks, self.filters)
         with one_thread():
-            return self._scope.rank(self._ranker, self.dialogue, marks, self.filters, count)
+            return self._scope.rank(request, count)
 
     def _marks(self, kind: str) -> dict[str, Step]:
         latest = {s.about: s for s in self.record.steps if s.kind in ("like", "reject", "unmark")}
         return {id: step for id, step in latest.items() if step.kind == kind}
 
     def _marked(self, kind: str) -> list[Item]:
-        rows = map(self._scope.catalog.find, self._marks(kind))
-        return self._scope.catalog.at([row for row in rows if row is not None])
+        return self._scope.catalog.at(self._scope.catalog.find_all(self._marks(kind)))
 
 
-def screened(text: str, name: str) -> tuple[str, tuple[str, ...]]:
+def screen_text(text: str, name: str) -> tuple[str, tuple[str, ...]]:
     """The text without what conduct rules out, and the topics of that."""
     if len(text) > MAX_TEXT:
         raise RavelError(f"the {name} is over {MAX_TEXT:,} characters")

@@ -26,7 +26,7 @@ from ravel.training.questioner.lookforward import teachable
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.sft_import import read_conversations
 from ravel.training.recipe import RETRIEVER_STAGES, Recipe
-from ravel.training.retriever.adapt import told_of
+from ravel.training.retriever.adapt import sentences_of
 from ravel.training.retriever.finetune import Finetuning
 from ravel.training.stages import Training
 
@@ -95,7 +95,9 @@ def _retriever_seconds(
             times[method] = _finetuning_seconds(Finetuning(method, env, recipe), recipe)
             changes = True
     if "adapt" in recipe.stages:
-        told = {s for query in env.split.queries[: recipe.adapt.queries] for s in told_of(query)}
+        told = {
+            s for query in env.split.queries[: recipe.adapt.queries] for s in sentences_of(query)
+        }
         times["adapt"] = len(told) * text + _ADAPT_STEP * recipe.adapt.steps
         changes |= recipe.adapt.probes
     splits = {"val"} if recipe.hold_out and times else set()

@@ -29,7 +29,7 @@ def routes(gallery: Gallery) -> APIRouter:
         item = gallery.item(id)
         start = None if item.time is None else clip_range(item)[0]
         return Json(
-            item.as_json() | {"spots": item.spots, "trail": item.trail, "clip_start": start}
+            item.as_json() | {"spots": item.locations, "trail": item.track, "clip_start": start}
         )
 
     @router.get("/items/{id}/thumbnail", response_class=Response)

@@ -117,12 +117,12 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
     @router.get("/{id}/report.html", response_class=Response)
     def report(id: str, count: _Count = 24) -> Response:
-        text = exports.as_html(gallery.resume(id, **roles), count)
+        text = exports.as_html(gallery.resume(id, **roles).summary(count), gallery.media)
         return Response(text, headers=download(f"ravel-{id[:6]}.html"), media_type="text/html")
 
     @router.get("/{id}/results.csv", response_class=Response)
     def spreadsheet(id: str, count: _Count = 24) -> Response:
-        text = exports.as_csv(gallery.resume(id, **roles), count)
+        text = exports.as_csv(gallery.resume(id, **roles).summary(count))
         return Response(text, headers=download(f"ravel-{id[:6]}.csv"), media_type="text/csv")
 
     return router

@@ -1,6 +1,7 @@
 """Picture files to vectors: reading runs ahead of the encoder, and equal files are encoded once."""
 
 import hashlib
+import itertools
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,14 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from PIL.Image import Image
 
 from ravel.batching import batched
-from ravel.dialogue import Floats
 from ravel.media.pictures import UnreadablePicture, check_size, read_picture
 from ravel.media.video import is_video
-from ravel.models.encoders.base import Encoder
+from ravel.models.encoders.base import Encoder, embed_images
+from ravel.models.encoders.embeddings import Embedding, Embeddings
 from ravel.progress import duration, note, progress
 
 BATCH = 32  # files to a commit: the most that a kill can cost
@@ -27,7 +27,7 @@ class EncodedFiles:
     """Each path is in `digests` or in `skipped`. Vectors are found by digest, never by position."""
 
     digests: dict[str, str] = field(default_factory=dict)
-    vectors: dict[str, Floats] = field(default_factory=dict)
+    embeddings: dict[str, Embedding] = field(default_factory=dict)
     encoded: dict[str, Image] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
@@ -54,7 +54,7 @@ def encode_files(
     digests: Mapping[str, str],
     encoder: Encoder,
     known: Collection[str],
-    fetch: Callable[[Collection[str]], Mapping[str, Floats]],
+    fetch: Callable[[Collection[str]], Mapping[str, Embedding]],
     encode: Callable[[Mapping[str, str], Encoder], Iterator[EncodedFiles]] | None = None,
 ) -> Iterator[EncodedFiles]:
     """Vectors for the files of `digests`, a batch at a time.
@@ -67,7 +67,9 @@ def encode_files(
         if digest not in known:
             first.setdefault(digest, path)
     failed: dict[str, str] = {}
-    for batch in (encode or encode_here)({path: digest for digest, path in first.items()}, encoder):
+    for batch in (encode or encode_locally)(
+        {path: digest for digest, path in first.items()}, encoder
+    ):
         failed |= {digests[path]: why for path, why in batch.skipped.items()}
         yield batch
 
@@ -78,7 +80,7 @@ def encode_files(
         yield EncodedFiles(good, dict(fetch(set(good.values()))), skipped=skipped)
 
 
-def encode_here(digests: Mapping[str, str], encoder: Encoder) -> Iterator[EncodedFiles]:
+def encode_locally(digests: Mapping[str, str], encoder: Encoder) -> Iterator[EncodedFiles]:
     new = list(digests)
     steps = batched(new, BATCH)
     passes = 0
@@ -97,25 +99,25 @@ def encode_here(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Encode
             size = encoder.batch_size if paths else 1
             for part in batched(paths, size):
                 start = time.monotonic()
-                vectors = encoder.encode_images([images[path] for path in part])
+                found = embed_images(encoder, [images[path] for path in part]).unstack()
                 passes += 1
                 if passes == 2:  # the first pass also warms the model up
                     left = (time.monotonic() - start) / len(part) * len(new)
                     note(f"Encoding {len(new):,} pictures will take about {duration(left)}.")
-                batch.vectors |= {digests[p]: v for p, v in zip(part, vectors, strict=True)}
+                batch.embeddings |= {digests[p]: e for p, e in zip(part, found, strict=True)}
                 advance(len(part))
             batch.digests = {path: digests[path] for path in paths}
             batch.encoded = images
             yield batch
 
 
-def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Floats]:
+def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Embedding]:
     """For each part, the mean direction of its pictures."""
     flat = [image for group in images for image in group]
     if not flat:
         return []
-    groups = np.split(encoder.encode_images(flat), np.cumsum([*map(len, images)])[:-1])
-    return [total / np.linalg.norm(total) for total in (group.sum(axis=0) for group in groups)]
+    found = iter(embed_images(encoder, flat).unstack())
+    return [Embeddings.stack([*itertools.islice(found, len(group))]).pooled() for group in images]
 
 
 def _read(path: str) -> Image | str:

@@ -9,8 +9,8 @@ from PIL.Image import Image
 from scipy.ndimage import binary_dilation
 
 from ravel.dialogue import Floats
-from ravel.index.ingest.tracking import Tracker, sightings
-from ravel.index.parts import Part, Plan
+from ravel.index.ingest.tracking import Tracker, detections
+from ravel.index.parts import FileSettings, Part
 from ravel.media.pictures import WORKING_SIDE
 from ravel.media.video import Frame, Video
 from ravel.media.views import DETAIL_SIDE, Box, Location
@@ -19,7 +19,7 @@ Detect = Callable[[Image, int], Floats]  # a picture and the detector's input si
 
 # A person in a photo has one chance to be found, and in a video many.
 PHOTO_SIDE, FRAME_SIDE = 576, 480
-_SURE_IN_PHOTO = 0.85
+_MIN_PHOTO_SCORE = 0.85
 _CLOSE_UP = 0.5  # of a picture's area: whoever fills this much needs no cutting out
 
 _GRID = 96  # cells to a side
@@ -33,37 +33,44 @@ _Cells = NDArray[np.int16]
 
 
 def people_in(image: Image, detect: Detect) -> list[Part]:
-    seen = [s for s in sightings(0, image, detect(image, PHOTO_SIDE)) if s.score >= _SURE_IN_PHOTO]
-    if len(seen) == 1 and math.prod(seen[0].image.size) > _CLOSE_UP * math.prod(image.size):
+    detected = [
+        s for s in detections(0, image, detect(image, PHOTO_SIDE)) if s.score >= _MIN_PHOTO_SCORE
+    ]
+    if len(detected) == 1 and math.prod(detected[0].image.size) > _CLOSE_UP * math.prod(image.size):
         return []
-    return [Part((Location(None, one.box),), images=(one.image,)) for one in seen]
+    return [Part((Location(None, one.box),), images=(one.image,)) for one in detected]
 
 
-def look_through(
-    video: Video, plan: Plan, detect: Callable[[float, Image], Floats]
+def extract_parts(
+    video: Video, settings: FileSettings, detect: Callable[[float, Image], Floats]
 ) -> Iterator[tuple[float, list[Part]]]:
     """For each frame that is looked at: its time, and the parts that are complete by then."""
-    tracker, motion, scenes, time = Tracker(plan.fps), _Motion(), _Scenes(), plan.start
-    for frame in video.frames(plan.fps, plan.start, plan.end or math.inf):
+    tracker, motion, keyframes, time = (
+        Tracker(settings.fps),
+        _Motion(),
+        _Keyframes(),
+        settings.start,
+    )
+    for frame in video.frames(settings.fps, settings.start, settings.end or math.inf):
         time, cells = frame.time, frame.cells(_GRID)
-        parts = scenes.see(frame, cells)
-        if plan.people and motion.has_moved(cells):
+        parts = keyframes.update(frame, cells)
+        if settings.people and motion.has_moved(cells):
             image = frame.image(DETAIL_SIDE)
-            seen = sightings(time, image, detect(time, image))
-            motion.settle(cells, [one.box for one in seen])
-            parts += tracker.see(time, seen)
+            detected = detections(time, image, detect(time, image))
+            motion.settle(cells, [one.box for one in detected])
+            parts += tracker.update(time, detected)
         else:
             parts += tracker.hold(time)
         yield time, parts
     yield time, tracker.finish()
 
 
-class _Scenes:
+class _Keyframes:
     def __init__(self) -> None:
         self._kept: tuple[float, _Cells] | None = None
         self._previous: _Cells | None = None
 
-    def see(self, frame: Frame, cells: _Cells) -> list[Part]:
+    def update(self, frame: Frame, cells: _Cells) -> list[Part]:
         previous, self._previous = self._previous, cells
         if self._kept and previous is not None:
             time, kept = self._kept

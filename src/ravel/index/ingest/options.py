@@ -10,7 +10,7 @@ from typing import Any
 from ravel.errors import RavelError, error_context
 from ravel.files import read_json, write_json
 from ravel.index.ingest.scan import File, is_within, lineage
-from ravel.index.parts import Plan
+from ravel.index.parts import FileSettings
 from ravel.index.schema import Entry
 from ravel.media.pictures import UnreadablePicture, capture_time
 from ravel.media.video import Video, is_video
@@ -20,7 +20,7 @@ _RANGE = ("start", "end")  # true of the files that are there now, not of any th
 
 
 class FolderSettings:
-    """Settings of a `Plan` for each folder. A folder's own come before those of its parents."""
+    """The `FileSettings` that each folder remembers. A folder's own override its parents'."""
 
     def __init__(self, index: Path) -> None:
         self._path = index / "folders.json"
@@ -28,7 +28,7 @@ class FolderSettings:
         self._settings = dict(self._saved)
         with error_context(self._path):
             for settings in self._settings.values():
-                Plan.model_validate(settings)
+                FileSettings.model_validate(settings)
 
     def of(self, path: str) -> dict[str, Any]:
         roots = filter(self._settings.__contains__, lineage(path)) if self._settings else ()
@@ -50,7 +50,7 @@ class FolderSettings:
 
 @dataclass(frozen=True)
 class IndexOptions:
-    """`settings` are those of a `Plan` that were given. Links stay inside `confined`."""
+    """`settings` are those of a `FileSettings` that were given. Links stay inside `confined`."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     taken: object = None  # a datetime, or OWN_CLOCK
@@ -59,8 +59,8 @@ class IndexOptions:
 
     def __post_init__(self) -> None:
         with error_context("indexing"):
-            plan = Plan.model_validate(self.settings)
-        if plan.end is not None and plan.end <= plan.start:
+            settings = FileSettings.model_validate(self.settings)
+        if settings.end is not None and settings.end <= settings.start:
             raise RavelError("indexing: the end must come after the start")
 
     @property
@@ -78,7 +78,9 @@ class IndexOptions:
             entry, changes = replace(entry, clock=None), changes | {"start": 0, "end": None}
         if not self.settings.keys().isdisjoint(_RANGE):
             changes |= {"start": self.settings.get("start", 0), "end": self.settings.get("end")}
-        entry = replace(entry, plan=_planned(entry.plan, (*changes.items(),), is_video(file.path)))
+        entry = replace(
+            entry, settings=_with_changes(entry.settings, (*changes.items(),), is_video(file.path))
+        )
         if isinstance(self.taken, datetime):
             return replace(entry, taken=self.taken, clock="user")
         known = entry.clock == "user" or (entry.clock and like and like.digest == digest)
@@ -88,8 +90,10 @@ class IndexOptions:
 
 
 @lru_cache(maxsize=256)
-def _planned(plan: Plan, changes: tuple[tuple[str, Any], ...], video: bool) -> Plan:
-    return plan.model_copy(update=dict(changes)).for_file(video=video)
+def _with_changes(
+    settings: FileSettings, changes: tuple[tuple[str, Any], ...], video: bool
+) -> FileSettings:
+    return settings.model_copy(update=dict(changes)).for_file(video=video)
 
 
 def _taken(path: str) -> datetime | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ravel.batching import batched
 from ravel.errors import RavelError
-from ravel.index.ingest.encoding import BATCH, EncodedFiles, encode_here
+from ravel.index.ingest.encoding import BATCH, EncodedFiles, encode_locally
 from ravel.index.thumbnails import SIDE
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
@@ -73,7 +73,7 @@ class _Worker:
         for path in digests:
             if not os.path.exists(path):  # noqa: PTH110
                 raise RavelError(f"there is no {path}: every machine needs the files at that path")
-        (batch,) = encode_here(digests, self._encoder)
+        (batch,) = encode_locally(digests, self._encoder)
         for image in batch.encoded.values():
             image.thumbnail((SIDE, SIDE))
         return batch

@@ -15,7 +15,7 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.files import append_lines, cache_folder, resume_lines
 from ravel.index.ingest.encoding import encode_parts
-from ravel.index.parts import Part, Plan
+from ravel.index.parts import FileSettings, Part
 from ravel.index.schema import Entry, Row, file_id
 from ravel.index.storage import make_folder, remove_folder
 from ravel.index.store import BATCH, Store
@@ -30,7 +30,7 @@ COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
 _CUT_OFF = 2.0  # seconds that a whole file's last frame may lie before its stated end
 
 
-class _Found(BaseModel):
+class _FrameDetections(BaseModel):
     time: float
     people: list[list[float]]
 
@@ -59,19 +59,20 @@ class RegionIndexer:
 
     store: Store
     encoder: Encoder
-    before_encoding: Callable[[], None]
     encoded: int = 0
 
     def run(self, wanted: Sequence[Entry], stored: Mapping[str, Entry]) -> dict[str, str]:
         """Store each file as its entry plans. Returns the reason for each that is unreadable."""
-        twins = {(e.digest, e.plan): path for path, e in stored.items() if e.done} if wanted else {}
+        twins = (
+            {(e.digest, e.settings): path for path, e in stored.items() if e.done} if wanted else {}
+        )
         skipped: dict[str, str] = {}
         ready: list[Row] = []
         due = time.monotonic() + COMMIT_SECONDS
         photos = [entry for entry in wanted if not is_video(entry.file.path)]
         with progress("Finding people", len(photos)) as advance:
             for whole in self._wholes(photos):
-                with _noting(entry := whole.entry, skipped):
+                with _skip_if_unreadable(entry := whole.entry, skipped):
                     ready += self._copied(entry, twins) or self._photo(whole)
                 if ready and (time.monotonic() > due or entry is photos[-1]):
                     self.store.put(ready, replacing=True)
@@ -79,108 +80,110 @@ class RegionIndexer:
                 advance(1)
         for entry in wanted:
             if is_video(entry.file.path):
-                with _noting(entry, skipped):
+                with _skip_if_unreadable(entry, skipped):
                     rows = self._copied(entry, twins) or self._video(entry)
                     self.store.put(rows, replacing=True)
                     self._journal(entry).unlink(missing_ok=True)
-                    twins[entry.digest, entry.plan] = entry.file.path
+                    twins[entry.digest, entry.settings] = entry.file.path
         return skipped
 
-    def _copied(self, entry: Entry, twins: Mapping[tuple[str, Plan], str]) -> list[Row]:
-        twin = twins.get((entry.digest, entry.plan))
+    def _copied(self, entry: Entry, twins: Mapping[tuple[str, FileSettings], str]) -> list[Row]:
+        twin = twins.get((entry.digest, entry.settings))
         rows = self.store.rows_of([twin] if twin else [])
-        same = all((row.entry.digest, row.entry.plan) == (entry.digest, entry.plan) for row in rows)
+        same = all(
+            (row.entry.digest, row.entry.settings) == (entry.digest, entry.settings) for row in rows
+        )
         return [replace(row, entry=entry) for row in rows if same]
 
     def _wholes(self, photos: Sequence[Entry]) -> Iterator[Row]:
         """Many at a time, since each reading scans the table."""
         for entries in batched(photos, BATCH):
-            vectors = self.store.vectors_of({entry.digest for entry in entries})
-            yield from (Row(entry, vectors[entry.digest]) for entry in entries)
+            embeddings = self.store.embeddings_of({entry.digest for entry in entries})
+            yield from (Row(entry, embeddings[entry.digest]) for entry in entries)
 
     def _photo(self, whole: Row) -> list[Row]:
         from ravel.index.ingest.frames import people_in
 
-        if not (entry := whole.entry).plan.people:
+        if not (entry := whole.entry).settings.people:
             return [whole]
         image = read_picture(entry.file.path, DETAIL_SIDE)
-        return [whole, *self._rows(entry, people_in(image, open_detector(entry.plan.detector)))]
+        return [whole, *self._rows(entry, people_in(image, open_detector(entry.settings.detector)))]
 
     def _video(self, entry: Entry) -> list[Row]:
         """After a kill the video is decoded again, but nothing is detected or encoded twice."""
-        from ravel.index.ingest.frames import look_through
+        from ravel.index.ingest.frames import extract_parts
 
-        path, plan, unfinished = entry.file.path, entry.plan, replace(entry, done=False)
+        path, settings, unfinished = entry.file.path, entry.settings, replace(entry, done=False)
         earlier = self.store.rows_of([path])
         if any(row.entry.digest != entry.digest for row in earlier):
             self.store.remove([path])
             earlier = []
-        vectors = {row.part.spots: row.vector for row in earlier if row.part}
+        embeddings = {row.part.locations: row.embedding for row in earlier if row.part}
         parts: list[Part] = []
         waiting: list[Part] = []
 
         def commit() -> None:
             if rows := self._rows(unfinished, waiting):
                 self.store.put(rows, replacing=False)
-                vectors.update((row.part.spots, row.vector) for row in rows if row.part)
+                embeddings.update((row.part.locations, row.embedding) for row in rows if row.part)
                 waiting.clear()
 
         with Video(path) as video:
-            length = min(plan.end or video.seconds, video.seconds or np.inf) - plan.start
+            length = min(settings.end or video.seconds, video.seconds or np.inf) - settings.start
             total, shown = max(round(length), 0), 0
             due = time.monotonic() + COMMIT_SECONDS
             with progress(f"Seconds of {Path(path).name}", total) as advance:
-                for moment, found in look_through(video, plan, self._detection(entry)):
+                for moment, found in extract_parts(video, settings, self._detection(entry)):
                     parts += [replace(part, images=()) for part in found]
-                    waiting += [part for part in found if part.spots not in vectors]
+                    waiting += [part for part in found if part.locations not in embeddings]
                     if time.monotonic() > due or len(waiting) >= 16:
                         commit()
                         due = time.monotonic() + COMMIT_SECONDS
-                    reached = min(int(moment - plan.start), total)
+                    reached = min(int(moment - settings.start), total)
                     advance(reached - shown)
                     shown = reached
                 commit()
             if not parts:
-                late = plan.start and plan.start >= video.seconds
+                late = settings.start and settings.start >= video.seconds
                 raise UnreadablePicture(
                     path, "it ends before --start" if late else "it has no frame"
                 )
-            if video.read_to + _CUT_OFF + 1 / plan.fps < plan.start + length:
+            if video.read_to + _CUT_OFF + 1 / settings.fps < settings.start + length:
                 ends = f"{duration(video.read_to)} of {duration(video.seconds)}"
                 note(f"{path} seems cut off: its picture ends after {ends}.")
-        return [Row(entry, vectors[part.spots], part) for part in parts]
+        return [Row(entry, embeddings[part.locations], part) for part in parts]
 
     def _detection(self, entry: Entry) -> Callable[[float, Image], Floats]:
         from ravel.index.ingest.frames import FRAME_SIDE
 
         journal = self._journal(entry)
-        known = {found.time: found.people for found in resume_lines(journal, _Found)}
+        known = {found.time: found.people for found in resume_lines(journal, _FrameDetections)}
 
         def detect(moment: float, image: Image) -> Floats:
             if (people := known.get(moment)) is None:
-                people = open_detector(entry.plan.detector)(image, FRAME_SIDE).tolist()
+                people = open_detector(entry.settings.detector)(image, FRAME_SIDE).tolist()
                 make_folder(journal.parent)
-                append_lines(journal, [_Found(time=moment, people=people)])
+                append_lines(journal, [_FrameDetections(time=moment, people=people)])
             return np.array(people, np.float32).reshape(-1, 5)
 
         return detect
 
     def _journal(self, entry: Entry) -> Path:
-        return _journals(self.store.folder) / file_id(entry.digest + entry.plan.detector)
+        return _journals(self.store.folder) / file_id(entry.digest + entry.settings.detector)
 
     def _rows(self, entry: Entry, parts: Sequence[Part]) -> list[Row]:
-        if parts:
-            self.before_encoding()
-        vectors = encode_parts([part.images for part in parts], self.encoder)
+        embeddings = encode_parts([part.images for part in parts], self.encoder)
         for part in parts:
-            for spot, image in zip(part.spots, part.images, strict=True):
-                Thumbnails(self.store.folder).put(entry.digest, spot, image)
+            for location, image in zip(part.locations, part.images, strict=True):
+                Thumbnails(self.store.folder).put(entry.digest, location, image)
                 self.encoded += 1
-        return [Row(entry, v, replace(p, images=())) for v, p in zip(vectors, parts, strict=True)]
+        return [
+            Row(entry, e, replace(p, images=())) for e, p in zip(embeddings, parts, strict=True)
+        ]
 
 
 @contextmanager
-def _noting(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
+def _skip_if_unreadable(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
     try:
         yield
     except UnreadablePicture as error:

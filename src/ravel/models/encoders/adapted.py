@@ -3,7 +3,7 @@
 A text's vector is the sum of its sentences'. So each sentence adds its own evidence to a score,
 a denial can count against a picture, and no answer is lost past the encoder's text length.
 
-With probes, a picture's vector ends with their log-probabilities, scaled down, and a text's with 0.
+With probes, each picture has the array `probes`: their log-probabilities, slot after slot.
 """
 
 import hashlib
@@ -18,17 +18,18 @@ from PIL.Image import Image
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from ravel.dialogue import Floats
+from ravel.dialogue import Arrays, Floats
 from ravel.dialogue.cleaning import sentences
 from ravel.errors import RavelError, error_context
-from ravel.models.encoders.base import DualEncoder, Encoder
+from ravel.models.encoders.base import DualEncoder, Encoder, number_format
+from ravel.models.encoders.embeddings import Embeddings
 
 if TYPE_CHECKING:
     from ravel.models.encoders.probes import Probes
 
 HEADS, PROBES = "heads.safetensors", "probes.safetensors"
 LEAST_LOG = -4.0  # a probe can be wrong: this bounds what it costs a picture
-_LOG_SCALE = 2**-12  # so small that the vector stays a unit one
+PROBE_ARRAY = "probes"
 
 
 class FittedSlot(NamedTuple):
@@ -42,15 +43,15 @@ class FittedSlot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """Where the vectors hold a slot's probe."""
+class SlotProbe:
+    """The values that one slot's probe tells apart, and their columns in the array `probes`."""
 
     values: tuple[str, ...]
-    columns: range
+    columns: slice
 
-    def probabilities(self, vectors: Floats) -> Floats:
-        """[N, D] -> [values, N]."""
-        probabilities: Floats = np.exp(vectors[:, self.columns].T / _LOG_SCALE)
+    def probabilities(self, arrays: Arrays) -> Floats:
+        """Read the probability of each value from some items' named arrays. -> [values, N]."""
+        probabilities: Floats = np.exp(arrays[PROBE_ARRAY][:, self.columns].T)
         return probabilities
 
 
@@ -73,7 +74,7 @@ class AdaptedEncoder:
     def __init__(
         self, folder: Path, base: Encoder, fitted_to: str, slots: Sequence[FittedSlot] = ()
     ) -> None:
-        self.slots, self.extra = slots, sum(len(slot.values) for slot in slots)
+        self.slots = slots
         self.name, self.base, self._fitted_to = str(folder), base, fitted_to
         try:
             self._weights = load_file(folder / HEADS)
@@ -89,35 +90,39 @@ class AdaptedEncoder:
             weights = b"".join(map(Path.read_bytes, files))
         return hashlib.sha256(self.base.fingerprint.encode() + weights).hexdigest()[:16]
 
-    def fitted(self, bank: str) -> dict[tuple[str, str], Fitted]:
-        """The probes of this bank, by thing and trait. Columns count from the vector's end."""
-        found, start = {}, -self.extra
-        for slot in self.slots:
-            columns = range(start, start := start + len(slot.values))
-            if slot.used and slot.bank == bank:
-                found[slot.thing, slot.trait] = Fitted(slot.values, columns)
-        return found
+    @property
+    def number_format(self) -> str:
+        return number_format(self.base)
 
     @property
     def batch_size(self) -> int:
         return self.base.batch_size
 
-    def encode_images(self, images: Sequence[Image]) -> Floats:
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {PROBE_ARRAY: (sum(len(slot.values) for slot in self.slots),)} if self.slots else {}
+
+    def embed_images(self, images: Sequence[Image]) -> Embeddings:
         if not self.slots:
             return self.adapt_images(self.base.encode_images(images))
         assert isinstance(self.base, DualEncoder)
-        return self.adapt_images(*self._probes.read(self.base, images))
+        return self.adapt_images(*self._probes.predict(self.base, images))
+
+    def encode_images(self, images: Sequence[Image]) -> Floats:
+        return self.embed_images(images).vectors
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self.adapt_texts(texts, self.base.encode_texts)
 
-    def adapt_images(self, vectors: Floats, logs: Floats | None = None) -> Floats:
-        """From the base's vectors. One at a time: a product rounds differently in a batch."""
+    def adapt_images(self, vectors: Floats, logs: Floats | None = None) -> Embeddings:
+        """Apply the image head to the base encoder's vectors and the probes' log-probabilities.
+
+        Pictures pass one at a time, since a product rounds differently in a batch.
+        """
         if logs is None:
-            return np.stack([head(self._weights, "image", vector) for vector in vectors])
+            return Embeddings(np.stack([head(self._weights, "image", v) for v in vectors]))
         pairs = zip(vectors, logs, strict=True)
         adapted = [head(self._weights, "image", vector, logs=row) for vector, row in pairs]
-        return np.hstack([adapted, _LOG_SCALE * logs])
+        return Embeddings(np.stack(adapted), {PROBE_ARRAY: logs})
 
     def adapt_texts(self, texts: Sequence[str], base: Callable[[list[str]], Floats]) -> Floats:
         parts = [sentences(text) or [text] for text in texts]
@@ -126,14 +131,23 @@ class AdaptedEncoder:
             sentence: head(self._weights, "text", vector)
             for sentence, vector in zip(distinct, base(distinct), strict=True)
         }
-        sums = np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
-        return np.pad(sums, ((0, 0), (0, self.extra)))
+        return np.stack([_unit(sum(vectors[sentence] for sentence in part)) for part in parts])
 
     @cached_property
     def _probes(self) -> "Probes":
         from ravel.models.encoders.probes import Probes  # torch takes seconds to import
 
         return Probes.load(Path(self.name) / PROBES, [len(slot.values) for slot in self.slots])
+
+
+def probes_of(encoder: Encoder, bank: str) -> dict[tuple[str, str], SlotProbe]:
+    """Return the probes that an encoder uses for a bank, by thing and trait. Most have none."""
+    found, start = {}, 0
+    for slot in encoder.slots if isinstance(encoder, AdaptedEncoder) else ():
+        columns = slice(start, start := start + len(slot.values))
+        if slot.used and slot.bank == bank:
+            found[slot.thing, slot.trait] = SlotProbe(slot.values, columns)
+    return found
 
 
 def _unit(vectors: Any) -> Any:

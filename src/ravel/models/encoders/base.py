@@ -1,9 +1,9 @@
-"""Encoders: pictures and texts to unit vectors in one space."""
+"""The interfaces of encoders and their towers, and the encoder of a stock CLIP or SigLIP model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 from PIL.Image import Image
@@ -11,30 +11,87 @@ from PIL.Image import Image
 from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.weights import canonical_name, fingerprint, locate, read_config
 
 if TYPE_CHECKING:
-    from ravel.models.encoders.stock import Towers
+    import torch
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 _ARCHITECTURES = ("clip", "siglip", "siglip2")
 
 
 class Encoder(Protocol):
+    """Turns pictures and texts into unit vectors of one space.
+
+    It may also have `number_format`, the name of the precision that it computes in.
+    """
+
     @property
     def name(self) -> str: ...
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two encoders only if their vectors can be mixed."""
+        """A digest that is equal for two encoders only if their vectors can be mixed."""
 
     @property
     def batch_size(self) -> int:
-        """Pictures to pass at once. Asking may load the model."""
+        """The number of pictures to pass at once. Asking may load the model."""
 
     def encode_images(self, images: Sequence[Image]) -> Floats: ...
 
     def encode_texts(self, texts: Sequence[str]) -> Floats: ...
+
+
+@runtime_checkable
+class HasArrays(Protocol):
+    """The further methods of an encoder that gives named arrays beside each picture's vector."""
+
+    def array_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """Return the shape of each array for one picture, without loading the model."""
+
+    def embed_images(self, images: Sequence[Image]) -> Embeddings:
+        """Compute the vectors that `encode_images` gives, and the arrays, in one pass."""
+
+
+def embed_images(encoder: Encoder, images: Sequence[Image]) -> Embeddings:
+    """Encode pictures with any encoder, with its named arrays if it has any."""
+    if isinstance(encoder, HasArrays):
+        return encoder.embed_images(images)
+    return Embeddings(encoder.encode_images(images))
+
+
+def array_shapes(encoder: Encoder) -> Mapping[str, tuple[int, ...]]:
+    """Return the shape, for one picture, of each named array that an encoder gives."""
+    return encoder.array_shapes() if isinstance(encoder, HasArrays) else {}
+
+
+def number_format(encoder: Encoder) -> str:
+    """Name the precision that an encoder computes in. One that does not say is float32."""
+    return getattr(encoder, "number_format", "float32")
+
+
+def cache_name(encoder: Encoder) -> str:
+    """Name an encoder's cache. Each precision has its own, so that a figure can be reproduced."""
+    return f"{encoder.fingerprint}-{number_format(encoder)}"
+
+
+class Towers(Protocol):
+    """The loaded image and text networks behind a `DualEncoder`: stock, re-id or int8."""
+
+    @property
+    def batch_size(self) -> int:
+        """The number of pictures that are best passed at once."""
+
+    @property
+    def vision_layers(self) -> Sequence["torch.nn.Module"]:
+        """The image tower's transformer layers, whose outputs the probes read."""
+
+    def encode_images(self, images: Sequence[Image]) -> Floats:
+        """Encode one batch of pictures as unit vectors. -> [B, D]."""
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """Encode one batch of texts as unit vectors. -> [B, D]."""
 
 
 class DualEncoder:
@@ -44,10 +101,9 @@ class DualEncoder:
         self.name, self._device = canonical_name(name), device
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another machine finds and loads its own copy of the model."""
-        return {
-            k: v for k, v in vars(self).items() if k not in ("folder", "fingerprint", "_towers")
-        }
+        """Pickle the settings alone, so that another machine loads its own copy of the model."""
+        local = ("folder", "fingerprint", "_dtype", "_towers")
+        return {name: value for name, value in vars(self).items() if name not in local}
 
     @cached_property
     def folder(self) -> Path:
@@ -61,22 +117,36 @@ class DualEncoder:
         return fingerprint(self.folder)
 
     @property
+    def number_format(self) -> str:
+        return str(self._dtype).removeprefix("torch.")
+
+    @property
     def batch_size(self) -> int:
         return self._towers.batch_size
 
     @property
-    def vision_layers(self) -> Any:
+    def vision_layers(self) -> Sequence["torch.nn.Module"]:
         return self._towers.vision_layers
 
     def encode_images(self, images: Sequence[Image]) -> Floats:
-        return np.concatenate([*map(self._towers.images, batched(images, self.batch_size))])
+        return np.concatenate([*map(self._towers.encode_images, batched(images, self.batch_size))])
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
-        return np.concatenate([*map(self._towers.texts, batched(texts, 2 * self.batch_size))])
+        batches = batched(texts, 2 * self.batch_size)
+        return np.concatenate([*map(self._towers.encode_texts, batches)])
 
     @cached_property
-    def _towers(self) -> "Towers":
-        folder = self.folder
-        from ravel.models.encoders.stock import Towers  # torch takes seconds to import
+    def _dtype(self) -> "torch.dtype":
+        from ravel.models.devices import compute_dtype, find_device  # torch takes seconds to import
 
-        return Towers(folder, self._device)
+        return compute_dtype(find_device(self._device))
+
+    @cached_property
+    def _towers(self) -> Towers:
+        return self._load_towers()
+
+    def _load_towers(self) -> Towers:
+        folder = self.folder
+        from ravel.models.encoders.stock import StockTowers  # torch takes seconds to import
+
+        return StockTowers(folder, self._device, self._dtype)

@@ -2,19 +2,16 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from ravel import formats
 from ravel.errors import error_context
 from ravel.models.encoders.adapted import HEADS, AdaptedEncoder, FittedSlot
-from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder, Encoder
+from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder, Encoder, Towers
 from ravel.models.training_outputs import RETRIEVER, SETTINGS, resolve
 from ravel.models.weights import digest_of
-
-if TYPE_CHECKING:
-    from ravel.models.encoders.reid.checkpoints import ReidTowers
 
 Precision = Literal["exact", "quick", "fast"]
 _PUBLISHED = ("best.pth", "checkpoint.pth")
@@ -32,38 +29,42 @@ class ReidEncoder(DualEncoder):
         shaping = (self._file.with_name(name) for name in (SETTINGS, "configs.yaml"))
         return digest_of([self._file, *filter(Path.is_file, shaping)])
 
-    @cached_property
-    def _towers(self) -> "ReidTowers":  # type: ignore[override]
-        from ravel.models.encoders.reid.checkpoints import (
-            ReidTowers,  # torch takes seconds to import
-        )
+    def _load_towers(self) -> Towers:
+        from ravel.models.devices import find_device  # torch takes seconds to import
+        from ravel.models.encoders.reid.checkpoints import ReidTowers, load_reid
 
-        return ReidTowers.load(self._file, self._device)
+        return ReidTowers(load_reid(self._file).to(find_device(self._device)), self._dtype)
 
 
-class QuickEncoder(DualEncoder):
-    """With fewer bits and tokens, on an x86 processor. Its vectors can be mixed with exact ones."""
+class Int8Encoder(DualEncoder):
+    """The default encoder in 8 bits with merged tokens, whose vectors mix with exact ones.
+
+    Where there is an accelerator, or the CPU is not x86, it runs as a plain `DualEncoder`.
+    """
 
     def __init__(self, precision: Precision) -> None:
         super().__init__()
         self.precision = precision
 
-    @cached_property
-    def _towers(self) -> Any:
-        folder = self.folder
-        import torch  # which takes seconds
+    @property
+    def number_format(self) -> str:
+        return f"int8-{self.precision}" if _runs_int8() else super().number_format
 
+    def _load_towers(self) -> Towers:
+        folder = self.folder
+        if not _runs_int8():
+            return super()._load_towers()
         from ravel.models.encoders.int8 import siglip
 
-        if torch.accelerator.is_available() or not siglip.is_usable():
-            return super()._towers
-        return siglip.QuickTowers(folder, siglip.KEPT[self.precision])
+        return siglip.Int8Towers(folder, siglip.TOKENS_KEPT[self.precision])
 
 
-def cache_name(encoder: Encoder) -> str:
-    """Vectors that only nearly agree are cached apart, so that a figure can be reproduced."""
-    rounded = f"-int8-{encoder.precision}" if isinstance(encoder, QuickEncoder) else ""
-    return encoder.fingerprint + rounded
+def _runs_int8() -> bool:
+    import torch  # which takes seconds
+
+    from ravel.models.encoders.int8 import siglip
+
+    return not torch.accelerator.is_available() and siglip.is_usable()
 
 
 def open_encoder(
@@ -74,7 +75,7 @@ def open_encoder(
     `precision` affects only the default encoder, for which its cost has been measured.
     """
     if precision != "exact" and name == DEFAULT_ENCODER:
-        return QuickEncoder(precision)
+        return Int8Encoder(precision)
     path = Path(found := resolve(name, "retriever"))
     if (path / HEADS).is_file():
         settings = formats.TRAINING.read(path / SETTINGS)

@@ -23,20 +23,20 @@ BANDS, CELLS = 14, 7  # tokens are averaged down to so many rows of so many
 COMPONENTS, WIDTH, MEMBERS = 112, 256, 3
 
 
-def look(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Tensor]:
+def encode_tokens(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Tensor]:
     """Vectors [B, D] and tokens [B, depths, cells, hidden], from one pass."""
-    layers, seen = encoder.vision_layers, [list[Tensor]() for _ in DEPTHS]
+    layers, outputs = encoder.vision_layers, [list[Tensor]() for _ in DEPTHS]
     with ExitStack() as hooks:
-        for depth, kept in zip(DEPTHS, seen, strict=True):
+        for depth, kept in zip(DEPTHS, outputs, strict=True):
             hook = layers[max(round(depth * len(layers)), 1) - 1].register_forward_hook(
-                lambda _, __, output, kept=kept: kept.append(_averaged(output))
+                lambda _, __, output, kept=kept: kept.append(_pool_cells(output))
             )
             hooks.enter_context(hook)
         vectors = encoder.encode_images(images)
-    return vectors, torch.stack([torch.cat(kept) for kept in seen], dim=1)
+    return vectors, torch.stack([torch.cat(kept) for kept in outputs], dim=1)
 
 
-def _averaged(tokens: Tensor) -> Tensor:
+def _pool_cells(tokens: Tensor) -> Tensor:
     tokens = functional.layer_norm(tokens.float(), tokens.shape[-1:])
     return functional.adaptive_avg_pool1d(tokens.mT, BANDS * CELLS).mT.cpu()
 
@@ -51,7 +51,7 @@ def principal_axes(tokens: Tensor) -> dict[str, Tensor]:
     return {"mean": mean, "axes": (axes[..., -COMPONENTS:] * scales).contiguous()}
 
 
-def reduced(tokens: Tensor, basis: dict[str, Tensor]) -> Tensor:
+def project_tokens(tokens: Tensor, basis: dict[str, Tensor]) -> Tensor:
     """-> [B, cells, depths x components]."""
     return ((tokens - basis["mean"]) @ basis["axes"]).transpose(1, 2).flatten(2)
 
@@ -104,8 +104,8 @@ class Probes(nn.Module):
         logits = torch.stack([member(*given) for member in self.members]).mean(dim=0)
         return torch.cat([part.log_softmax(dim=1) for part in logits.split(self.sizes, 1)], dim=1)
 
-    def read(self, encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Floats]:
+    def predict(self, encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Floats]:
         """The encoder's vectors, and the log-probabilities."""
-        vectors, tokens = look(encoder, images)
-        tokens = reduced(tokens, {"mean": self.mean, "axes": self.axes})
+        vectors, tokens = encode_tokens(encoder, images)
+        tokens = project_tokens(tokens, {"mean": self.mean, "axes": self.axes})
         return vectors, np.asarray(self(tokens, torch.from_numpy(vectors)), np.float32)

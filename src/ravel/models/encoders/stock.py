@@ -15,16 +15,18 @@ from ravel.errors import RavelError
 from ravel.models.pretrained import load_model, loading
 
 
-class Towers:
-    def __init__(self, folder: Path, device: str | None = None) -> None:
+class StockTowers:
+    """The towers of a model as transformers runs it, with its weights in `dtype`."""
+
+    def __init__(self, folder: Path, device: str | None, dtype: torch.dtype) -> None:
         self.folder = folder
-        self.model = load_model(AutoModel, folder, device)
+        self.model = load_model(AutoModel, folder, device, dtype=dtype)
         if self.model.config.model_type != "clip":
             # SigLIP reads its text vector at the last position: the last MLP needs no other.
             last = self.model.text_model.encoder.layers[-1].mlp
             last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
         self.vision_layers = self.model.vision_model.encoder.layers
-        # On a processor, larger batches only spill out of its cache.
+        # On a CPU, larger batches only spill out of its cache.
         self.batch_size = 8 if self.model.device.type == "cpu" else 64
 
     @cached_property
@@ -38,7 +40,7 @@ class Towers:
             return AutoTokenizer.from_pretrained(self.folder)
 
     @torch.inference_mode()
-    def images(self, images: Sequence[Image]) -> Floats:
+    def encode_images(self, images: Sequence[Image]) -> Floats:
         # Left to guess, the processor takes a picture 1 or 3 pixels high for channels-first.
         inputs = self.processor(
             images=list(images), return_tensors="pt", input_data_format="channels_last"
@@ -47,7 +49,7 @@ class Towers:
         return self._unit(self.model.get_image_features(**inputs))
 
     @torch.inference_mode()
-    def texts(self, texts: Sequence[str]) -> Floats:
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
         # SigLIP was trained on lower-case text, padded to full length, with no mask.
         # CLIP attends causally and pools at its end token, so padding cannot reach its vector.
         ids = self.tokenizer(

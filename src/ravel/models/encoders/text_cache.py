@@ -11,8 +11,7 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.models.disk_cache import Cache
 from ravel.models.encoders.adapted import AdaptedEncoder
-from ravel.models.encoders.base import Encoder
-from ravel.models.encoders.loading import cache_name
+from ravel.models.encoders.base import Encoder, cache_name
 from ravel.progress import progress
 
 REMEMBERED = 20_000  # vectors in memory: 60 MB at 768 dimensions
@@ -31,38 +30,43 @@ class TextVectors:
         self._keep_all = keep_all
         self._recent: LRUCache[str, Floats] = LRUCache(REMEMBERED)
         self._lock, self._encoding = threading.Lock(), threading.Lock()
-        if isinstance(encoder, AdaptedEncoder):  # its base's vectors are the slow part
-            self._base = TextVectors(encoder.base, keep_all=keep_all)
+        # Of an adapted encoder, the base's vectors are cached: they are the slow part.
+        self._adapted = encoder if isinstance(encoder, AdaptedEncoder) else None
+        self._tower = self._adapted.base if self._adapted else encoder
 
     def __call__(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
         """[T] -> [T, D]."""
-        if isinstance(self.encoder, AdaptedEncoder):
-            return self.encoder.adapt_texts(texts, partial(self._base, keep=keep))
+        if self._adapted:
+            return self._adapted.adapt_texts(texts, partial(self._cached, keep=keep))
+        return self._cached(texts, keep=keep)
+
+    def warm(self) -> None:
+        """Load the text tower now, so that the first text does not wait for it."""
+        self._encode(["a man"])
+
+    def _cached(self, texts: Sequence[str], *, keep: bool) -> Floats:
         with self._lock:
             found = {text: self._recent[text] for text in texts if text in self._recent}
         if new := [text for text in dict.fromkeys(texts) if text not in found]:
             if keep or self._keep_all:
                 found |= self._through_disk(new, shown=keep)
             else:
-                found |= zip(new, self._encoded(new), strict=True)
+                found |= zip(new, self._encode(new), strict=True)
         with self._lock:
             self._recent.update(found)
         return np.stack([found[text] for text in texts])
 
-    def warm(self) -> None:
-        (self._base if isinstance(self.encoder, AdaptedEncoder) else self)._encoded(["a man"])
-
-    def _encoded(self, texts: Sequence[str]) -> Floats:
+    def _encode(self, texts: Sequence[str]) -> Floats:
         with self._encoding:  # a lock of its own, so that a known text waits for no other
-            return self.encoder.encode_texts(texts)
+            return self._tower.encode_texts(texts)
 
     def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
-        cache = Cache(f"texts-{cache_name(self.encoder)}")
+        cache = Cache(f"texts-{cache_name(self._tower)}")
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
         with progress("Encoding texts, once", len(new) if shown else 0) as advance:
             for step in batched(new, _STEP):
-                vectors = self._encoded(step)
+                vectors = self._encode(step)
                 entries = {text: v.tobytes() for text, v in zip(step, vectors, strict=True)}
                 cache.put(entries)
                 stored |= entries

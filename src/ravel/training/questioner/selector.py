@@ -11,8 +11,16 @@ from torch import Tensor
 
 from ravel import distributed
 from ravel.batching import batched
-from ravel.dialogue import derive_seed, retrieval_text
-from ravel.models.selector import CHOSEN, Selector, pool_size, relaxed_top_k, shown
+from ravel.dialogue import derive_seed, retrieval_text, take_rows
+from ravel.models.selector import (
+    CHOSEN,
+    Selector,
+    candidate_features,
+    input_size,
+    pool_size,
+    relaxed_top_k,
+    shown,
+)
 from ravel.training.environment import Environment
 from ravel.training.questioner.lookforward import SftExample
 from ravel.training.questioner.policy import Policy
@@ -28,7 +36,7 @@ class Selection:
 
     def __init__(self, policy: Policy, env: Environment, recipe: Recipe) -> None:
         self._policy, self._env, self._recipe = policy, env, recipe
-        settings, size = recipe.selector, env.loop.items.vectors.shape[1]
+        settings, size = recipe.selector, input_size(env.loop.items.vectors, env.loop.items.arrays)
         torch.manual_seed(recipe.seed)
         self.selector = Selector(size, settings.width, settings.layers, env.encoder.fingerprint)
         self._adam = torch.optim.Adam(self.selector.parameters())
@@ -85,7 +93,10 @@ class Selection:
         states = loop.restore(dialogues, [0] * len(examples))
         pools = [state.best(pool_size(_round(examples[0]))).tolist() for state in states]
         texts = self._env.texts([retrieval_text(state.dialogue) for state in states])
-        others = torch.stack([torch.from_numpy(loop.items.vectors[pool[1:]]) for pool in pools])
+        vectors, arrays = loop.items.vectors, loop.items.arrays
+        others = torch.stack(
+            [candidate_features(vectors[pool[1:]], take_rows(arrays, pool[1:])) for pool in pools]
+        )
         return pools, self.selector(torch.from_numpy(texts), others)
 
     def _update(self, learning_rate: float) -> None:

@@ -25,7 +25,7 @@ from ravel.errors import RavelError
 from ravel.evaluation.metrics import rank_metrics
 from ravel.evaluation.runner import sample_queries
 from ravel.files import replacing_folder, write_json
-from ravel.index.vector_cache import cached_items, digests_of, remember
+from ravel.index.vector_cache import cache_embeddings, cached_items, digests_of
 from ravel.models.encoders.adapted import HEADS, LEAST_LOG, PROBES, AdaptedEncoder, head
 from ravel.models.encoders.base import DualEncoder, Encoder
 from ravel.models.encoders.loading import ReidEncoder
@@ -36,7 +36,7 @@ from ravel.ranking.grounding import LOGIT_SCALE
 from ravel.training.environment import Environment
 from ravel.training.questioner.sft import cosine_schedule
 from ravel.training.recipe import Recipe
-from ravel.training.retriever.fit_probes import Probed, fit_probes, look_at
+from ravel.training.retriever.fit_probes import FittedProbes, extract_features, fit_probes
 
 WIDTH, BATCH, WEIGHT_DECAY, WARMUP = 256, 256, 0.05, 0.1
 # Of the corrections: cosines that matter differ by 0.01.
@@ -47,11 +47,14 @@ CHECKS, CHECKED_QUERIES = 8, 1000
 
 
 @dataclass(frozen=True)
-class _Told:
-    """Queries as their sentences: `said` [Q, longest] indexes `texts` [S, D], and pads with -1."""
+class _TrainingSet:
+    """Queries as the vectors of their sentences and of their pictures.
+
+    `sentence_ids` [Q, longest] indexes `texts` [S, D], and is padded with -1.
+    """
 
     queries: Sequence[Query]
-    said: Tensor
+    sentence_ids: Tensor
     texts: Tensor
     images: Tensor
     identities: list[str]
@@ -103,11 +106,13 @@ def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
     probed, scratch = None, folder.with_suffix(".tokens")
     if settings.probes:  # first: its pass through the pictures gives their vectors too
         assert isinstance(encoder, DualEncoder)
-        looked = look_at([*{str(q.image): None for q in (*queries, *checks)}], encoder, scratch)
-        probed = fit_probes(queries, checks, looked, encoder, recipe.seed)
+        features = extract_features(
+            [*{str(q.image): None for q in (*queries, *checks)}], encoder, scratch
+        )
+        probed = fit_probes(queries, checks, features, encoder, recipe.seed)
     train, held = (
-        _read(queries, encoder, probed),
-        _read(checks, encoder, probed) if checks else None,
+        _encode_queries(queries, encoder, probed),
+        _encode_queries(checks, encoder, probed) if checks else None,
     )
     best = _fit_heads(train, held, recipe)
     with replacing_folder(folder) as draft:
@@ -123,13 +128,13 @@ def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
         )
     if probed:  # later stages then need no second pass through these pictures
         adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
-        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(looked.paths)
-        vectors = adapted.adapt_images(looked.vectors.numpy(), logs)
-        remember([digests[path] for path in looked.paths], vectors, adapted)
+        logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(features.paths)
+        embeddings = adapted.adapt_images(features.vectors.numpy(), logs)
+        cache_embeddings([digests[path] for path in features.paths], embeddings, adapted)
     shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _fit_heads(train: _Told, held: _Told | None, recipe: Recipe) -> dict[str, Tensor]:
+def _fit_heads(train: _TrainingSet, held: _TrainingSet | None, recipe: Recipe) -> dict[str, Tensor]:
     """Those that do best on the validation identities, if any are held out."""
     settings = recipe.adapt
     torch.manual_seed(derive_seed(recipe.seed, "adapt"))
@@ -154,31 +159,33 @@ def _fit_heads(train: _Told, held: _Told | None, recipe: Recipe) -> dict[str, Te
     return best
 
 
-def _loss(heads: _Heads, told: _Told) -> Tensor:
+def _loss(heads: _Heads, data: _TrainingSet) -> Tensor:
     """Cross-entropy from a random share of each query's sentences to its identity's pictures."""
-    rows = torch.randperm(len(told.said))[:BATCH]
-    said = told.said[rows]
-    kept = (said >= 0) & (torch.rand(said.shape) < 0.2 + 0.8 * torch.rand(len(rows), 1))
-    used, places = said.clamp_min(0).unique(return_inverse=True)
-    texts = heads("text", told.texts[used])
+    rows = torch.randperm(len(data.sentence_ids))[:BATCH]
+    sentence_ids = data.sentence_ids[rows]
+    kept = (sentence_ids >= 0) & (
+        torch.rand(sentence_ids.shape) < 0.2 + 0.8 * torch.rand(len(rows), 1)
+    )
+    used, places = sentence_ids.clamp_min(0).unique(return_inverse=True)
+    texts = heads("text", data.texts[used])
     queries = torch.zeros(len(rows), len(used)).scatter_add(1, places, kept.float()) @ texts
-    shown = told.targets[rows]
-    images = heads("image", told.images[shown], None if told.logs is None else told.logs[shown])
+    shown = data.targets[rows]
+    images = heads("image", data.images[shown], None if data.logs is None else data.logs[shown])
     logits = LOGIT_SCALE * queries @ images.T
-    identities = np.array([told.queries[row].identity for row in rows.tolist()])
+    identities = np.array([data.queries[row].identity for row in rows.tolist()])
     same = torch.from_numpy(identities[:, None] == identities).float()
-    drift = 1 - (texts * told.texts[used]).sum(dim=1).mean()
+    drift = 1 - (texts * data.texts[used]).sum(dim=1).mean()
     matching = torch.nn.functional.cross_entropy(logits, same / same.sum(dim=1, keepdim=True))
     loss: Tensor = matching + ANCHOR * drift
     return loss
 
 
-def _mean_ap(weights: dict[str, Tensor], told: _Told) -> float:
-    texts = head(weights, "text", told.texts)
-    images = head(weights, "image", told.images, logs=told.logs)
-    scores = (texts[told.said] * (told.said >= 0)[..., None]).sum(dim=1) @ images.T
-    identities = np.array(told.identities)
-    pairs = zip(scores.numpy(), told.queries, strict=True)
+def _mean_ap(weights: dict[str, Tensor], data: _TrainingSet) -> float:
+    texts = head(weights, "text", data.texts)
+    images = head(weights, "image", data.images, logs=data.logs)
+    scores = (texts[data.sentence_ids] * (data.sentence_ids >= 0)[..., None]).sum(dim=1) @ images.T
+    identities = np.array(data.identities)
+    pairs = zip(scores.numpy(), data.queries, strict=True)
     return float(np.mean([rank_metrics(row, identities == q.identity).ap for row, q in pairs]))
 
 
@@ -186,18 +193,22 @@ def _snapshot(heads: _Heads) -> dict[str, Tensor]:
     return {name: weight.detach().contiguous() for name, weight in heads.weights().items()}
 
 
-def _read(queries: Sequence[Query], encoder: Encoder, probed: Probed | None) -> _Told:
+def _encode_queries(
+    queries: Sequence[Query], encoder: Encoder, probed: FittedProbes | None
+) -> _TrainingSet:
     """Only these queries' own pictures are encoded."""
     numbers: dict[str, int] = {}
-    said = [
-        torch.tensor([numbers.setdefault(sentence, len(numbers)) for sentence in told_of(query)])
+    sentence_ids = [
+        torch.tensor(
+            [numbers.setdefault(sentence, len(numbers)) for sentence in sentences_of(query)]
+        )
         for query in queries
     ]
     identities = {query.image: query.identity for query in queries}
     places = {image: place for place, image in enumerate(identities)}
-    return _Told(
+    return _TrainingSet(
         queries,
-        pad_sequence(said, batch_first=True, padding_value=-1).long(),
+        pad_sequence(sentence_ids, batch_first=True, padding_value=-1).long(),
         torch.from_numpy(TextVectors(encoder)([*numbers], keep=True)),
         torch.from_numpy(cached_items([*map(str, places)], encoder).vectors),
         [*identities.values()],
@@ -206,7 +217,7 @@ def _read(queries: Sequence[Query], encoder: Encoder, probed: Probed | None) -> 
     )
 
 
-def told_of(query: Query) -> list[str]:
+def sentences_of(query: Query) -> list[str]:
     """Each sentence of its description, its memory and its answers, less what conduct cuts."""
     texts = [query.description, query.memory, *(clean_answer(a) for _, a in query.pairs)]
     return list(dict.fromkeys(s for text in texts for s in sentences(screen(text)[0])))

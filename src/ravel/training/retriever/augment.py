@@ -13,7 +13,7 @@ _PAD_SHARE = 10 / 128  # of the width: 10 pixels at the paper's size
 _ERASED_AREA, _ERASED_ASPECT = (0.02, 0.4), (0.3, 3.3)
 
 
-def augmented(model: ReidModel, pixels: Tensor, rng: random.Random) -> Tensor:
+def augment_image(model: ReidModel, pixels: Tensor, rng: random.Random) -> Tensor:
     """Flip, pad and crop, normalise, and erase a patch. [3, H, W] -> [3, H, W]."""
     _, height, width = pixels.shape
     pad = round(_PAD_SHARE * width)
@@ -36,7 +36,7 @@ def mask_token(model: ReidModel) -> int:
     return int(model.towers.config.text_config.vocab_size) - 3
 
 
-def masked(words: Sequence[int], mask: int, rng: random.Random) -> tuple[list[int], list[int]]:
+def mask_words(words: Sequence[int], mask: int, rng: random.Random) -> tuple[list[int], list[int]]:
     """IRRA picks 15% of the words, and one at least: 80% are masked, 10% random, 10% kept.
 
     Returns the new words, and the places picked.
@@ -49,7 +49,7 @@ def masked(words: Sequence[int], mask: int, rng: random.Random) -> tuple[list[in
     return changed, picked
 
 
-def garbled(words: Sequence[int], mask: int, rng: random.Random) -> list[int]:
+def corrupt_words(words: Sequence[int], mask: int, rng: random.Random) -> list[int]:
     """RDE changes 20% of the words: 60% are masked, 20% random, 20% deleted."""
     changed = []
     for word in words:

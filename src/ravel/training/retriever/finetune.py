@@ -19,16 +19,16 @@ from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import rank_metrics
 from ravel.media.pictures import read_picture
-from ravel.models.devices import compute_dtype, find_device
+from ravel.models.devices import autocast, compute_dtype, find_device
 from ravel.models.encoders.base import DualEncoder
 from ravel.models.encoders.reid.checkpoints import ReidTowers, save_reid
-from ravel.models.encoders.reid.model import ReidModel, Shape
+from ravel.models.encoders.reid.model import InputShape, ReidModel
 from ravel.models.pretrained import load_model, loading
 from ravel.progress import note
 from ravel.training.environment import Environment
 from ravel.training.recipe import FinetuneConfig, Recipe
 from ravel.training.retriever import rde
-from ravel.training.retriever.augment import augmented, garbled, mask_token
+from ravel.training.retriever.augment import augment_image, corrupt_words, mask_token
 from ravel.training.retriever.irra import Irra
 from ravel.training.step_loop import StepMetrics, run_steps
 
@@ -51,7 +51,7 @@ class Finetuning:
         self._identities = {name: number for number, name in enumerate(names)}
         self._device = find_device(recipe.retriever.device)
         torch.manual_seed(recipe.seed)
-        self.model = _stretched(env, recipe, method)
+        self.model = _initial_model(env, recipe, method)
         words = self.model.towers.config.text_config.vocab_size
         self._irra = Irra(self.model.size, len(names), words) if method == "irra" else None
         self._all = nn.ModuleDict({"model": self.model, "irra": self._irra or nn.Identity()})
@@ -90,12 +90,12 @@ class Finetuning:
         model, rng = self.model, random.Random(derive_seed(self._seed, "finetune", number))
         self._all.train()
         pixels, words, identities = self._read(batch)
-        pixels = torch.stack([augmented(model, each, rng) for each in pixels])
+        pixels = torch.stack([augment_image(model, each, rng) for each in pixels])
         with self._autocast():
             if self._irra:
                 parts = self._irra(model, pixels, words, identities, rng)
             else:
-                words = [garbled(each, mask_token(model), rng) for each in words]
+                words = [corrupt_words(each, mask_token(model), rng) for each in words]
                 losses = rde.pair_losses(model, pixels, words, identities)
                 sums = (losses * self._trusted[list(batch)].to(losses)).sum(dim=1)
                 parts = {"global": sums[0], "selected": sums[1]}
@@ -110,16 +110,15 @@ class Finetuning:
         return {name: value.item() for name, value in ({"loss": loss} | parts).items()}
 
     def mean_ap(self, split: Split) -> float:
-        towers = ReidTowers(self.model.eval())
-        with self._autocast():
-            gallery = [
-                towers.images([read_picture(record.image) for record in records])
-                for records in batched(split.records, towers.batch_size)
-            ]
-            texts = [
-                towers.texts([*map(self._text, queries)])
-                for queries in batched(split.queries, towers.batch_size)
-            ]
+        towers = ReidTowers(self.model.eval(), compute_dtype(self._device))
+        gallery = [
+            towers.encode_images([read_picture(record.image) for record in records])
+            for records in batched(split.records, towers.batch_size)
+        ]
+        texts = [
+            towers.encode_texts([*map(self._text, queries)])
+            for queries in batched(split.queries, towers.batch_size)
+        ]
         vectors, names = np.concatenate(gallery), np.array([r.identity for r in split.records])
         pairs = zip(np.concatenate(texts), split.queries, strict=True)
         return float(np.mean([rank_metrics(vectors @ v, names == q.identity).ap for v, q in pairs]))
@@ -148,16 +147,14 @@ class Finetuning:
         with ThreadPoolExecutor() as pool:
             pixels = self.model.pixels([*pool.map(read_picture, (q.image for q in queries))])
         identities = torch.tensor([self._identities[q.identity] for q in queries])
-        words = [self.model.words(self._text(query)) for query in queries]
+        words = [self.model.tokenize(self._text(query)) for query in queries]
         return pixels.to(self._device), words, identities.to(self._device)
 
     def _text(self, query: Query) -> str:
         return screen(query.memory if self._settings.text == "memory" else query.description)[0]
 
     def _autocast(self) -> torch.autocast:
-        """The weights stay float32. float16 would need its loss scaled, so it is not used."""
-        native = compute_dtype(self._device) == torch.bfloat16
-        return torch.autocast(self._device.type, torch.bfloat16, native)
+        return autocast(self._device, compute_dtype(self._device))
 
 
 def finetune(method: Method, env: Environment, recipe: Recipe, out: Path) -> None:
@@ -175,7 +172,7 @@ def rate_of_epoch(epoch: int, settings: FinetuneConfig) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
 
-def _stretched(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
+def _initial_model(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
     encoder = env.encoder
     if type(encoder) is not DualEncoder:
         raise RavelError(f"the stage {method} starts from a plain CLIP or SigLIP model")
@@ -186,7 +183,7 @@ def _stretched(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
         tokenizer = AutoTokenizer.from_pretrained(encoder.folder)
     sizes = recipe.finetune.model_dump(include={"height", "width", "text_length"})
     ratio = rde.SELECT_RATIO if method == "rde" else None
-    return ReidModel(towers, tokenizer, Shape(**sizes, select_ratio=ratio))
+    return ReidModel(towers, tokenizer, InputShape(**sizes, select_ratio=ratio))
 
 
 def _groups(modules: nn.Module, settings: FinetuneConfig) -> list[dict[str, Any]]:

@@ -20,11 +20,12 @@ from ravel.dialogue import Dialogue, Items, Turn, derive_seed
 from ravel.dialogue.cleaning import sentences
 from ravel.dialogue.conduct import screen
 from ravel.files import replacing
-from ravel.index.vector_cache import digests_of, remember
+from ravel.index.vector_cache import cache_embeddings, digests_of
 from ravel.media.pictures import read_picture
 from ravel.models.encoders import probes
 from ravel.models.encoders.adapted import FittedSlot
-from ravel.models.encoders.base import DualEncoder
+from ravel.models.encoders.base import DualEncoder, cache_name
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.progress import note, progress
 from ravel.ranking.evidence import SHARPNESS
@@ -38,11 +39,11 @@ EPOCHS, MIN_STEPS, BATCH, RATE, WEIGHT_DECAY, WARMUP = 14, 100, 64, 3e-3, 0.5, 0
 CELLS_SHOWN, DROPOUT, NOISE = 30, 0.3, 0.6  # so that a probe cannot learn a picture by heart
 _CHUNK = 128  # pictures between saves; the first chunk gives the principal axes
 
-_Told = dict[tuple[Bank, Slot], set[str]]
+_SlotValues = dict[tuple[Bank, Slot], set[str]]
 
 
 @dataclass(frozen=True)
-class Looked:
+class ProbeFeatures:
     """Pictures as the probes see them: reduced tokens in 16 bits, and pooled vectors."""
 
     paths: list[str]
@@ -52,7 +53,7 @@ class Looked:
 
 
 @dataclass(frozen=True)
-class Probed:
+class FittedProbes:
     """Fitted probes, and their log-probabilities for the pictures that were looked at."""
 
     model: probes.Probes
@@ -60,71 +61,81 @@ class Probed:
     logs: dict[str, Tensor]
 
 
-def look_at(paths: list[str], encoder: DualEncoder, scratch: Path) -> Looked:
+def extract_features(paths: list[str], encoder: DualEncoder, scratch: Path) -> ProbeFeatures:
     """`scratch` keeps each chunk, under a name that depends on all that went into it."""
     digests, chunks = digests_of(paths), list[dict[str, Tensor]]()
     scratch.mkdir(exist_ok=True)
     with progress("Encoding pictures", len(paths)) as advance:
         for step in batched(paths, _CHUNK):
-            sources = [encoder.fingerprint, *(digests[path] for path in (*paths[:_CHUNK], *step))]
+            sources = [cache_name(encoder), *(digests[path] for path in (*paths[:_CHUNK], *step))]
             file = scratch / hashlib.sha256(" ".join(sources).encode()).hexdigest()[:32]
             if not file.exists():
-                vectors, tokens = probes.look(encoder, [*map(read_picture, step)])
-                remember([digests[path] for path in step], vectors, encoder)
+                vectors, tokens = probes.encode_tokens(encoder, [*map(read_picture, step)])
+                cache_embeddings([digests[path] for path in step], Embeddings(vectors), encoder)
                 chunk = {} if chunks else probes.principal_axes(tokens)
-                tokens = probes.reduced(tokens, chunks[0] if chunks else chunk).half().contiguous()
+                tokens = (
+                    probes.project_tokens(tokens, chunks[0] if chunks else chunk)
+                    .half()
+                    .contiguous()
+                )
                 with replacing(file) as draft:
                     draft.write(save(chunk | {"tokens": tokens, "vectors": torch.tensor(vectors)}))
             chunks.append(load_file(file))
             advance(len(step))
     tokens, pooled = (torch.cat([c.pop(name) for c in chunks]) for name in ("tokens", "vectors"))
-    return Looked(paths, tokens, pooled, chunks[0])
+    return ProbeFeatures(paths, tokens, pooled, chunks[0])
 
 
 def fit_probes(
-    train: Sequence[Query], held: Sequence[Query], looked: Looked, encoder: DualEncoder, seed: int
-) -> Probed | None:
+    train: Sequence[Query],
+    held: Sequence[Query],
+    features: ProbeFeatures,
+    encoder: DualEncoder,
+    seed: int,
+) -> FittedProbes | None:
     """A slot is `used` only where its probe beats the stock encoder on the `held` queries."""
-    items = Items(looked.paths, looked.vectors.numpy())
+    items = Items(features.paths, features.vectors.numpy())
     grounding = Grounding(items, TextVectors(encoder, keep_all=True), load_banks())
-    told = _with_silence_as_denial([_read(query, grounding) for query in (*train, *held)])
+    told = _with_silence_as_denial([_slot_values(query, grounding) for query in (*train, *held)])
     if not (slots := _learnable(train, told)):
         note("No slot of the banks is told of often enough to fit a probe for it.")
         return None
     labels = torch.tensor([_label(each, slots) for each in told])
-    places = {path: row for row, path in enumerate(looked.paths)}
+    places = {path: row for row, path in enumerate(features.paths)}
     rows = torch.tensor([places[str(query.image)] for query in (*train, *held)])
     torch.manual_seed(derive_seed(seed, "probes"))
-    model = probes.Probes(looked.basis, looked.vectors.mean(dim=0), [*map(len, slots.values())])
-    _train(model, looked, rows[: len(train)], labels[: len(train)])
+    model = probes.Probes(features.basis, features.vectors.mean(dim=0), [*map(len, slots.values())])
+    _train(model, features, rows[: len(train)], labels[: len(train)])
 
     checked, truths = rows[len(train) :], labels[len(train) :].split(model.sizes, 1)
-    chunks = zip(looked.tokens.split(_CHUNK), looked.vectors.split(_CHUNK), strict=True)
+    chunks = zip(features.tokens.split(_CHUNK), features.vectors.split(_CHUNK), strict=True)
     read = torch.cat([model.eval()(*chunk) for chunk in chunks])
     found = read[checked].split(model.sizes, 1)
     fitted = []
     for ((bank, slot), values), logs, truth in zip(slots.items(), found, truths, strict=True):
         used = not held or _beats_stock(
-            grounding, bank, slot, values, looked.vectors[checked], logs, truth
+            grounding, bank, slot, values, features.vectors[checked], logs, truth
         )
         fitted.append(FittedSlot(bank.name, *slot, tuple(values), used))
     names = ", ".join(f"{slot.thing} {slot.trait}" for slot in fitted if slot.used)
     note(f"Probes are used for {names}." if names else "No probe beats the stock encoder.")
-    return Probed(model, fitted, dict(zip(looked.paths, read, strict=True))) if names else None
+    return (
+        FittedProbes(model, fitted, dict(zip(features.paths, read, strict=True))) if names else None
+    )
 
 
-def _train(model: probes.Probes, looked: Looked, rows: Tensor, labels: Tensor) -> None:
+def _train(model: probes.Probes, features: ProbeFeatures, rows: Tensor, labels: Tensor) -> None:
     steps = max(EPOCHS * len(rows) // BATCH, MIN_STEPS)
     with progress("Fitting the probes", steps * len(model.members)) as advance:
         for member in model.members:
             adam = torch.optim.AdamW(member.parameters(), weight_decay=WEIGHT_DECAY)
             for step in range(steps):
                 picked = torch.randint(len(rows), (BATCH,))
-                cells = torch.randperm(looked.tokens.shape[1])[:CELLS_SHOWN]
-                tokens = looked.tokens[rows[picked, None], cells].float()
+                cells = torch.randperm(features.tokens.shape[1])[:CELLS_SHOWN]
+                tokens = features.tokens[rows[picked, None], cells].float()
                 noise = NOISE * torch.randn_like(tokens[:, :1])
                 kept = torch.nn.functional.dropout(torch.ones_like(noise), DROPOUT)
-                vectors = looked.vectors[rows[picked]] - model.centre
+                vectors = features.vectors[rows[picked]] - model.centre
                 parts = member((tokens + noise) * kept, cells, vectors).split(model.sizes, 1)
                 logs = torch.cat([part.log_softmax(dim=1) for part in parts], dim=1)
                 adam.param_groups[0]["lr"] = RATE * cosine_schedule(step, steps, WARMUP)
@@ -155,12 +166,12 @@ def _beats_stock(
     return bool(gains[1] > max(gains[0], 0))
 
 
-def _read(query: Query, grounding: Grounding) -> _Told:
+def _slot_values(query: Query, grounding: Grounding) -> _SlotValues:
     """The values that the query gives each slot. A thing that it does not mention has none."""
     turns = tuple(Turn("", sentence) for sentence in sentences(screen(query.memory)[0]))
     reading = grounding.read(Dialogue(screen(query.description)[0], turns))
     bank = reading.bank
-    told: _Told = {(bank, slot): set() for slot in grounding.answers(bank).values}
+    told: _SlotValues = {(bank, slot): set() for slot in grounding.answers(bank).values}
     for fact in reading.facts:
         named = settles(fact, bank) if fact.sure else {}
         if not fact.present:  # `no red hat` leaves it open whether there is a hat
@@ -171,7 +182,7 @@ def _read(query: Query, grounding: Grounding) -> _Told:
     return told
 
 
-def _with_silence_as_denial(told: list[_Told]) -> list[_Told]:
+def _with_silence_as_denial(told: list[_SlotValues]) -> list[_SlotValues]:
     """Most data sets never say what is absent. Where one does, its silence means nothing."""
     said = Counter((key, value) for each in told for key in each for value in each[key])
     for each in told:
@@ -181,7 +192,9 @@ def _with_silence_as_denial(told: list[_Told]) -> list[_Told]:
     return told
 
 
-def _learnable(train: Sequence[Query], told: list[_Told]) -> dict[tuple[Bank, Slot], list[str]]:
+def _learnable(
+    train: Sequence[Query], told: list[_SlotValues]
+) -> dict[tuple[Bank, Slot], list[str]]:
     """The slots of which two values or more are common enough, in the bank's order."""
     people: dict[tuple[Bank, Slot], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for query, each in zip(train, told, strict=False):
@@ -195,7 +208,7 @@ def _learnable(train: Sequence[Query], told: list[_Told]) -> dict[tuple[Bank, Sl
     return {key: values for key, values in common.items() if len(values) > 1}
 
 
-def _label(told: _Told, slots: dict[tuple[Bank, Slot], list[str]]) -> list[float]:
+def _label(told: _SlotValues, slots: dict[tuple[Bank, Slot], list[str]]) -> list[float]:
     """For each slot, an even spread over the values that were told, or zeros."""
     named = {key: told.get(key, set()) & {*values} for key, values in slots.items()}
     return [(v in named[key]) / max(len(named[key]), 1) for key in slots for v in slots[key]]

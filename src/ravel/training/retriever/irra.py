@@ -9,7 +9,7 @@ from torch.nn import functional
 from transformers.activations import QuickGELUActivation
 
 from ravel.models.encoders.reid.model import ReidModel
-from ravel.training.retriever.augment import mask_token, masked
+from ravel.training.retriever.augment import mask_token, mask_words
 
 TEMPERATURE, DEPTH, _HEAD_WIDTH = 0.02, 4, 64
 
@@ -59,9 +59,9 @@ class Irra(nn.Module):
         rng: random.Random,
     ) -> dict[str, Tensor]:
         """SDM and the identity loss read the text unmasked, as the IRRA paper has it."""
-        image, text = model.see(pixels), model.read(model.framed(words))
+        image, text = model.encode_image(pixels), model.encode_text(model.collate(words))
         same = (identities[:, None] == identities).float()
-        logits = [self.classifier(each.whole).float() for each in (image, text)]
+        logits = [self.classifier(each.pooled).float() for each in (image, text)]
         with torch.autocast(identities.device.type, enabled=False):
             matching = sdm_loss(text.embeddings[0] @ image.embeddings[0].T, same)
         return {
@@ -75,10 +75,10 @@ class Irra(nn.Module):
     ) -> Tensor:
         """The words attend once to the picture, with no residual: it has to fill their gaps."""
         changed, picked = zip(
-            *(masked(each, mask_token(model), rng) for each in words), strict=True
+            *(mask_words(each, mask_token(model), rng) for each in words), strict=True
         )
-        texts, seen = model.framed(changed), self.image_norm(patches)
-        states = self.text_norm(model.read(texts).tokens)
+        texts, seen = model.collate(changed), self.image_norm(patches)
+        states = self.text_norm(model.encode_text(texts).tokens)
         states = self.cross(states, seen, seen, need_weights=False)[0]
         padding = torch.arange(states.shape[1], device=states.device) > texts.ends[:, None]
         for block in self.blocks:

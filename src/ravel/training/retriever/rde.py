@@ -28,7 +28,10 @@ def pair_losses(
     model: ReidModel, pixels: Tensor, words: Sequence[Sequence[int]], identities: Tensor
 ) -> Tensor:
     """TAL under the global embedding and under the selected tokens'. -> [2, B]."""
-    images, texts = model.see(pixels).embeddings, model.read(model.framed(words)).embeddings
+    images, texts = (
+        model.encode_image(pixels).embeddings,
+        model.encode_text(model.collate(words)).embeddings,
+    )
     same = identities[:, None] == identities
     with torch.autocast(identities.device.type, enabled=False):
         return torch.stack(

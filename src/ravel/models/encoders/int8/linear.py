@@ -13,12 +13,12 @@ from torch.nn import functional
 
 _USUAL_ROWS = 256  # for which oneDNN lays the weights out
 _LEAST_GELU = -0.17
-_SILENT = -2.0  # below which a GELU gives less than 0.05
+_INACTIVE = -2.0  # below which a GELU gives less than 0.05
 
 Pair = tuple[Tensor, Tensor]  # a weight and a bias
 
 
-def mixed(rows: Tensor, block: int = 32) -> Tensor:
+def rotate(rows: Tensor, block: int = 32) -> Tensor:
     """It keeps the products of rows. `block` is a power of 2."""
     return rows.reshape(-1, block).mm(_hadamard(block)).view(rows.shape)
 
@@ -77,7 +77,7 @@ class SparseGeluLinear:
 
     def __call__(self, rows: Tensor) -> Tensor:
         values, width = rows.numpy().ravel(), rows.shape[-1]
-        active = np.flatnonzero(values > _SILENT)
+        active = np.flatnonzero(values > _INACTIVE)
         starts = np.searchsorted(active, np.arange(0, len(values), width))
         inputs, offsets, weights = map(torch.from_numpy, (active % width, starts, values[active]))
         sums = functional.embedding_bag(

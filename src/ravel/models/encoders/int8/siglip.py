@@ -20,17 +20,19 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
-from ravel.models.encoders.int8.linear import GeluLinear, Linear, Pair, SparseGeluLinear, mixed
+from ravel.models.encoders.int8.linear import GeluLinear, Linear, Pair, SparseGeluLinear, rotate
 from ravel.models.encoders.int8.token_merging import Tokens
 from ravel.models.weights import read_config
 
 # Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
-KEPT = {
+TOKENS_KEPT = {
     "quick": (196, 196, 196, 196, 184, 160, 140, 124, 108, 96, 84, 68),
     "fast": (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40),
 }
-_LATE = 8  # the first of the picture layers that are sparse, and foretell what the pooling reads
-_TOGETHER = 4  # pictures on one core
+_FIRST_SPARSE = (
+    8  # the first of the picture layers that are sparse, and predict what the pooling reads
+)
+_PICTURES_PER_CORE = 4  # pictures on one core
 
 _Weights = Callable[[str], Tensor]
 
@@ -46,24 +48,24 @@ class _Layer:
 
         query, key, value, out = (pair(f"self_attn.{p}_proj") for p in ("q", "k", "v", "out"))
         up, width = pair("mlp.fc1"), len(key[1]) // heads
-        # Each head's values are mixed in their weights, and the output's weights undo that.
-        weight = torch.cat([query[0] / width**0.5, key[0], mixed(value[0].T, width).T])
-        bias = torch.cat([query[1] / width**0.5, key[1], mixed(value[1], width)])
+        # Each head's values are rotated in their weights, and the output's weights undo that.
+        weight = torch.cat([query[0] / width**0.5, key[0], rotate(value[0].T, width).T])
+        bias = torch.cat([query[1] / width**0.5, key[1], rotate(value[1], width)])
         self._heads, self._norms = heads, (pair("layer_norm1"), pair("layer_norm2"))
-        self._qkv, self._out = Linear(mixed(weight), bias), Linear(mixed(out[0], width), out[1])
-        self._up = Linear(mixed(up[0]), up[1])
+        self._qkv, self._out = Linear(rotate(weight), bias), Linear(rotate(out[0], width), out[1])
+        self._up = Linear(rotate(up[0]), up[1])
         self._down = (SparseGeluLinear if sparse else GeluLinear)(*pair("mlp.fc2"))
 
     def qkv(self, hidden: Tensor) -> Tensor:
         """[B, T, D] -> [3, B, heads, T, C], with the queries scaled."""
-        qkv = self._qkv(mixed(_normed(hidden, self._norms[0])))
+        qkv = self._qkv(rotate(_normed(hidden, self._norms[0])))
         return qkv.view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
 
     def out(self, attended: Tensor) -> Tensor:
         return self._out(attended.transpose(1, 2).flatten(2))
 
     def mlp(self, hidden: Tensor) -> Tensor:
-        return self._down(self._up(mixed(_normed(hidden, self._norms[1]))))
+        return self._down(self._up(rotate(_normed(hidden, self._norms[1]))))
 
 
 class _Pooling:
@@ -78,13 +80,16 @@ class _Pooling:
         self._query = torch.einsum("hc,hcd->dh", query, matrix[1])
         self._norm, self._value = _pair(weights, "post_layernorm"), (matrix[2], bias[2])
 
-    def shares(self, tokens: Tokens) -> Tensor:
+    def attention(self, tokens: Tokens) -> Tensor:
         """[B, T, heads]."""
         logits = _normed(tokens.hidden, self._norm) @ self._query
         return (logits + tokens.sizes.log()[..., None]).softmax(dim=1)
 
     def __call__(self, tokens: Tokens) -> Tensor:
-        weights, means = self._weights, self.shares(tokens).mT @ _normed(tokens.hidden, self._norm)
+        weights, means = (
+            self._weights,
+            self.attention(tokens).mT @ _normed(tokens.hidden, self._norm),
+        )
         values = torch.einsum("bhd,hcd->bhc", means, self._value[0]) + self._value[1]
         pooled = functional.linear(values.flatten(1), *_pair(weights, "head.attention.out_proj"))
         inner = _normed(pooled, _pair(weights, "head.layernorm"))
@@ -93,7 +98,7 @@ class _Pooling:
         return pooled + functional.linear(inner, *_pair(weights, "head.mlp.fc2"))
 
 
-class QuickTowers:
+class Int8Towers:
     """A tower is loaded at its first use."""
 
     def __init__(self, folder: Path, kept: Sequence[int]) -> None:
@@ -102,16 +107,20 @@ class QuickTowers:
         self._file: Any = self._loaded(lambda: safe_open(folder / "model.safetensors", "pt"))
         self._cores = torch.get_num_threads()
         self._workers = ThreadPoolExecutor(self._cores, initializer=_use_one_core)
-        self.batch_size = _TOGETHER * self._cores
+        self.batch_size = _PICTURES_PER_CORE * self._cores
 
-    def images(self, images: Sequence[Image.Image]) -> Floats:
+    @property
+    def vision_layers(self) -> Sequence[torch.nn.Module]:
+        raise RavelError("the 8-bit encoder merges tokens, so probes cannot read its layers")
+
+    def encode_images(self, images: Sequence[Image.Image]) -> Floats:
         """Each core takes pictures of its own, which is quicker than sharing each product."""
         _ = self._vision_layers, self._pooling
-        shares = batched(images, math.ceil(len(images) / self._cores))
-        return np.concatenate([*self._workers.map(self._images, shares)])
+        chunks = batched(images, math.ceil(len(images) / self._cores))
+        return np.concatenate([*self._workers.map(self._encode_on_one_core, chunks)])
 
     @torch.inference_mode()
-    def texts(self, texts: Sequence[str]) -> Floats:
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
         weights = self._weights("text")
         ids = torch.tensor([*map(self._ids, texts)])
         hidden = weights("embeddings.token_embedding.weight")[ids]
@@ -127,12 +136,12 @@ class QuickTowers:
         return _unit(functional.linear(pooled, *_pair(weights, "head")))
 
     @torch.inference_mode()
-    def _images(self, images: Sequence[Image.Image]) -> Floats:
+    def _encode_on_one_core(self, images: Sequence[Image.Image]) -> Floats:
         tokens = Tokens.of(self._patches(images))
         for n, (layer, count) in enumerate(zip(self._vision_layers, self._kept, strict=True)):
             tokens.hidden += layer.out(tokens.attend(*layer.qkv(tokens.hidden)))
             if count < (now := tokens.hidden.shape[1]):
-                pooled = now * self._pooling.shares(tokens).mean(-1) if n >= _LATE else 0
+                pooled = now * self._pooling.attention(tokens).mean(-1) if n >= _FIRST_SPARSE else 0
                 tokens.merge(count, tokens.attention_score + pooled)
             tokens.hidden += layer.mlp(tokens.hidden)
         return _unit(self._pooling(tokens))
@@ -157,7 +166,7 @@ class QuickTowers:
 
     @cached_property
     def _vision_layers(self) -> list[_Layer]:
-        return self._layers("vision", sparse_from=_LATE)
+        return self._layers("vision", sparse_from=_FIRST_SPARSE)
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -25,13 +25,13 @@ class Tokens:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """A token counts as often as its size. [B, heads, T, C] each, with `query` scaled."""
-        attended, drawn = torch.empty(query.shape), torch.empty(query.shape[:3])
-        for i, sizes in enumerate(self.sizes):  # one picture's shares fit the processor's cache
-            shares = torch.baddbmm(sizes.log(), query[i], key[i].mT).softmax(dim=-1)
-            torch.bmm(shares, value[i], out=attended[i])
-            drawn[i] = sizes @ shares
+        attended, received = torch.empty(query.shape), torch.empty(query.shape[:3])
+        for i, sizes in enumerate(self.sizes):  # one picture's weights fit the CPU's cache
+            weights = torch.baddbmm(sizes.log(), query[i], key[i].mT).softmax(dim=-1)
+            torch.bmm(weights, value[i], out=attended[i])
+            received[i] = sizes @ weights
         attention_score = (
-            drawn.square_().mean(dim=1).sqrt_()
+            received.square_().mean(dim=1).sqrt_()
         )  # a token that one head needs is needed
         self.attention_score = self.attention_score.lerp(
             attention_score / attention_score.mean(dim=1, keepdim=True), 0.25

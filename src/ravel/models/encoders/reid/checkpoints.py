@@ -13,8 +13,8 @@ from ravel import formats
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import replacing_folder, write_json
-from ravel.models.devices import compute_dtype, find_device
-from ravel.models.encoders.reid.model import Encoded, ReidModel, Shape
+from ravel.models.devices import autocast
+from ravel.models.encoders.reid.model import InputShape, ReidModel, TowerOutput
 from ravel.models.encoders.reid.published import read_published
 from ravel.models.pretrained import loading
 from ravel.models.training_outputs import RETRIEVER, SETTINGS
@@ -39,7 +39,7 @@ def load_reid(file: Path) -> ReidModel:
         settings = formats.TRAINING.read(folder / SETTINGS)
         with loading(folder):
             config, weights = AutoConfig.from_pretrained(folder), load_file(file)
-            shape = Shape.model_validate(settings)
+            shape = InputShape.model_validate(settings)
     else:
         config, shape, weights = read_published(file)
     source = folder if (folder / "tokenizer_config.json").exists() else CLIP_TOKENIZER
@@ -64,28 +64,31 @@ def load_reid(file: Path) -> ReidModel:
 
 
 class ReidTowers:
-    """A `ReidModel` as an encoder's towers."""
+    """The towers of a `ReidModel`, whose float32 weights are multiplied in `dtype`.
 
-    def __init__(self, model: ReidModel) -> None:
-        self._model, self.vision_layers = model, model.towers.vision_model.encoder.layers
+    That is how training computes. Weights cast to bfloat16 would rank otherwise than they did
+    when the best epoch was chosen.
+    """
+
+    def __init__(self, model: ReidModel, dtype: torch.dtype) -> None:
+        self._model, self._dtype = model, dtype
+        self.vision_layers = model.towers.vision_model.encoder.layers
         self.batch_size = 8 if model.towers.device.type == "cpu" else 64
 
-    @classmethod
-    def load(cls, file: Path, device: str | None) -> "ReidTowers":
-        place = find_device(device)
-        return cls(load_reid(file).to(place, compute_dtype(place)))
-
     @torch.no_grad()
-    def images(self, images: Sequence[Image]) -> Floats:
+    def encode_images(self, images: Sequence[Image]) -> Floats:
         pixels: Tensor = self._model.normalised(self._model.pixels(images))
-        return _vectors(self._model.see(pixels))
+        with autocast(self._model.towers.device, self._dtype):
+            return _vectors(self._model.encode_image(pixels))
 
     @torch.no_grad()
-    def texts(self, texts: Sequence[str]) -> Floats:
-        return _vectors(self._model.read(self._model.framed([*map(self._model.words, texts)])))
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        batch = self._model.collate([*map(self._model.tokenize, texts)])
+        with autocast(self._model.towers.device, self._dtype):
+            return _vectors(self._model.encode_text(batch))
 
 
-def _vectors(encoded: Encoded) -> Floats:
+def _vectors(encoded: TowerOutput) -> Floats:
     if not (vectors := encoded.vectors).isfinite().all():
         raise RavelError("the retriever gave vectors that are not numbers")
     return vectors.cpu().numpy()

@@ -21,7 +21,7 @@ _CLIP_COLOURS = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0
 _SIGLIP_COLOURS = ((0.5,) * 3, (0.5,) * 3)
 
 
-class Shape(BaseModel):
+class InputShape(BaseModel):
     """`select_ratio` is the share of tokens that RDE's second embedding reads; IRRA has none."""
 
     height: int = Field(ge=1, le=2048)
@@ -31,7 +31,7 @@ class Shape(BaseModel):
 
 
 @dataclass(frozen=True)
-class Texts:
+class TextBatch:
     """Token ids [B, T], which of them are words, and where each text's end token stands [B]."""
 
     ids: Tensor
@@ -40,10 +40,10 @@ class Texts:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class TowerOutput:
     """The global feature [B, E], each token's [B, T, E], and the unit embeddings that score."""
 
-    whole: Tensor
+    pooled: Tensor
     tokens: Tensor
     embeddings: list[Tensor]
 
@@ -79,7 +79,7 @@ class TokenSelection(nn.Module):
 class ReidModel(nn.Module):
     """It takes over a transformers model, and stretches its position tables to `shape`."""
 
-    def __init__(self, towers: Any, tokenizer: Any, shape: Shape) -> None:
+    def __init__(self, towers: Any, tokenizer: Any, shape: InputShape) -> None:
         super().__init__()
         self.towers: Any = towers
         self.tokenizer, self.shape = tokenizer, shape
@@ -90,7 +90,7 @@ class ReidModel(nn.Module):
             else towers.config.vision_config.hidden_size
         )
         *self._start, self._end = tokenizer("").input_ids
-        self._stretch()
+        self._resize_position_tables()
         names = ("image", "text") if shape.select_ratio else ()
         self.selections = nn.ModuleDict({name: TokenSelection(self.size) for name in names})
 
@@ -106,7 +106,7 @@ class ReidModel(nn.Module):
         centred: Tensor = (pixels - mean) / spread
         return centred
 
-    def words(self, text: str) -> list[int]:
+    def tokenize(self, text: str) -> list[int]:
         """Cleaned as CLIP's own tokenizer does. Past the length, the newest words are lost."""
         text = html.unescape(html.unescape(ftfy.fix_text(text)))
         ids = self.tokenizer.encode(
@@ -114,7 +114,7 @@ class ReidModel(nn.Module):
         )
         return list(ids[: self.shape.text_length - len(self._start) - 1])
 
-    def framed(self, texts: Sequence[Sequence[int]]) -> Texts:
+    def collate(self, texts: Sequence[Sequence[int]]) -> TextBatch:
         """SigLIP reads a text padded to full length. Padding cannot reach CLIP's end token."""
         rows = [torch.tensor([*self._start, *words, self._end]) for words in texts]
         pad = self.tokenizer.pad_token_id or 0
@@ -123,43 +123,47 @@ class ReidModel(nn.Module):
             ids = functional.pad(ids, (0, self.shape.text_length - ids.shape[1]), value=pad)
         ends, places = torch.tensor([len(row) - 1 for row in rows]), torch.arange(ids.shape[1])
         words = (places >= len(self._start)) & (places < ends[:, None])
-        return Texts(*(tensor.to(self.towers.device) for tensor in (ids, words, ends)))
+        return TextBatch(*(tensor.to(self.towers.device) for tensor in (ids, words, ends)))
 
-    def see(self, normalised: Tensor) -> Encoded:
+    def encode_image(self, normalised: Tensor) -> TowerOutput:
         tower = self.towers.vision_model
-        with _input_of(last := tower.encoder.layers[-1].self_attn) as entering:
+        with _input_of(last := tower.encoder.layers[-1].self_attn) as layer_input:
             output = tower(normalised.to(self.towers.device), interpolate_pos_encoding=True)
-        tokens, whole = output.last_hidden_state, output.pooler_output
+        tokens, pooled = output.last_hidden_state, output.pooler_output
         allowed = torch.ones(tokens.shape[:2], dtype=torch.bool, device=tokens.device)
         if self.is_clip:
             tokens = self.towers.visual_projection(tower.post_layernorm(tokens))
-            whole, allowed[:, 0] = tokens[:, 0], False
+            pooled, allowed[:, 0] = tokens[:, 0], False
         if not self.shape.select_ratio:
-            return _encoded(whole, tokens)
+            return _tower_output(pooled, tokens)
         if self.is_clip:
-            attention = _attention(last, entering[0], entering[0][:, 0], None)
+            attention = _attention(last, layer_input[0], layer_input[0][:, 0], None)
         else:  # it has no class token, but a probe that pools the patches
             probe = tower.head.probe.expand(len(tokens), -1, -1)
             attention = tower.head.attention(probe, tokens, tokens)[1][:, 0]
         count = int(self.shape.select_ratio * (tokens.shape[1] - self.is_clip))
-        return _encoded(whole, tokens, self.selections["image"](tokens, attention, allowed, count))
-
-    def read(self, texts: Texts) -> Encoded:
-        tower, rows = self.towers.text_model, torch.arange(len(texts.ids))
-        with _input_of(last := tower.encoder.layers[-1].self_attn) as entering:
-            hidden = tower(texts.ids).last_hidden_state
-        tokens = (self.towers.text_projection if self.is_clip else tower.head)(hidden)
-        pooled = texts.ends if self.is_clip else torch.full_like(texts.ends, tokens.shape[1] - 1)
-        whole = tokens[rows, pooled]
-        if not self.shape.select_ratio:
-            return _encoded(whole, tokens)
-        attention = _attention(last, entering[0], entering[0][rows, pooled], pooled)
-        count = int(self.shape.select_ratio * (self.shape.text_length - 2))
-        return _encoded(
-            whole, tokens, self.selections["text"](tokens, attention, texts.words, count)
+        return _tower_output(
+            pooled, tokens, self.selections["image"](tokens, attention, allowed, count)
         )
 
-    def _stretch(self) -> None:
+    def encode_text(self, texts: TextBatch) -> TowerOutput:
+        tower, rows = self.towers.text_model, torch.arange(len(texts.ids))
+        with _input_of(last := tower.encoder.layers[-1].self_attn) as layer_input:
+            hidden = tower(texts.ids).last_hidden_state
+        tokens = (self.towers.text_projection if self.is_clip else tower.head)(hidden)
+        last_token = (
+            texts.ends if self.is_clip else torch.full_like(texts.ends, tokens.shape[1] - 1)
+        )
+        pooled = tokens[rows, last_token]
+        if not self.shape.select_ratio:
+            return _tower_output(pooled, tokens)
+        attention = _attention(last, layer_input[0], layer_input[0][rows, last_token], last_token)
+        count = int(self.shape.select_ratio * (self.shape.text_length - 2))
+        return _tower_output(
+            pooled, tokens, self.selections["text"](tokens, attention, texts.words, count)
+        )
+
+    def _resize_position_tables(self) -> None:
         """Bilinear for the picture's grid, with the class row kept; linear for the text's."""
         shape, patch = self.shape, self.towers.config.vision_config.patch_size
         if shape.height % patch or shape.width % patch:
@@ -178,9 +182,9 @@ class ReidModel(nn.Module):
         vision.interpolate_pos_encoding = lambda *_: vision.position_embedding.weight[None]
 
 
-def _encoded(whole: Tensor, tokens: Tensor, *selected: Tensor) -> Encoded:
-    units = [functional.normalize(each.float(), dim=-1) for each in (whole, *selected)]
-    return Encoded(whole, tokens, units)
+def _tower_output(pooled: Tensor, tokens: Tensor, *selected: Tensor) -> TowerOutput:
+    units = [functional.normalize(each.float(), dim=-1) for each in (pooled, *selected)]
+    return TowerOutput(pooled, tokens, units)
 
 
 @contextmanager
@@ -192,10 +196,10 @@ def _input_of(attention: nn.Module) -> Iterator[list[Tensor]]:
 
 
 @torch.no_grad()
-def _attention(layer: Any, states: Tensor, asking: Tensor, last: Tensor | None) -> Tensor:
+def _attention(layer: Any, states: Tensor, query_state: Tensor, last: Tensor | None) -> Tensor:
     """One token's attention over those up to `last`, as the mean of the heads. -> [B, T]."""
     keys = layer.k_proj(states).unflatten(-1, (layer.num_heads, -1))
-    query = layer.q_proj(asking).unflatten(-1, (layer.num_heads, -1))
+    query = layer.q_proj(query_state).unflatten(-1, (layer.num_heads, -1))
     scores = torch.einsum("bhd,bthd->bht", query, keys).float() * layer.scale
     if last is not None:
         later = torch.arange(states.shape[1], device=states.device) > last[:, None, None]

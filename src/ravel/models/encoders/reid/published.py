@@ -12,7 +12,7 @@ from transformers import CLIPConfig
 
 from ravel.errors import RavelError, error_context
 from ravel.files import read_text
-from ravel.models.encoders.reid.model import Shape
+from ravel.models.encoders.reid.model import InputShape
 
 _HEAD_WIDTH, _TALLNESS, _SELECT_RATIO = 64, 3, 0.3  # where no configs.yaml says otherwise
 
@@ -48,7 +48,7 @@ _RENAMES = [
 ]
 
 
-def read_published(path: Path) -> tuple[Any, Shape, dict[str, Tensor]]:
+def read_published(path: Path) -> tuple[Any, InputShape, dict[str, Tensor]]:
     """The settings of a `ReidModel`, and its weights under its own names."""
     saved, arguments = read_tensors(path), _arguments(path.with_name("configs.yaml"))
     weights: dict[str, Tensor] = {}
@@ -96,7 +96,7 @@ def _arguments(path: Path) -> dict[str, Any]:
             raise ValueError(str(error).partition("\n")[0]) from None
 
 
-def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[Any, Shape]:
+def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[Any, InputShape]:
     def tower(prefix: str) -> dict[str, Any]:
         inner, width = weights[f"{prefix}encoder.layers.0.mlp.fc1.weight"].shape
         layers = sum(key.startswith(prefix) and key.endswith("fc1.weight") for key in weights)
@@ -112,7 +112,7 @@ def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[An
     )
     height, width = arguments.get("img_size", (_TALLNESS * columns * patch, columns * patch))
     selects = any(key.startswith("selections.") for key in weights)
-    shape = Shape(
+    shape = InputShape(
         height=height,
         width=width,
         text_length=len(weights[f"{_TEXT}embeddings.position_embedding.weight"]),
