@@ -38,9 +38,10 @@ def test_search_for_programs(ravel, index):
     assert "Left out the part about race or ethnicity" in done.stderr
 
 
-def test_search_for_people_indexes_as_needed(ravel, tiny, tmp_path):
+def test_search_for_people_indexes_as_needed(ravel, tiny, tmp_path, dtype):
+    """The colours are far apart: near-equal pictures are copies, of which only one is shown."""
     paint(tmp_path / "photos" / "[red]\x1b[2J.png", 1)
-    paint(tmp_path / "photos" / "b.png", 2)
+    paint(tmp_path / "photos" / "b.png", 200)
     where = ("--in", tmp_path / "photos", "--index", tmp_path / "i", "--encoder", tiny("clip"))
     shown = ravel("search", *where, input="a man\nno hat\nundo\nquit\n").stdout
     understood = [line for line in shown.splitlines() if line.startswith("Understood")]

@@ -10,7 +10,8 @@ from doubles import WordEncoder, unit
 from PIL import Image
 
 from ravel import RavelError
-from ravel.models import pretrained
+from ravel.index.vector_cache import cached_items
+from ravel.models import devices, pretrained
 from ravel.models.encoders.base import DualEncoder
 from ravel.models.encoders.text_cache import TextVectors
 
@@ -36,8 +37,10 @@ def test_siglip_text_is_lower_case_and_padded_to_full_length(tiny, float32):
     )
 
 
-def test_sixteen_bits_only_where_the_processor_has_them(tiny, monkeypatch):
+def test_sixteen_bits_only_where_the_cpu_has_them(tiny, monkeypatch):
     monkeypatch.setattr(pretrained, "find_device", lambda _: torch.device("cpu"))
+    monkeypatch.delenv("RAVEL_DTYPE", raising=False)
+    monkeypatch.setattr(devices, "find_device", pretrained.find_device)
     vectors = {}
     for has, dtype in (({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)):
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has: has)
@@ -45,6 +48,17 @@ def test_sixteen_bits_only_where_the_processor_has_them(tiny, monkeypatch):
         encoder = DualEncoder(tiny("siglip"))
         vectors[dtype] = np.r_[encoder.encode_images(IMAGES), encoder.encode_texts(TEXTS)]
     assert 0 < np.abs(vectors[torch.float32] - vectors[torch.bfloat16]).max() < 0.03
+
+
+def test_each_precision_has_its_own_caches(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAVEL_CACHE", str(tmp_path / "cache"))
+    IMAGES[0].save(path := tmp_path / "a.png")
+    for name in ("float32", "bfloat16", "float32"):
+        monkeypatch.setenv("RAVEL_DTYPE", name)
+        encoder = DualEncoder(tiny("siglip"))
+        text, picture = TextVectors(encoder)(["a"], keep=True), cached_items([str(path)], encoder)
+        np.testing.assert_array_equal(text, encoder.encode_texts(["a"]))
+        np.testing.assert_array_equal(picture.vectors, encoder.encode_images(IMAGES[:1]))
 
 
 def test_the_fingerprint_follows_the_weights(tiny, tmp_path):

@@ -6,12 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from doubles import paint
 from released.observing import observe, observe_new_searches
 from safetensors.numpy import load_file
 
 from ravel import Gallery
 from ravel.evaluation.runner import Settings, evaluate
+from ravel.index import approximate
+from ravel.index.catalog import Catalog
+from ravel.index.schema import as_table
+from ravel.index.store import Store
+from ravel.models.selector import Selector, candidate_features, input_size
 from ravel.training.recipe import load_recipe
 from ravel.training.stages import train
 
@@ -104,6 +110,61 @@ def test_an_index_takes_an_addition_and_a_forget(stored, name):
     assert len(gallery.searches()) == 2  # the third was filtered to that folder
     files = filter(Path.is_file, (stored / name).rglob("*"))
     assert not any(b"photos/hall" in file.read_bytes() for file in files)
+
+
+@pytest.mark.parametrize("large", [5, 1000])
+def test_packed_probes_are_split_off_by_readers_and_upgraded_by_indexing(
+    stored, monkeypatch, large
+):
+    monkeypatch.setattr(approximate, "LARGE", large)
+
+    def contents():
+        catalog = Gallery(stored / "adapted").catalog
+        items, ids = catalog.items(), [item.id for item in catalog.at(np.arange(len(catalog)))]
+        assert items.vectors.shape[1] == 32
+        return dict(zip(ids, items.arrays["probes"].tolist(), strict=True))
+
+    def version():
+        return json.loads((stored / "adapted/index.json").read_text())["format"]
+
+    before, gallery = contents(), Gallery(stored / "adapted")
+    gallery.forget(stored / "photos")  # which it does not hold
+    assert (version(), contents()) == (3, before)
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(Store, "record_encoder", lambda *_: 1 / 0)
+        gallery.add(paint(stored / "new.png", 1))
+    assert (version(), contents()) == (3, before)
+    gallery.add(stored / "new.png")
+    gallery.forget(stored / "new.png")
+    assert (version(), contents()) == (4, before)
+    assert len([*(stored / "adapted").glob("*.lance")]) == 1
+
+
+def test_an_index_with_packed_probes_takes_another_encoder(stored):
+    gallery = Gallery(stored / "adapted")
+    gallery.forget(MADE_IN)
+    gallery.add(stored / "photos")
+    gallery.reindex(stored / "encoder")
+    stock = Gallery(stored / "fresh", stored / "encoder")
+    stock.add(stored / "photos")
+    assert scores(gallery) == about(scores(stock))
+
+
+def test_a_person_or_a_frame_that_is_written_again_keeps_its_id(stored):
+    store = Store(stored / "stock")
+    rewritten = as_table(store.rows_of(store.entries()))
+    assert sorted(rewritten["id"].to_pylist()) == sorted(store.read(["id"])["id"].to_pylist())
+
+
+def test_a_selector_reads_the_features_that_it_was_trained_on(stored):
+    """They were the stored vectors, with the probes at their end."""
+    packed = Catalog(Store(stored / "adapted")).vectors
+    items = Gallery(stored / "adapted").catalog.items()
+    np.testing.assert_array_equal(candidate_features(items.vectors, items.arrays), packed)
+    selector = Selector(input_size(items.vectors, items.arrays), 16, 1).eval()
+    text, others = torch.ones(1, 32), torch.tensor(packed)[None]
+    padded = torch.nn.functional.pad(text, (0, 6))
+    assert torch.equal(selector(text, others), selector(padded, others))
 
 
 @each_retriever

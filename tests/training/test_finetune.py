@@ -164,7 +164,7 @@ def figures(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", ["irra", "rde"])
-def test_it_learns_the_drawn_set_and_keeps_the_best_epoch(recipe, figures, tmp_path, method):
+def test_it_learns_the_drawn_set_and_keeps_the_best_epoch(recipe, figures, tmp_path, method, dtype):
     sizes = {"height": 40, "width": 24, "text_length": 32, "batch_size": 12, "epochs": 30}
     finetune = SMALL | sizes | {"learning_rate": 1e-3}
     given = {"dataset": figures[0], "retriever__model": str(figures[1]), "finetune": finetune}

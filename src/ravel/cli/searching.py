@@ -1,4 +1,4 @@
-"""The commands for someone with a folder of pictures."""
+"""The commands that index, search, serve and forget a user's own pictures."""
 
 import sys
 from contextlib import nullcontext
@@ -245,7 +245,7 @@ def demo(
 
 
 def _existing(index: str | None) -> str | None:
-    """So that a misspelt index is not created."""
+    """Return the index's name, and raise if it is absent, so that a misspelt one is not created."""
     from ravel import RavelError
     from ravel.index.storage import index_path
 

@@ -1,4 +1,4 @@
-"""The one round: observe, ask, gate, answer, rank again.
+"""The round that every use of Ravel runs: observe, ask, gate, answer, rank again.
 
 `ask` and `tell` are its two halves, so that a live search can wait for a person between them.
 """
@@ -33,13 +33,19 @@ _NUMPY_THREADS = ThreadpoolController().select(prefix="libscipy_openblas")
 
 
 def one_thread() -> AbstractContextManager[object]:
-    """numpy's workers spin after a product, and take cores from the encoder, which runs next."""
+    """Limit numpy's BLAS to one thread.
+
+    Its workers spin after a product, and take cores from the encoder, which runs next.
+    """
     return _NUMPY_THREADS.limit(limits=1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """A dialogue and its scores [N]. `left_out` names what conduct cut from the latest text."""
+    """A dialogue and every item's score [N].
+
+    `left_out` names the topics that the conduct rules cut from the latest text.
+    """
 
     dialogue: Dialogue
     scores: Floats
@@ -47,7 +53,7 @@ class State:
     left_out: tuple[str, ...] = ()
 
     def best(self, count: int) -> NDArray[np.intp]:
-        """Indexes of the `count` best items, best first; equal scores keep gallery order.
+        """Return the indexes of the `count` best items, best first. Ties keep gallery order.
 
         An item whose score is minus infinity has been ruled out.
         """
@@ -60,18 +66,23 @@ class State:
 
 @dataclass(frozen=True)
 class Question:
+    """A questioner's question, with the reason if the gate refuses it."""
+
     text: str
     invalid: str | None = None
 
 
 @dataclass(frozen=True)
 class Loop:
+    """Runs batches of dialogues over one set of items, with a ranker and a questioner."""
+
     items: Items
     ranker: Ranker
     questioner: Questioner
     gate: bool = True
 
     def start(self, descriptions: Sequence[str], seeds: Sequence[int]) -> list[State]:
+        """Rank the items for each first description."""
         screened = [screen(description) for description in descriptions]
         dialogues = [Dialogue(text) for text, _ in screened]
         return [
@@ -82,7 +93,7 @@ class Loop:
         ]
 
     def restore(self, dialogues: Sequence[Dialogue], seeds: Sequence[int]) -> list[State]:
-        """The states that these dialogues have reached."""
+        """Rebuild the states that these dialogues have reached."""
         screened = [
             Dialogue(
                 screen(dialogue.description)[0],
@@ -94,6 +105,7 @@ class Loop:
         return list(map(State, screened, self._score(screened), seeds))
 
     def observe(self, state: State) -> Observation:
+        """Build what the questioner may see of a state: the dialogue and the best candidates."""
         best = state.best(getattr(self.questioner, "looks_at", TOP_K))
         paths = tuple(self.items.paths[i] for i in best.tolist())
         arrays = take_rows(self.items.arrays, best)
@@ -102,7 +114,7 @@ class Loop:
         return Observation(state.dialogue, candidates, seed)
 
     def ask(self, states: Sequence[State]) -> list[Question | None]:
-        """Each state's next question with the gate's verdict, or None to stop."""
+        """Return each state's next question with the gate's verdict, or None to stop."""
         with one_thread():
             texts = self.questioner.ask([self.observe(state) for state in states])
         _expect_texts("questioner", texts, len(states), str | None)
@@ -130,7 +142,7 @@ class Loop:
     def round(
         self, states: Sequence[State], witness: Witness, memories: Sequence[Memory]
     ) -> list[State]:
-        """One whole round. An invalid question spends it and never reaches the witness."""
+        """Run one whole round. An invalid question spends it and never reaches the witness."""
         questions = self.ask(states)
         valid = {i: q.text for i, q in enumerate(questions) if q and not q.invalid}
         replies = witness.answer([memories[i] for i in valid], [*valid.values()]) if valid else []
@@ -160,7 +172,7 @@ class Loop:
 
 
 def _expect_texts(role: str, texts: object, count: int, kind: object) -> None:
-    """Roles can be a user's own code, so a wrong result is reported as theirs."""
+    """Check what a role returned. It can be a user's code, so the error names the role."""
     if not (
         isinstance(texts, list | tuple)
         and len(texts) == count

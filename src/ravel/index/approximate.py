@@ -20,7 +20,10 @@ COMPONENTS = 191
 
 @dataclass(frozen=True, eq=False)
 class CompactVectors:
-    """`coarse` [N, K] has the components, a 1 for the mean, and any columns that stay whole."""
+    """A large gallery's vectors as principal components and an 8-bit remainder.
+
+    `coarse` [N, K] has each vector's components, and then a 1 that stands for the mean.
+    """
 
     mean: Floats
     basis: Floats
@@ -30,7 +33,7 @@ class CompactVectors:
 
     @classmethod
     def empty(cls, sample: Floats, count: int) -> "CompactVectors":
-        """For `count` vectors like these, whose last `whole` columns must stay as they are."""
+        """Fit the components to a `sample`, and allocate room for `count` vectors."""
         centred = sample - (mean := sample.mean(axis=0))
         components = np.linalg.eigh(centred.T @ centred)[1][:, -COMPONENTS:]
         return cls(
@@ -43,7 +46,7 @@ class CompactVectors:
 
     @classmethod
     def load(cls, folder: Path) -> "CompactVectors":
-        """Mapped from disk: of `rest`, only the rows of the best candidates are ever read."""
+        """Map saved vectors from disk. Of `rest`, only the best candidates' rows are ever read."""
         return cls(*(np.asarray(np.load(folder / f"{f.name}.npy", "r")) for f in fields(cls)))
 
     def save(self, folder: Path) -> None:
@@ -67,9 +70,10 @@ class CompactVectors:
         return vectors
 
     def expand(self, coarse: Floats) -> Floats:
+        """Map coarse vectors back to the encoder's space, without their remainder."""
         vectors: Floats = coarse @ np.vstack([self.basis, self.mean])
         return vectors
 
     def project(self, queries: Floats) -> Floats:
-        """Queries whose products with `coarse` are about those with the vectors."""
+        """Map queries so that their products with `coarse` approximate the exact ones."""
         return np.concatenate([queries @ self.basis.T, queries @ self.mean[:, None]], -1)

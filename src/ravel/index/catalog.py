@@ -32,7 +32,11 @@ class NotFound(RavelError):
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """A picture, a frame of a video, or a person in either. Times are seconds into the video."""
+    """A picture, a frame of a video, or a person in either. Times are seconds into the video.
+
+    `locations` are where it is seen best, the very best first. `track` has a person's every
+    detection in a video.
+    """
 
     id: str
     path: str
@@ -63,7 +67,11 @@ class Item:
 
 
 class Catalog:
-    """Its columns stay in Arrow: a million items make no Python object until one is asked for."""
+    """Every item of an index in memory: its metadata, `vectors` and named `arrays`.
+
+    The metadata stays in Arrow, so a million items make no Python object until one is asked for.
+    `packed` is the result of `migration.count_packed`.
+    """
 
     def __init__(self, store: Store, packed: int = 0) -> None:
         self._table, self.vectors, self.arrays = load(store, packed)
@@ -77,7 +85,7 @@ class Catalog:
         return len(self._table)
 
     def items(self, rows: NDArray[np.intp] | None = None) -> Items:
-        """All of them, or those in these rows, which must be in order."""
+        """Return all items for ranking, or those in these `rows`, which must be ascending."""
         return self._items(np.arange(len(self)) if rows is None else rows, self.vectors)
 
     def coarse_items(self, rows: NDArray[np.intp]) -> Items:
@@ -101,6 +109,7 @@ class Catalog:
         return self.at([row])[0]
 
     def at(self, rows: NDArray[np.intp] | list[int]) -> list[Item]:
+        """Return the items in these rows."""
         table = self._table.take(np.asarray(rows, np.intp))
         return [
             Item(
@@ -120,13 +129,17 @@ class Catalog:
         ]
 
     def within(self, root: str) -> Mask:
+        """Return whether each item's file is `root` or lies under it."""
         paths, inside = self._table["path"], os.fsencode(root.rstrip(os.sep) + os.sep)
         found = pc.or_(pc.equal(paths, os.fsencode(root)), pc.starts_with(paths, inside))
         return np.asarray(found.to_numpy(), bool)
 
     @cached_property
     def person_candidates(self) -> Mask:
-        """The people that were found, and the files in which none was."""
+        """The mask of items that a search for a person covers.
+
+        These are the people that were detected, and the files in which none was.
+        """
         paths = self._table["path"]
         peopled = pc.is_in(paths, paths.filter(self.is_person).unique())
         return np.asarray(self.is_person | ~peopled.to_numpy(), bool)
@@ -148,7 +161,7 @@ class Catalog:
 
 
 class _Names(Sequence[str]):
-    """Those that `read_view` takes, each made when it is needed."""
+    """The items' names as `read_view` takes them, each made when it is needed."""
 
     def __init__(self, table: Any) -> None:
         self._paths, self._locations = table["path"], table[layout.LOCATIONS]

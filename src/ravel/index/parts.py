@@ -11,7 +11,7 @@ DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
 class FileSettings(BaseModel):
-    """How a file is looked through. `start` and `end` are seconds into a video."""
+    """The settings with which a file is indexed. `start` and `end` are seconds into a video."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -22,7 +22,7 @@ class FileSettings(BaseModel):
     end: float | None = Field(default=None, gt=0)
 
     def for_file(self, *, video: bool) -> "FileSettings":
-        """Without the settings that make no difference to such a file."""
+        """Reset the settings that make no difference to a photo, or to a video."""
         kept = {"people", "detector"} if self.people else set()
         return FileSettings(
             **self.model_dump(include=kept | ({"fps", "start", "end"} if video else set()))
@@ -31,9 +31,10 @@ class FileSettings(BaseModel):
 
 @dataclass(frozen=True)
 class Part:
-    """A frame of a video, or a person. `locations` are where it is seen best, the very best first.
+    """A frame of a video, or a person in a video or a photo.
 
-    In a video, `track` runs from its first moment to its last. `images` are those of the locations.
+    `locations` are where it is seen best, the very best first, and `images` are their crops. In a
+    video, a person's `track` runs from the first detection to the last.
     """
 
     locations: tuple[Location, ...]

@@ -16,7 +16,10 @@ from ravel.progress import progress
 
 
 def change_encoder(store: Store, encoder: Encoder) -> None:
-    """The old vectors serve until every item has a new one, so a kill or a fault loses nothing."""
+    """Encode every item again into a draft table, and then switch the index to it.
+
+    The old vectors serve until every item has a new one, so a kill or a fault loses nothing.
+    """
     made, stored = store.manifest(), store.entries()
     if made and made.fingerprint == encoder.fingerprint:
         store.record_encoder(encoder.name, encoder.fingerprint)

@@ -1,4 +1,7 @@
-"""The layout of the index's table: a row for each item, which repeats what is known of its file."""
+"""The columns of the index's table, and the conversions between its rows and Python records.
+
+There is a row for each item, which repeats what is known of its file.
+"""
 
 import hashlib
 import json
@@ -47,7 +50,11 @@ _WHOLE_ONLY = FileSettings()
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`clock` says where `taken` is from; in an index of format 1 or 2, nobody has looked yet."""
+    """What the index knows of one file.
+
+    `clock` says whether the capture time `taken` is the file's own or the user's. `done` is false
+    until all of the file's parts are stored.
+    """
 
     file: File
     digest: str
@@ -57,13 +64,13 @@ class Entry:
     done: bool = True
 
     def moment(self, seconds: float | None) -> datetime | None:
-        """The time of day so far into the file."""
+        """Return the capture time of the point that lies `seconds` into the file."""
         return self.taken and self.taken + timedelta(seconds=int(seconds or 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """With no `part`, it is a whole picture."""
+    """One item as it is stored. With no `part`, it is a whole picture."""
 
     entry: Entry
     embedding: Embedding
@@ -81,6 +88,7 @@ def _part_id(part: Part) -> str:
 
 
 def as_table(rows: Sequence[Row]) -> Any:
+    """Convert rows to an Arrow table in the stored layout."""
     records = [
         {
             "id": file_id(entry.file.path) + (_part_id(part) if part else ""),
@@ -154,7 +162,10 @@ def parts_of(table: Any) -> list[Part | None]:
 
 
 def outlines_of(table: Any) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """Whether each item has a box, and its first and last time or NaN, with no `Part` made."""
+    """Return whether each item has a box [N], and its first and last time or NaN [2, N].
+
+    It reads the Arrow columns directly, and makes no Python object for an item.
+    """
 
     def numbers(name: str, at: int) -> NDArray[np.float64]:
         lists = table[name].combine_chunks()
@@ -196,7 +207,7 @@ def _parse_settings(text: str) -> FileSettings:
 
 
 def _flat(locations: Sequence[Location]) -> list[float]:
-    """Five numbers for each location, with NaN for a time or a box that it lacks."""
+    """Flatten locations to five numbers each, with NaN for a missing time or box."""
     return [
         number
         for time, box in locations

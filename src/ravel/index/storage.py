@@ -1,4 +1,4 @@
-"""Where an index lies: in a folder, or under a prefix in S3. The few things that differ."""
+"""The operations that differ between an index in a folder and one under a prefix in S3."""
 
 import shutil
 import threading
@@ -21,7 +21,7 @@ class IndexBusy(RavelError):
 
 
 def index_path(index: str | Path) -> Path:
-    """For S3, an object that stands in for a path."""
+    """Resolve an index's location to a path, or for S3 to an object that behaves as one."""
     if not str(index).lower().startswith("s3:/"):
         return Path(absolute(index))
     try:
@@ -50,7 +50,10 @@ def remove_folder(folder: Any) -> None:
 
 @contextmanager
 def write_lock(index: Path) -> Iterator[Callable[[], None]]:
-    """Yields a check to make before each commit, that the lock is still held."""
+    """Hold an index's write lock, and yield a check to call before each commit.
+
+    The check raises if the lock has been lost.
+    """
     if not isinstance(index, Path):
         with _lease(index) as check:
             yield check
@@ -67,9 +70,10 @@ def write_lock(index: Path) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def _lease(index: Any) -> Iterator[Callable[[], None]]:
-    """An object that only one can create, and that its holder keeps fresh.
+    """Lock an index in S3, through an object that only one writer can create and then renews.
 
-    Whoever takes over from the dead creates the next in number, so two cannot both succeed.
+    A writer that takes over an expired lease creates the next in number, so two cannot both
+    succeed.
     """
     held = {int(path.name.rpartition("-")[2]): path for path in index.glob(".lock-*")}
     mine, done = index / f".lock-{max(held, default=0) + 1}", threading.Event()
@@ -83,7 +87,7 @@ def _lease(index: Any) -> Iterator[Callable[[], None]]:
     renewed = time.time()
 
     def lapsed() -> bool:
-        """As after a sleep or an outage. The last part of a lease is left for the commit."""
+        """Tell whether the lease went unrenewed too long to leave time for a commit."""
         return time.time() - renewed > LEASE * 3 / 4
 
     def renew() -> None:

@@ -1,4 +1,4 @@
-"""The index on disk: a LanceDB table of items, and a file that says what made it."""
+"""The index on disk: a LanceDB table of items, and a manifest that names its encoder."""
 
 import os
 import warnings
@@ -31,6 +31,8 @@ _READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has
 
 
 class Manifest(BaseModel):
+    """The content of `index.json`: the format, the encoder, and the name of the current table."""
+
     format: int
     encoder: str
     fingerprint: str
@@ -39,7 +41,10 @@ class Manifest(BaseModel):
 
 
 class Store:
-    """Readers need no lock: each commit is atomic. Writers hold `writing()`."""
+    """Reads and writes one index's table.
+
+    Each commit is atomic, so readers need no lock. Writers hold `writing()`.
+    """
 
     def __init__(
         self, folder: Path, table: str | None = None, check_lock: Callable[[], None] = lambda: None
@@ -61,15 +66,16 @@ class Store:
             return Manifest.model_validate(formats.INDEX.read(self._manifest_path))
 
     def draft(self, fingerprint: str) -> "Store":
-        """A table for another encoder's vectors. Nobody reads it before its `record_encoder`."""
+        """Open a second table, which no reader sees until its `record_encoder` is called."""
         key = file_id(f"{fingerprint} {formats.INDEX.version}")
         return Store(self.folder, f"{_FIRST_TABLE}-{key}", self._check_lock)
 
     def drop_derived(self) -> None:
-        """What can be made again from the table."""
+        """Delete the files that can be made again from the table."""
         storage.remove_folder(self.derived)
 
     def drop_other_tables(self) -> None:
+        """Delete every table but the current one, and the derived files."""
         self._check_lock()
         self.drop_derived()
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
@@ -84,6 +90,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Hold the index's write lock, or raise `IndexBusy`."""
         with storage.write_lock(self.folder) as self._check_lock:
             yield
 
@@ -96,12 +103,12 @@ class Store:
             return 0 if table is None else int(table.version)
 
     def entries(self) -> dict[str, Entry]:
-        """Of a file whose items disagree, the unfinished entry."""
+        """Return each file's entry by path. If its rows disagree, the unfinished one counts."""
         entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
         return {entry.file.path: entry for entry in sorted(entries, key=lambda e: not e.done)}
 
     def embeddings_of(self, digests: Collection[str]) -> dict[str, Embedding]:
-        """Of whole pictures."""
+        """Return the embeddings of the whole pictures that have these digests."""
         if not digests:
             return {}
         rows = self.read(["digest"], f"{_one_of('digest', digests)} AND {_WHOLE}", embeddings=True)
@@ -119,7 +126,7 @@ class Store:
         return layout.rows_of(rows.filter(pc.invert(there)))
 
     def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
-        """One commit. With `replacing`, these become the only items of their files."""
+        """Add rows in one commit. With `replacing`, they become the only items of their files."""
         new = layout.as_table(rows)
         self._check_lock()
         with self.table() as table:
@@ -192,7 +199,7 @@ class Store:
 
     @contextmanager
     def table(self) -> Iterator[Any]:
-        """The newest version, or None before the first commit."""
+        """Open the table's newest version, or yield None before the first commit."""
         name = self._name
         try:
             committed = any((self.folder / f"{name}.lance" / "_versions").glob("*.manifest"))
@@ -207,5 +214,5 @@ def _of_files(paths: Collection[str]) -> str:
 
 
 def _one_of(column: str, hex_values: Iterable[str]) -> str:
-    """Filters hold only our own hex digests, never a user's text."""
+    """Build an SQL filter. It is given only Ravel's own hex digests, never a user's text."""
     return f"{column} IN ({', '.join(map(repr, hex_values))})"

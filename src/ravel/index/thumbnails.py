@@ -17,6 +17,8 @@ SIDE = 384
 
 
 class Thumbnails:
+    """The folder of an index's thumbnails, named by file digest and location."""
+
     def __init__(self, index: Path) -> None:
         self._folder = index / "thumbnails"
 
@@ -28,7 +30,7 @@ class Thumbnails:
         return jpeg
 
     def put_whole(self, images: Mapping[str, Image]) -> None:
-        """By digest. Side by side, since each write waits for the disk or the network."""
+        """Write whole pictures' thumbnails by digest, in parallel: each write waits on I/O."""
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.put, images, repeat(WHOLE), images.values()))
 

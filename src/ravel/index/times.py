@@ -10,7 +10,10 @@ _HOURS |= {"y": 8766, "year": 8766}
 
 
 def local_time(told: str | date, *, day_end: bool = False) -> datetime:
-    """By the local clock. A date alone is its first second, or with `day_end` its last."""
+    """Convert a date or a time, or its ISO text, to local time.
+
+    A date alone stands for its first second, or with `day_end` for its last.
+    """
     if not isinstance(told, date):
         text = str(told).strip().upper()
         try:
@@ -23,7 +26,7 @@ def local_time(told: str | date, *, day_end: bool = False) -> datetime:
 
 
 def cutoff(age: str | timedelta | date) -> datetime:
-    """`30d`, `12 hours` or a date, as the moment before which things are old."""
+    """Convert an age (`30d`, `12 hours`) or a date to the moment before which things are old."""
     with error_context("older than"):
         if isinstance(age, str) and (
             told := re.fullmatch(r"(\d{1,5}) *([a-z]*?)s?", age.strip().lower())

@@ -1,4 +1,4 @@
-"""Vectors for a data set's pictures, kept between runs."""
+"""A disk cache of the embeddings of a data set's pictures, kept between runs."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -14,7 +14,11 @@ from ravel.models.encoders.embeddings import Embedding, Embeddings
 
 
 def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
-    """Unlike indexing, this stops at a bad picture: a smaller gallery would change the figures."""
+    """Encode these pictures, or read them from the cache.
+
+    Unlike indexing, this stops at an unreadable picture: a smaller gallery would change the
+    figures.
+    """
     if heads := _heads_only(encoder):
         return Items(paths, heads.adapt_images(cached_items(paths, heads.base).vectors).vectors)
     cache = _cache(encoder)
@@ -34,12 +38,13 @@ def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
 
 
 def encode_sharded(paths: Sequence[str], encoder: Encoder) -> None:
-    """In a team, each process fills a part of the cache."""
+    """Fill the cache in a distributed run, with each process encoding a shard of the pictures."""
     if distributed.num_processes() > 1:
         distributed.map_sharded(lambda mine: cached_items(mine, encoder).paths, paths)
 
 
 def count_uncached(paths: Sequence[str], encoder: Encoder) -> int:
+    """Count the distinct pictures that `cached_items` would have to encode."""
     wanted = set(digests_of(paths).values())
     heads = _heads_only(encoder)
     return len(wanted) - len(_cache(heads.base if heads else encoder).get(wanted))
@@ -52,12 +57,13 @@ def cache_embeddings(digests: Iterable[str], embeddings: Embeddings, encoder: En
 
 
 def erase_cached(digests: Collection[str]) -> None:
-    """Under every encoder."""
+    """Erase these files' embeddings from the cache of every encoder."""
     for path in cache_folder().glob("images-*.sqlite"):
         Cache(path.name.partition(".")[0]).erase(digests)
 
 
 def digests_of(paths: Sequence[str]) -> dict[str, str]:
+    """Return each file's content digest by path, and raise for one that cannot be read."""
     digests, skipped = digest_files(paths)
     _refuse(skipped)
     return digests

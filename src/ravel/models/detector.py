@@ -35,6 +35,8 @@ _TIMM_NAMES = {
 
 
 class Detector:
+    """A pretrained object detector, of which only the class `person` is used."""
+
     def __init__(self, name: str) -> None:
         folder = locate(name)
         self._model = load_model(AutoModelForObjectDetection, folder, **_without_timm(folder))
@@ -49,7 +51,7 @@ class Detector:
 
     @torch.inference_mode()
     def __call__(self, image: Image, side: int) -> Floats:
-        """[people, 5]: left, top, right and bottom as shares of the sides, and the score.
+        """Detect people. -> [people, 5]: left, top, right, bottom (from 0 to 1), and the score.
 
         `side` is the input's short side, where the model takes any size.
         """
@@ -65,6 +67,7 @@ class Detector:
 
 
 def _without_timm(folder: Path) -> dict[str, Any]:
+    """Return the loading options that give DETR transformers' own ResNet-50 in place of timm's."""
     with loading(folder):
         config = AutoConfig.from_pretrained(folder)
     timm_name = getattr(getattr(config, "backbone_config", None), "backbone", None)
@@ -76,7 +79,7 @@ def _without_timm(folder: Path) -> dict[str, Any]:
 
 @torch.no_grad()
 def _fold_batch_norms(modules: Sequence[Any]) -> None:
-    """A frozen normalisation is a scale and a shift, which the convolution before it can do."""
+    """Fuse each frozen batch normalisation into the convolution before it."""
     for layer in modules:
         if hasattr(layer, "convolution") and hasattr(
             getattr(layer, "normalization", 0), "running_var"

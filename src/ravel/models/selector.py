@@ -33,12 +33,15 @@ def candidate_features(vectors: Floats, arrays: Arrays) -> Tensor:
 
 
 def pool_size(round: int) -> int:
-    """The candidates to choose from, the best one included. Rounds count from 0."""
+    """Count the candidates to choose from, the best one included. Rounds count from 0."""
     return max(math.ceil(POOL / (round + 1)), TOP_K)
 
 
 class Selector(nn.Module):
-    """Its weights have the published names. Vectors of another `size` are projected to `width`."""
+    """A transformer that scores candidates given the text, with the published weight names.
+
+    Inputs of another `size` than `width` are projected to it.
+    """
 
     def __init__(self, size: int, width: int, layers: int, retriever: str | None = None) -> None:
         super().__init__()
@@ -50,7 +53,7 @@ class Selector(nn.Module):
         self.selector = nn.Linear(width, 1, bias=False)
 
     def forward(self, text: Tensor, others: Tensor) -> Tensor:
-        """Unit vectors [B, D], and [B, L, D] from rank 2 on. -> log-probabilities [B, L]."""
+        """Score candidates from rank 2 on. Text [B, D], features [B, L, size] -> log p [B, L]."""
         text = nn.functional.pad(text, (0, self.size - text.shape[-1]))  # a text has no probes
         vectors = self.projector(math.sqrt(self.size) * torch.cat([text[:, None], others], dim=1))
         kinds = torch.arange(vectors.shape[1], device=vectors.device).clamp_max(1)
@@ -67,12 +70,12 @@ class Selector(nn.Module):
 
 
 def shown(scores: Tensor) -> list[int]:
-    """Places in the pool, in rank order: the best candidate, and the others that score most."""
+    """Return the pool's indexes to show, in rank order: the best and the top-scoring others."""
     return [0, *sorted((scores.topk(min(CHOSEN, len(scores))).indices + 1).tolist())]
 
 
 def relaxed_top_k(scores: Tensor, temperature: float) -> Tensor:
-    """Gumbel noise once, then a softmax for each choice, each less what the last one took."""
+    """Sample a differentiable top-k mask: Gumbel noise once, then a softmax for each choice."""
     scores = scores - torch.empty_like(scores).exponential_().log()
     total = taken = torch.zeros_like(scores)
     for _ in range(CHOSEN):
@@ -83,7 +86,7 @@ def relaxed_top_k(scores: Tensor, temperature: float) -> Tensor:
 
 
 def load_selector(file: Path) -> Selector:
-    """Ravel's own file, or the authors' `selector.pth`. Strictly, and with no pickled code."""
+    """Load Ravel's own file or the authors' `selector.pth`, without running pickled code."""
     if not file.is_file():
         raise RavelError(f"there is no selector {file}")
     about = {"format": str(formats.TRAINING.version)}

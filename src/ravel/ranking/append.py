@@ -7,11 +7,14 @@ import numpy as np
 from ravel.dialogue import Dialogue, Floats, Items, retrieval_text
 from ravel.models.encoders.text_cache import TextVectors
 
-_BLOCK = 128  # vectors, which stay in the processor's cache for all of the queries
+_BLOCK = 128  # vectors, which stay in the CPU's cache for all of the queries
 
 
 class AppendRanker:
-    """Scores are cosines. Past the encoder's text length, the newest answers are lost."""
+    """Scores each item by its cosine with the dialogue's text.
+
+    Past the encoder's text length, the newest answers are lost.
+    """
 
     def __init__(self, items: Items, texts: TextVectors) -> None:
         self._vectors, self._texts = items.vectors, texts

@@ -9,12 +9,12 @@ from ravel.errors import RavelError, error_context
 
 
 def fuse(interactive: Floats, base: Floats) -> Floats:
-    """The plain mean, which the paper takes of two cosines."""
+    """Average two rankers' scores, as the paper does with two cosines."""
     return (interactive + base) / 2
 
 
 def load_scores(path: Path, queries: int, images: int) -> Floats:
-    """A saved matrix [queries, images], both in the order of the annotation file."""
+    """Load a saved score matrix [queries, images], both in the annotation file's order."""
     with error_context(path):
         scores: Floats = np.load(path, mmap_mode="r", allow_pickle=False)
     if getattr(scores, "shape", None) != (queries, images) or scores.dtype.kind != "f":

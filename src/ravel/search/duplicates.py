@@ -13,18 +13,20 @@ from ravel.dialogue import Floats
 from ravel.index.catalog import Item
 from ravel.index.thumbnails import Thumbnails
 
-_ALIKE = 0.9  # the least cosine of any two items that are folded
+_MIN_COSINE = 0.9  # the least cosine of any two items that are folded
 _SAME_PIXELS = 6  # of 255: a root mean square, at 16 pixels to a side
-_BURST, _SAME_SCENE, _BROKEN = 2.0, 30.0, 3.0  # seconds between photos, frames and tracks
+_BURST, _SAME_SCENE, _TRACK_GAP = 2.0, 30.0, 3.0  # seconds between photos, frames and tracks
 
 
-def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) -> list[list[int]]:
-    """The first `count` groups of `items`, each led by its best.
+def fold(
+    items: Sequence[Item], vectors: Floats, count: int, thumbnails: Thumbnails
+) -> list[list[int]]:
+    """Group ranked `items` that show the same thing, and return the first `count` groups.
 
-    An encoder alone cannot tell two views from two lookalikes, so the clock or the pixels must
-    agree with it.
+    Each group lists indexes into `items`, best first. An encoder alone cannot tell two views from
+    two lookalikes, so the capture times or the pixels must agree with it.
     """
-    pixels = cache(lambda i: _pixels(small.path(items[i].entry.digest, items[i].locations[0])))
+    pixels = cache(lambda i: _pixels(thumbnails.path(items[i].entry.digest, items[i].locations[0])))
 
     def is_copy(i: int, j: int) -> bool:
         a, b = items[i], items[j]
@@ -41,7 +43,7 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
     while len(groups) < count and free.any():
         group = [leader := int(free.argmax())]
         free[leader] = False
-        alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _ALIKE))
+        alike = np.flatnonzero(free & (vectors @ vectors[leader] >= _MIN_COSINE))
         for member in group:  # which grows: a burst is a chain
             alike = alike[free[alike]]
             gaps = np.maximum(starts[alike] - ends[member], starts[member] - ends[alike])
@@ -60,19 +62,20 @@ def fold(items: Sequence[Item], vectors: Floats, count: int, small: Thumbnails) 
 
 
 def _span(item: Item) -> tuple[float, float]:
-    """In seconds: into its video, or of a photo's clock."""
+    """Return an item's start and end in seconds: into its video, or by its photo's clock."""
     taken = (item.taken - datetime.min).total_seconds() if item.taken else np.nan
     return (taken, taken) if item.time is None else (item.start or 0, item.end or 0)
 
 
 def _side_by_side(a: Item, b: Item) -> bool:
-    """Two people who are seen at once are not one."""
+    """Tell whether two people are in view at the same time, and so are not one person."""
     if a.path != b.path or not (a.box and b.box):
         return False
     return max(a.start or 0, b.start or 0) <= min(a.end or 0, b.end or 0)
 
 
 def _follows(a: Item, b: Item) -> bool:
+    """Tell whether two items are neighbours in a burst, a scene or a broken track."""
     if (a.box is None) != (b.box is None) or (a.time is None) != (b.time is None):
         return False
     if a.time is None:
@@ -85,7 +88,7 @@ def _follows(a: Item, b: Item) -> bool:
     gap = (second.start or 0) - (first.end or 0)
     if a.path != b.path or not a.box:
         return a.path == b.path and gap <= _SAME_SCENE
-    return gap <= _BROKEN and _close(first.track[-1].box or (), second.track[0].box or ())
+    return gap <= _TRACK_GAP and _close(first.track[-1].box or (), second.track[0].box or ())
 
 
 def _close(a: Sequence[float], b: Sequence[float]) -> bool:

@@ -16,7 +16,10 @@ from ravel.reading.bank import Bank
 
 
 def read_example(path: str | Path, detector: str | None) -> str:
-    """As a JPEG in base 64. With a `detector`, of the largest person in it, if there is one."""
+    """Read an example picture as a JPEG in base 64.
+
+    With a `detector`, it is cropped to its largest person, if it has one.
+    """
     image = read_picture(path, DETAIL_SIDE if detector else WORKING_SIDE)
     if detector:
         from ravel.index.ingest.frames import people_in
@@ -31,7 +34,7 @@ def example_image(example: str) -> Image.Image:
 
 
 def subject_of(vector: Floats, texts: TextVectors, banks: list[Bank]) -> str:
-    """Words that say no more than whether it is a person or a thing."""
+    """Describe an example's vector only as a person or a thing, which chooses the bank."""
     fits = [(texts(bank.looks_like, keep=True) @ vector).max() for bank in banks[:2]]
     bank = banks[int(np.argmax(fits))]
     return f"{'an' if bank.subject[0] in 'aeiou' else 'a'} {bank.subject}"

@@ -1,4 +1,4 @@
-"""A search as a report that needs no other file, or as a spreadsheet."""
+"""Exporting a search as a self-contained HTML report, or as CSV."""
 
 import base64
 import csv
@@ -24,12 +24,13 @@ _COLUMNS += ["left", "top", "right", "bottom", "id"]
 
 
 def clock(seconds: float) -> str:
+    """Format seconds as `m:ss` or `h:mm:ss`."""
     minutes, second = divmod(int(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}".removeprefix("0:")
 
 
 def as_csv(search: SearchSummary) -> str:
-    """Items that are folded together share a rank. The mark at the start is for Excel."""
+    """Write the results as CSV, with a byte order mark for Excel. Folded items share a rank."""
     text = io.StringIO("\ufeff")
     text.seek(0, io.SEEK_END)
     writer = csv.writer(text)
@@ -43,6 +44,8 @@ def as_csv(search: SearchSummary) -> str:
 
 
 def as_html(search: SearchSummary, media: Media) -> str:
+    """Render a report with its pictures embedded."""
+
     def embedded(read: Callable[[Item], bytes], item: Item) -> str | None:
         with suppress(RavelError):
             return base64.b64encode(read(item)).decode()
@@ -61,6 +64,7 @@ def as_html(search: SearchSummary, media: Media) -> str:
 
 
 def check_destination(file: Path) -> None:
+    """Raise unless `file` is a new `.html` or `.csv` file in a folder that exists."""
     if file.suffix.lower() not in (".html", ".csv"):
         raise RavelError(f"{file}: the name of an export ends in .html or .csv")
     if file.exists():
@@ -70,6 +74,7 @@ def check_destination(file: Path) -> None:
 
 
 def export(search: SearchSummary, media: Media, file: Path) -> None:
+    """Write a search to a new file, in the format of its suffix."""
     check_destination(file)
     text = as_csv(search) if file.suffix.lower() == ".csv" else as_html(search, media)
     with error_context(file):

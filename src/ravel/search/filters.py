@@ -15,7 +15,10 @@ _KINDS = ("photos", "videos")
 
 
 class Filters(BaseModel):
-    """`source` is `photos`, `videos` or one file. A time leaves out whatever is undated."""
+    """Limits on the items that a search returns.
+
+    `source` is `photos`, `videos` or one file. A time limit leaves out whatever is undated.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -26,7 +29,7 @@ class Filters(BaseModel):
 
     @classmethod
     def of(cls, **given: str | Path | date | None) -> "Filters":
-        """As a person gives them: paths from the working folder."""
+        """Build filters from a user's input, with paths relative to the working folder."""
         for key in ("folder", "source"):
             if (path := given.get(key)) is not None:
                 kind = key == "source" and cls._kind(str(path)) in _KINDS
@@ -37,7 +40,7 @@ class Filters(BaseModel):
     @field_validator("source")
     @classmethod
     def _kind(cls, source: str | None) -> str | None:
-        """`Photo` is `photos`."""
+        """Accept `photos` and `videos` in any case, and in the singular."""
         kind = f"{str(source).lower().removesuffix('s')}s"
         return kind if kind in _KINDS else source
 
@@ -54,11 +57,13 @@ class Filters(BaseModel):
         return moment
 
     def check(self, catalog: Catalog) -> None:
+        """Raise if a filter names a path of which the catalog has nothing."""
         for path in self.paths():
             if not catalog.within(path).any():
                 raise RavelError(f"a filter: the index has nothing of {path}")
 
     def mask(self, catalog: Catalog) -> Mask:
+        """Return whether each item of the catalog passes."""
         kept = np.ones(len(catalog), bool)
         if self.source in _KINDS:
             kept &= catalog.is_video == (self.source == "videos")

@@ -1,4 +1,4 @@
-"""An index of pictures and video that can be added to, searched and made to forget."""
+"""`Gallery`, the entry point for indexing pictures and video, searching and forgetting them."""
 
 import itertools
 import os
@@ -92,7 +92,10 @@ class Gallery:
         confined: Sequence[str] | None = None,
         ray: bool = False,
     ) -> IndexReport:
-        """Bring the index up to date with these folders and files. None keeps a setting."""
+        """Bring the index up to date with these folders and files.
+
+        An option that is None keeps the value that the folder or the file had before.
+        """
         given = {"people": people, "fps": fps, "start": start, "end": end}
         given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
         if detector:
@@ -179,7 +182,7 @@ class Gallery:
         return self._open_search(self._saved.read(id), roles)
 
     def searches(self, count: int = 50) -> list[SavedSearch]:
-        """The saved searches, the latest first."""
+        """List the saved searches, the latest first."""
         return [
             SavedSearch(
                 id=record.id, description=record.description, round=record.round, changed=at
@@ -192,6 +195,7 @@ class Gallery:
         self._saved.delete(id)
 
     def item(self, id: str) -> Item:
+        """Look up an item by its id."""
         return self.catalog.item(id)
 
     def copy(self, items: Item | Iterable[Item], folder: str | Path) -> list[Path]:
@@ -205,7 +209,7 @@ class Gallery:
         ranker: str = "evidence",
         questioner_options: _Options = None,
     ) -> None:
-        """For a server: load what a search needs now, and each newer catalog in the background."""
+        """Load what a search needs now, and each newer catalog in the background, for a server."""
         roles = _roles(ranker, questioner, questioner_options)
 
         def prepare(snapshot: Snapshot) -> None:
@@ -222,7 +226,10 @@ class Gallery:
 
     @contextmanager
     def warming(self) -> Iterator[None]:
-        """Load the text encoder meanwhile. No other model may load then: their imports clash."""
+        """Load the text encoder in the background while the block runs.
+
+        No other model may load meanwhile, because their imports clash.
+        """
         with ThreadPoolExecutor(1) as pool:
             if len(self):
                 pool.submit(self._texts.warm)  # if it fails, so does the next text, which says why
@@ -251,7 +258,7 @@ class Gallery:
         return Search(record, self.media, scope, roles[0], questioner, example, self._saved)
 
     def _scope(self, snapshot: Snapshot, record: SearchRecord, ranker: Role) -> Scope:
-        """A person is sought among the people that were cut out, and a thing among the scenes."""
+        """Choose the items to search: cut-out people for a person, whole scenes for a thing."""
         catalog = snapshot.catalog
         people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
         linear = ranker.name in LINEAR_RANKERS
@@ -273,7 +280,7 @@ class Gallery:
         return bank is None or bank.subject == "person"
 
     def _detector(self, description: str) -> str | None:
-        """The one that cut the gallery's people out, where a person may be sought."""
+        """Name the detector that found the gallery's people, if this search may be for one."""
         catalog = self.catalog
         if not (catalog.is_person.any() and self._may_be_person(description)):
             return None
@@ -303,6 +310,9 @@ def _absolute(paths: Sequence[_Paths]) -> list[str]:
 
 
 def _spellings(paths: Sequence[_Paths]) -> list[str]:
-    """Each path with its links followed, and as typed: what lies behind a link is stored so."""
+    """Return each path with its links followed, and as typed.
+
+    A file behind a link is stored under the typed form.
+    """
     typed = [os.path.abspath(path) for path in _flat(paths) if os.path.lexists(path)]  # noqa: PTH100
     return list(dict.fromkeys([*_absolute(paths), *typed]))

@@ -1,4 +1,4 @@
-"""Noticing what holds a search back."""
+"""Hints that tell a user how a search could go better."""
 
 import io
 
@@ -25,7 +25,7 @@ _TALL = 1.6  # a picture of this shape has been cut out already
 def hints_for(
     scope: Scope, best: NDArray[np.intp], bank: Bank, filters: Filters, thumbnails: Thumbnails
 ) -> list[str]:
-    """`best` are the catalog's rows of the best candidates."""
+    """Return the hints that apply, given the catalog's rows of the `best` candidates."""
     catalog, hints = scope.catalog, []
     if bank.subject == "person" and len(best):
         fits = catalog.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T

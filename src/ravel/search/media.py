@@ -19,11 +19,13 @@ _LEAD = 2.0  # seconds of a clip before its item appears, and after it is gone
 
 
 class Media:
+    """Produces the thumbnails, scenes and clips of an index's items."""
+
     def __init__(self, index: Path) -> None:
         self.thumbnails = Thumbnails(index)
 
     def thumbnail(self, item: Item, number: int = 0) -> bytes:
-        """A JPEG of one of the item's best locations. It needs no drive once it has been made."""
+        """Return a JPEG of one of the item's locations. Once made, it needs no original file."""
         if not 0 <= number < len(item.locations):
             raise NotFound("the item has no such picture")
         digest, location = item.entry.digest, item.locations[number]
@@ -32,16 +34,17 @@ class Media:
         return self.thumbnails.put(digest, location, read_location(str(original(item)), location))
 
     def scene(self, item: Item, side: int = 2 * DETAIL_SIDE) -> bytes:
-        """A JPEG of the whole photo, or of the whole frame at the item's best moment."""
+        """Return a JPEG of the whole photo, or of the whole frame at the item's best moment."""
         return as_jpeg(read_scene(str(original(item)), item.time, side // 2), side)
 
     def clip(self, item: Item) -> bytes:
+        """Return a silent WebM of the seconds around the item's best moment."""
         with Video(str(original(item))) as video:
             return video.clip(*clip_range(item))
 
 
 def clip_range(item: Item) -> tuple[float, float]:
-    """The walk-by, or as much of it as lies about its best moment."""
+    """Return the start and end of an item's clip: its track, or the part around its best moment."""
     if item.time is None or item.start is None or item.end is None:
         raise NotFound("the item is not from a video")
     start = max(item.start - _LEAD, item.time - CLIP_SECONDS / 2, 0)
@@ -49,7 +52,7 @@ def clip_range(item: Item) -> tuple[float, float]:
 
 
 def original(item: Item) -> Path:
-    """Only while it is the file that was indexed: whatever has taken its place is not shown."""
+    """Return the path of an item's file, and raise if that has gone or changed since indexing."""
     path, file = Path(item.path), item.entry.file
     if not path.is_file():
         raise NotFound(f"{path} is gone, or its drive is not plugged in")
@@ -59,7 +62,10 @@ def original(item: Item) -> Path:
 
 
 def copy_originals(items: Iterable[Item], folder: Path) -> list[Path]:
-    """Nothing is overwritten: a namesake gets a number, and a copy that is there already stays."""
+    """Copy the items' files into a folder, and return the copies.
+
+    Nothing is overwritten: a different file of the same name gets a number, and an equal one stays.
+    """
     sources, copies = list(dict.fromkeys(map(original, items))), []
     if folder.exists() and not folder.is_dir():
         raise RavelError(f"{folder} is not a folder")
@@ -77,5 +83,6 @@ def copy_originals(items: Iterable[Item], folder: Path) -> list[Path]:
 
 
 def names_for(path: Path) -> Iterable[str]:
+    """Yield a file's name, and then numbered variants of it without end."""
     numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
     return itertools.chain([path.name], numbered)

@@ -1,4 +1,4 @@
-"""A search as the list of what its person did, which is all that is kept of it on disk."""
+"""Saving a search in its index, as the list of steps that its person took."""
 
 import re
 import secrets
@@ -22,7 +22,10 @@ MAX_SAVED = 10_000
 
 
 class Step(BaseModel):
-    """`about` is a fact or an item's id. `question` is the one that was pending."""
+    """One answer, edit or mark in a search.
+
+    `about` is the edited fact or the marked item's id. `question` is the one that was pending.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -34,7 +37,10 @@ class Step(BaseModel):
 
 
 class SearchRecord(BaseModel):
-    """`example` is a JPEG in base 64. `revision` counts changes."""
+    """All that is stored of a search.
+
+    `example` is a JPEG in base 64, and `revision` counts the changes.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -55,6 +61,8 @@ class SearchRecord(BaseModel):
 
 
 class SavedSearch(BaseModel):
+    """A saved search as it appears in a list."""
+
     id: str
     description: str
     round: int
@@ -66,6 +74,8 @@ def new_id() -> str:
 
 
 class SavedSearches:
+    """The folder of saved searches in an index, with a JSON file for each."""
+
     def __init__(self, index: Path) -> None:
         self._folder = index / "searches"
 
@@ -99,7 +109,7 @@ class SavedSearches:
                 self.delete(record.id)
 
     def newest_first(self) -> Iterator[tuple[SearchRecord, datetime]]:
-        """A damaged file hides no other."""
+        """Yield each readable search with the time of its last change, the latest first."""
         dated = []
         for path in self._paths():
             with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""One person's search: the round, with the person as the witness."""
+"""One person's live search: the dialogue loop, with that person as the witness."""
 
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -34,7 +34,10 @@ _MAX_FOLDED = 4_096  # the most candidates that are looked at for each page of f
 
 @dataclass(eq=False)
 class Search:
-    """Made by `Gallery.search` or `Gallery.resume`. It searches the gallery as it was then."""
+    """A search in progress, over the gallery as it was when the search was opened.
+
+    `Gallery.search` and `Gallery.resume` make one.
+    """
 
     record: SearchRecord
     media: Media
@@ -48,7 +51,7 @@ class Search:
 
     @property
     def question(self) -> str | None:
-        """What to answer next, or None when nothing is worth asking."""
+        """The question to answer next, or None when nothing is worth asking."""
         return self.record.question
 
     @property
@@ -97,14 +100,14 @@ class Search:
 
     @property
     def candidates(self) -> int:
-        """How many items pass the filters."""
+        """The number of items that pass the filters and are not rejected."""
         return int(
             np.count_nonzero(self._scope.allowed(self.filters, tuple(self._marks("reject"))))
         )
 
     @property
     def hints(self) -> list[str]:
-        """What would make this search go better."""
+        """Advice on what would make this search go better."""
         best = self._ranking.rows[self._ranking.state.best(hints.CANDIDATES)]
         bank = self._scope.grounding.read(self.dialogue).bank
         with one_thread():
@@ -117,6 +120,7 @@ class Search:
         self._tell("answer", text)
 
     def skip(self) -> None:
+        """Pass over the pending question."""
         self.answer("")
 
     def edit(self, fact: str, text: str = "") -> None:
@@ -128,14 +132,15 @@ class Search:
         self._tell("edit", text.strip(), fact)
 
     def like(self, item: Item | str) -> None:
-        """More like this."""
+        """Mark an item as "more like this", which raises the items that resemble it."""
         self._mark("like", item)
 
     def reject(self, item: Item | str) -> None:
-        """Not this: it leaves the results, and counts a little against its lookalikes."""
+        """Mark an item as "not this": it leaves the results, and its lookalikes fall a little."""
         self._mark("reject", item)
 
     def unmark(self, item: Item | str) -> None:
+        """Take a `like` or a `reject` off an item."""
         self._mark("unmark", item)
 
     def filter(
@@ -150,6 +155,7 @@ class Search:
         self.use_filters(Filters.of(folder=folder, source=source, after=after, before=before))
 
     def use_filters(self, filters: Filters) -> None:
+        """Replace the filters with these."""
         filters.check(self._scope.catalog)
         self._change(filters=filters, ask=self.question is None)
 
@@ -159,7 +165,7 @@ class Search:
             self._change(steps=steps[:-1], question=steps[-1].question)
 
     def results(self, count: int = 10, *, fold: bool = False) -> list[Result]:
-        """The best candidates, best first. With `fold`, each holds its copies and its burst."""
+        """Return the best candidates, best first. With `fold`, each holds its copies and burst."""
         fetched = 2 * count + 32 if fold else count
         while True:
             ranking = self._ranking
@@ -205,6 +211,7 @@ class Search:
         )
 
     def begin(self) -> None:
+        """Check the filters of a new search, and choose its first question."""
         self.filters.check(self._scope.catalog)
         self._change(ask=True, left_out=self.left_out)
 
@@ -214,7 +221,7 @@ class Search:
         self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
 
     def _mark(self, kind: Literal["like", "reject", "unmark"], item: Item | str) -> None:
-        """The question stays: its answer may be half typed."""
+        """Record a mark. The pending question stays, since its answer may be half typed."""
         catalog, beside = self._scope.catalog, []
         id = catalog.item(item.id if isinstance(item, Item) else item).id
         if kind == "like":
@@ -226,7 +233,7 @@ class Search:
         self._change(steps=(*self.record.steps, step))
 
     def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
-        """All or nothing: a ranker or a questioner that fails leaves the search as it was."""
+        """Apply changes to the record. If the ranker or the questioner fails, nothing changes."""
         record = self.record.model_copy(update=fields | {"revision": self.record.revision + 1})
         if len(record.steps) > MAX_STEPS:
             raise RavelError(f"a search takes at most {MAX_STEPS:,} answers, edits and marks")
@@ -237,7 +244,7 @@ class Search:
         self._cached_ranking = changed._cached_ranking
 
     def _ask(self) -> str | None:
-        """A person never sees a question that the gate or conduct refuses."""
+        """Choose the next question. One that the gate or the conduct rules refuse is not shown."""
         state, loop = self._ranking.state, self._ranking.loop
         if not self.candidates:
             return None
@@ -272,7 +279,7 @@ class Search:
 
 
 def screen_text(text: str, name: str) -> tuple[str, tuple[str, ...]]:
-    """The text without what conduct rules out, and the topics of that."""
+    """Return a text without what the conduct rules forbid, and the topics that were cut."""
     if len(text) > MAX_TEXT:
         raise RavelError(f"the {name} is over {MAX_TEXT:,} characters")
     return screen(text)

@@ -15,11 +15,13 @@ from ravel.index.store import Manifest, Store
 from ravel.search.scope import Scope
 
 _QUICK = 0.25  # seconds: a catalog that loads faster than this is never left behind
-_REST = 10  # times as long as a load took, before the next
+_COOLDOWN = 10  # times as long as a load took, before the next
 
 
 @dataclass
 class Snapshot:
+    """One version of an index in memory, with the scopes that have been opened on it."""
+
     manifest: Manifest | None
     version: int
     catalog: Catalog
@@ -27,8 +29,9 @@ class Snapshot:
 
 
 class Snapshots:
-    """With `prepare`, a large catalog is renewed in the background, and may lag behind additions.
+    """Hands out the newest snapshot of a store, and loads another when the store changes.
 
+    If `prepare` is set, a large catalog is renewed in the background, and may lag behind additions.
     It never lags behind what was forgotten, or behind a change of encoder.
     """
 
@@ -36,7 +39,7 @@ class Snapshots:
         self.prepare: Callable[[Snapshot], None] | None = None
         self._store, self._read, self._lock = store, load, threading.Lock()
         self._held: Snapshot | None = None
-        self._took, self._rested_at = 0.0, 0.0
+        self._took, self._next_renewal = 0.0, 0.0
 
     def newest(self) -> Snapshot:
         manifest, version = self._store.manifest(), self._store.version()
@@ -44,20 +47,20 @@ class Snapshots:
             held = self._held
             if held and (held.manifest, held.version) == (manifest, version):
                 return held
-            patient = self.prepare and self._took > _QUICK
-            if not (held and held.manifest == manifest and patient):
+            may_lag = self.prepare and self._took > _QUICK
+            if not (held and held.manifest == manifest and may_lag):
                 if held:
                     self._held = held = None
                     gc.collect()  # its caches hold it in cycles, and its memory is needed
                 self._held = self._load()
                 return self._held
-            if time.monotonic() > self._rested_at:
-                self._rested_at = float("inf")
+            if time.monotonic() > self._next_renewal:
+                self._next_renewal = float("inf")
                 threading.Thread(target=self.renew, daemon=True).start()
             return held
 
     def renew(self) -> None:
-        """Searches go on in the old catalog until the new one is ready for them."""
+        """Load and prepare the newest catalog, while searches go on in the old one."""
         start = time.monotonic()
         with suppress(RavelError):  # the next search meets the fault, and reports it
             new = self._load()
@@ -69,7 +72,7 @@ class Snapshots:
                     self._held = new
             del held, new
             gc.collect()
-        self._rested_at = start + (1 + _REST) * (time.monotonic() - start)
+        self._next_renewal = start + (1 + _COOLDOWN) * (time.monotonic() - start)
 
     def _load(self) -> Snapshot:
         start = time.monotonic()

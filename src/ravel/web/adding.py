@@ -1,4 +1,4 @@
-"""Adding a folder from the page: only under the roots, one at a time, behind the searches."""
+"""Indexing a folder from the page: only under the roots, one at a time, and at low priority."""
 
 import os
 import sys
@@ -28,6 +28,8 @@ class _Stopped(Exception):
 
 
 class Adder:
+    """Runs one indexing at a time in a thread, and reports its progress in `status`."""
+
     def __init__(self, gallery: Gallery, roots: Sequence[str]) -> None:
         self.roots, self.status, self._gallery = list(roots), Indexing(), gallery
         self._starting, self._stop = threading.Lock(), threading.Event()
@@ -35,7 +37,7 @@ class Adder:
         self._searches, self._waited, self._quiet = 0, 0.0, threading.Condition()
 
     async def give_way(self) -> AsyncIterator[None]:
-        """A dependency of the routes that indexing waits for."""
+        """Count a search request as running, so that indexing pauses for it. A route dependency."""
         self._searches += 1
         try:
             yield
@@ -66,7 +68,7 @@ class Adder:
             return self.status
 
     def stop(self) -> Indexing:
-        """What has been committed stays, and the next indexing goes on from there."""
+        """Stop the indexing. What is committed stays, and the next indexing goes on from there."""
         self._stop.set()
         if self._thread:
             self._thread.join(30)

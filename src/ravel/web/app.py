@@ -33,6 +33,7 @@ def create_app(
     roles: Mapping[str, Any] | None = None,
     practice: str | None = None,
 ) -> FastAPI:
+    """Build the application that serves the page and the API for one gallery."""
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(title="Ravel", version="1", docs_url=None, redoc_url=None)
     app.state.adder = adder = Adder(gallery, roots)
@@ -51,7 +52,7 @@ def create_app(
 
     @app.get("/api/folders", response_model=schema.Listing, tags=["gallery"])
     def folders(path: str | None = None) -> Response:
-        """The roots, or the folders in one that lies under them."""
+        """List the roots, or the folders in one that lies under them."""
         return Json(adder.listing(path))
 
     @app.post("/api/indexing", response_model=schema.Indexing, status_code=202, tags=["gallery"])
@@ -60,7 +61,7 @@ def create_app(
 
     @app.get("/api/indexing", response_model=schema.Indexing, tags=["gallery"])
     def indexing() -> Response:
-        """The progress of the latest indexing that was started here."""
+        """Report the progress of the latest indexing that was started here."""
         return Json(adder.status)
 
     @app.delete("/api/indexing", response_model=schema.Indexing, tags=["gallery"])

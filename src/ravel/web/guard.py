@@ -1,4 +1,4 @@
-"""Who may ask, from where, and how often."""
+"""Checking each request's host name, origin, rate and token."""
 
 import ipaddress
 import secrets
@@ -31,7 +31,10 @@ def is_loopback(host: str) -> bool:
 
 @dataclass
 class Guard:
-    """`names` are the host names that the server goes by, besides the loopback ones."""
+    """Middleware that refuses foreign, too frequent and unauthenticated requests.
+
+    `names` are the host names that the server goes by, besides the loopback ones.
+    """
 
     app: ASGIApp
     token: str | None
@@ -83,7 +86,10 @@ class Guard:
         return response
 
     def _is_ours(self, host: str) -> bool:
-        """A stranger's name can be pointed at this machine. A bare address cannot."""
+        """Tell whether a Host header names this server.
+
+        DNS rebinding can point a stranger's name at this machine, but not a bare address.
+        """
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:

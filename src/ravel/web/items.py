@@ -34,20 +34,20 @@ def routes(gallery: Gallery) -> APIRouter:
 
     @router.get("/items/{id}/thumbnail", response_class=Response)
     def thumbnail(id: str, number: int = 0) -> Response:
-        """A small JPEG of one of its `spots`."""
+        """Return a small JPEG of one of the item's `spots`."""
         with decoding:
             jpeg = gallery.media.thumbnail(gallery.item(id), number)
         return Response(jpeg, media_type="image/jpeg")
 
     @router.get("/items/{id}/scene", response_class=Response)
     def scene(id: str) -> Response:
-        """A JPEG of the whole photo, or of the whole frame at its best moment."""
+        """Return a JPEG of the whole photo, or of the whole frame at the item's best moment."""
         with decoding:
             return Response(gallery.media.scene(gallery.item(id)), media_type="image/jpeg")
 
     @router.get("/items/{id}/clip", response_class=Response)
     def clip(id: str) -> Response:
-        """A silent WebM of the seconds about that moment."""
+        """Return a silent WebM of the seconds around the item's best moment."""
         with decoding:
             return Response(gallery.media.clip(gallery.item(id)), media_type="video/webm")
 
@@ -58,7 +58,7 @@ def routes(gallery: Gallery) -> APIRouter:
 
     @router.get("/originals.zip", response_class=Response)
     def archive(ids: Annotated[list[str], Query(alias="id", max_length=MAX_ORIGINALS)]) -> Response:
-        """The original files of these items."""
+        """Return a zip file of these items' original files."""
         paths = list(dict.fromkeys(original(gallery.item(id)) for id in ids))
         headers = download("ravel-originals.zip")
         return StreamingResponse(_zipped(paths), headers=headers, media_type="application/zip")
@@ -67,7 +67,7 @@ def routes(gallery: Gallery) -> APIRouter:
 
 
 class _Outbox(io.RawIOBase):
-    """What a zip file has written, and has not been sent yet."""
+    """A stream that holds what a zip file has written until it is sent."""
 
     def __init__(self) -> None:
         self.waiting = bytearray()
@@ -96,5 +96,5 @@ def _zipped(paths: list[Path]) -> Iterator[bytes]:
 
 
 def _name(path: Path) -> Path:
-    """One that no system takes for a path."""
+    """Return a file's name in a form that no system takes for a path."""
     return Path(printable(path.name).replace("\\", "_"))

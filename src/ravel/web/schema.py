@@ -1,4 +1,4 @@
-"""What the HTTP API takes and gives. `/openapi.json` is made from these."""
+"""The bodies of the HTTP API's requests and responses, from which `/openapi.json` is made."""
 
 import json
 from datetime import datetime
@@ -12,7 +12,7 @@ from ravel.search.filters import Filters
 
 
 class Json(JSONResponse):
-    """Escaped to ASCII, since a file name need not be valid Unicode."""
+    """A JSON response that is escaped to ASCII, since a file name need not be valid Unicode."""
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, separators=(",", ":"), default=_plain).encode()
@@ -45,7 +45,7 @@ class Edit(Change):
     text: str = Field("", description="What to tell in its place.")
 
 
-class Mark(_Asked):
+class NewMark(_Asked):
     mark: Literal["like", "reject"] | None
 
 
@@ -70,7 +70,7 @@ class ItemView(BaseModel):
 
 class ItemDetail(ItemView):
     spots: list[Location] = Field(description="Time and box of each thumbnail.")
-    trail: list[Location] = Field(description="Time and box of each sighting.")
+    trail: list[Location] = Field(description="Time and box of each detection.")
     clip_start: float | None = Field(description="Where in the video its clip begins.")
 
 

@@ -30,7 +30,7 @@ class Stale(RavelError):
 
 
 def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
-    """`roles` are the keywords that choose the questioner and the ranker."""
+    """Build the routes of searches. `roles` are the keywords that choose questioner and ranker."""
     router = APIRouter(prefix="/api/searches", tags=["searches"])
     locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
     making = threading.Lock()
@@ -66,7 +66,7 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
     @router.get("", response_model=list[SavedSearch])
     def latest() -> Response:
-        """The 50 searches that were changed last."""
+        """List the 50 searches that were changed last."""
         return Json(gallery.searches())
 
     @router.get("/{id}", response_model=schema.SearchView)
@@ -98,9 +98,9 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
     @router.put("/{id}/marks/{item}", response_model=schema.SearchView)
     def mark(
-        id: str, item: str, told: schema.Mark, count: _Count = 24, fold: _Fold = True
+        id: str, item: str, told: schema.NewMark, count: _Count = 24, fold: _Fold = True
     ) -> Response:
-        """`like` is "more like this", `reject` is "not this", and null takes a mark off."""
+        """Mark an item: `like` is "more like this", `reject` is "not this", and null unmarks."""
         act = {"like": Search.like, "reject": Search.reject, None: Search.unmark}[told.mark]
         return _view(changed(id, lambda search: act(search, item)), count, fold)
 
@@ -110,7 +110,7 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
     @router.get("/{id}/example", response_class=Response)
     def example(id: str) -> Response:
-        """The picture that the search began with, as a JPEG."""
+        """Return the picture that the search began with, as a JPEG."""
         if (picture := gallery.resume(id, **roles).record.example) is None:
             raise NotFound("this search has no example")
         return Response(base64.b64decode(picture), media_type="image/jpeg")
@@ -129,7 +129,7 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
 
 def download(name: str) -> dict[str, str]:
-    """`name` is ours, never a user's."""
+    """Return the header that offers a download. `name` is Ravel's own, never a user's text."""
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 

@@ -1,4 +1,4 @@
-"""Listening: on this machine alone, unless there is a token."""
+"""Starting the server, which needs a token unless only this machine can reach it."""
 
 import os
 import re
@@ -24,7 +24,10 @@ from ravel.web.guard import is_loopback
 
 
 def has_browser() -> bool:
-    """One with a window: on Linux without a display, Python would start a terminal's."""
+    """Tell whether a graphical browser can be opened.
+
+    On Linux without a display, Python would start a text browser in the terminal.
+    """
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         return False
     with suppress(webbrowser.Error):
@@ -43,7 +46,7 @@ def serve(
     practice: str | None = None,
     browse: bool = False,
 ) -> None:
-    """Until interrupted. The page's address goes to standard output once it can be opened."""
+    """Serve the page until interrupted, and print its address once it can be opened."""
     folders, names = [*map(absolute, roots)], {name.lower() for name in allowed_hosts}
     for folder in folders:
         if not Path(folder).is_dir():

@@ -1,4 +1,4 @@
-"""Picture files to vectors: reading runs ahead of the encoder, and equal files are encoded once."""
+"""Encoding picture files. Reading runs ahead of the encoder, and equal files are encoded once."""
 
 import hashlib
 import itertools
@@ -24,7 +24,11 @@ _READERS = min(os.cpu_count() or 1, 8)
 
 @dataclass
 class EncodedFiles:
-    """Each path is in `digests` or in `skipped`. Vectors are found by digest, never by position."""
+    """One batch of files after encoding.
+
+    Each path is in `digests` or in `skipped`. `embeddings` are found by digest, never by position.
+    `encoded` has, by path, the pictures that passed through the encoder.
+    """
 
     digests: dict[str, str] = field(default_factory=dict)
     embeddings: dict[str, Embedding] = field(default_factory=dict)
@@ -33,7 +37,7 @@ class EncodedFiles:
 
 
 def digest_files(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The digest of each file's content, and the reason for each file that has none."""
+    """Return the digest of each file's content, and the reason for each file that has none."""
     digests, skipped = {}, {}
     with progress("Checking files", len(paths)) as advance:
         for path in paths:
@@ -57,9 +61,9 @@ def encode_files(
     fetch: Callable[[Collection[str]], Mapping[str, Embedding]],
     encode: Callable[[Mapping[str, str], Encoder], Iterator[EncodedFiles]] | None = None,
 ) -> Iterator[EncodedFiles]:
-    """Vectors for the files of `digests`, a batch at a time.
+    """Yield embeddings for the files of `digests`, a batch at a time.
 
-    `fetch` gives the vectors of the `known` digests, and of those in batches already yielded:
+    `fetch` gives the embeddings of the `known` digests, and of those in batches already yielded:
     the caller stores each batch before it takes the next.
     """
     first: dict[str, str] = {}
@@ -81,6 +85,7 @@ def encode_files(
 
 
 def encode_locally(digests: Mapping[str, str], encoder: Encoder) -> Iterator[EncodedFiles]:
+    """Encode these files in this process, while threads read the next batch."""
     new = list(digests)
     steps = batched(new, BATCH)
     passes = 0
@@ -112,7 +117,7 @@ def encode_locally(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Enc
 
 
 def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Embedding]:
-    """For each part, the mean direction of its pictures."""
+    """Encode each part's crops, and pool them into one embedding for the part."""
     flat = [image for group in images for image in group]
     if not flat:
         return []

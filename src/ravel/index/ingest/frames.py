@@ -33,6 +33,7 @@ _Cells = NDArray[np.int16]
 
 
 def people_in(image: Image, detect: Detect) -> list[Part]:
+    """Detect the people in a photo. One person who fills it is left out: the photo serves."""
     detected = [
         s for s in detections(0, image, detect(image, PHOTO_SIDE)) if s.score >= _MIN_PHOTO_SCORE
     ]
@@ -44,7 +45,7 @@ def people_in(image: Image, detect: Detect) -> list[Part]:
 def extract_parts(
     video: Video, settings: FileSettings, detect: Callable[[float, Image], Floats]
 ) -> Iterator[tuple[float, list[Part]]]:
-    """For each frame that is looked at: its time, and the parts that are complete by then."""
+    """Yield the time of each sampled frame, and the keyframes and tracks complete by then."""
     tracker, motion, keyframes, time = (
         Tracker(settings.fps),
         _Motion(),
@@ -66,6 +67,8 @@ def extract_parts(
 
 
 class _Keyframes:
+    """Picks the frames that differ enough from the last one picked."""
+
     def __init__(self) -> None:
         self._kept: tuple[float, _Cells] | None = None
         self._previous: _Cells | None = None
@@ -82,7 +85,7 @@ class _Keyframes:
 
 
 class _Motion:
-    """A frame is compared with the last one that the detector saw, so slow movement adds up.
+    """Detects motion since the last frame that the detector saw, so slow movement adds up.
 
     A few cells that keep changing with nobody in them, such as a clock or leaves, do not count.
     """

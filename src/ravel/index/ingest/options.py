@@ -1,4 +1,4 @@
-"""What a user asks of one indexing, and what each folder remembers of earlier ones."""
+"""The options of one indexing, and the settings that each folder remembers from earlier ones."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -50,7 +50,11 @@ class FolderSettings:
 
 @dataclass(frozen=True)
 class IndexOptions:
-    """`settings` are those of a `FileSettings` that were given. Links stay inside `confined`."""
+    """What a user asks of one indexing.
+
+    `settings` has the fields of `FileSettings` that were given. A link that leads out of the
+    folders `confined` is not followed.
+    """
 
     settings: dict[str, Any] = field(default_factory=dict)
     taken: object = None  # a datetime, or OWN_CLOCK
@@ -65,10 +69,14 @@ class IndexOptions:
 
     @property
     def lasting(self) -> dict[str, Any]:
+        """The given settings that a folder remembers."""
         return {key: value for key, value in self.settings.items() if key not in _RANGE}
 
     def entry(self, file: File, digest: str, like: Entry | None, folder: dict[str, Any]) -> Entry:
-        """How a file should be stored. `like` is its own earlier entry, or that of its twin."""
+        """Work out the entry that a file should have.
+
+        `like` is its own earlier entry, or that of a file with the same content.
+        """
         settled = like and like.clock and like.done and like.file == file
         if like and settled and not (folder or self.settings or self.taken):
             return like

@@ -15,7 +15,7 @@ from ravel.progress import progress
 
 
 def connect() -> Any:
-    """To a cluster that is running. Starting one opens ports, which is for its owner to decide."""
+    """Connect to a running Ray cluster. Starting one opens ports, so that is left to its owner."""
     try:
         import ray
     except ImportError:
@@ -33,7 +33,7 @@ def connect() -> Any:
 
 
 def encode_on_cluster(digests: Mapping[str, str], encoder: Encoder) -> Iterator[EncodedFiles]:
-    """Ray starts a worker that dies again, and gives its batch to another."""
+    """Encode these files on the cluster. Ray restarts a worker that dies, and retries its batch."""
     if not digests:
         return
     ray, files = connect(), list(digests.items())

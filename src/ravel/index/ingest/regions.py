@@ -43,11 +43,12 @@ def open_detector(name: str) -> Callable[[Image, int], Floats]:
 
 
 def drop_journals(index: Path) -> None:
+    """Delete the detections that were kept so that an interrupted video could resume."""
     remove_folder(_journals(index))
 
 
 def _journals(index: Path) -> Path:
-    """On this machine, since an object store cannot append."""
+    """Return the folder of detection journals. It is local, since an object store cannot append."""
     return (
         index / ".detections" if isinstance(index, Path) else cache_folder() / file_id(str(index))
     )
@@ -55,15 +56,15 @@ def _journals(index: Path) -> Path:
 
 @dataclass
 class RegionIndexer:
-    """`before_encoding` is called before any vector is made or stored."""
+    """Finds, encodes and commits the frames and people of files. `encoded` counts the crops."""
 
     store: Store
     encoder: Encoder
     encoded: int = 0
 
     def run(self, wanted: Sequence[Entry], stored: Mapping[str, Entry]) -> dict[str, str]:
-        """Store each file as its entry plans. Returns the reason for each that is unreadable."""
-        twins = (
+        """Store each file's parts as its entry's settings ask. Return why any file was skipped."""
+        by_content = (
             {(e.digest, e.settings): path for path, e in stored.items() if e.done} if wanted else {}
         )
         skipped: dict[str, str] = {}
@@ -73,7 +74,7 @@ class RegionIndexer:
         with progress("Finding people", len(photos)) as advance:
             for whole in self._wholes(photos):
                 with _skip_if_unreadable(entry := whole.entry, skipped):
-                    ready += self._copied(entry, twins) or self._photo(whole)
+                    ready += self._copied(entry, by_content) or self._photo(whole)
                 if ready and (time.monotonic() > due or entry is photos[-1]):
                     self.store.put(ready, replacing=True)
                     ready, due = [], time.monotonic() + COMMIT_SECONDS
@@ -81,22 +82,25 @@ class RegionIndexer:
         for entry in wanted:
             if is_video(entry.file.path):
                 with _skip_if_unreadable(entry, skipped):
-                    rows = self._copied(entry, twins) or self._video(entry)
+                    rows = self._copied(entry, by_content) or self._video(entry)
                     self.store.put(rows, replacing=True)
                     self._journal(entry).unlink(missing_ok=True)
-                    twins[entry.digest, entry.settings] = entry.file.path
+                    by_content[entry.digest, entry.settings] = entry.file.path
         return skipped
 
-    def _copied(self, entry: Entry, twins: Mapping[tuple[str, FileSettings], str]) -> list[Row]:
-        twin = twins.get((entry.digest, entry.settings))
-        rows = self.store.rows_of([twin] if twin else [])
+    def _copied(
+        self, entry: Entry, by_content: Mapping[tuple[str, FileSettings], str]
+    ) -> list[Row]:
+        """Reuse the rows of a stored file with the same content and settings, if there is one."""
+        source = by_content.get((entry.digest, entry.settings))
+        rows = self.store.rows_of([source] if source else [])
         same = all(
             (row.entry.digest, row.entry.settings) == (entry.digest, entry.settings) for row in rows
         )
         return [replace(row, entry=entry) for row in rows if same]
 
     def _wholes(self, photos: Sequence[Entry]) -> Iterator[Row]:
-        """Many at a time, since each reading scans the table."""
+        """Yield each photo's whole-picture row, read in batches since a read scans the table."""
         for entries in batched(photos, BATCH):
             embeddings = self.store.embeddings_of({entry.digest for entry in entries})
             yield from (Row(entry, embeddings[entry.digest]) for entry in entries)
@@ -110,7 +114,10 @@ class RegionIndexer:
         return [whole, *self._rows(entry, people_in(image, open_detector(entry.settings.detector)))]
 
     def _video(self, entry: Entry) -> list[Row]:
-        """After a kill the video is decoded again, but nothing is detected or encoded twice."""
+        """Index one video, with commits along the way, and return all of its rows.
+
+        After a kill the video is decoded again, but nothing is detected or encoded twice.
+        """
         from ravel.index.ingest.frames import extract_parts
 
         path, settings, unfinished = entry.file.path, entry.settings, replace(entry, done=False)

@@ -17,7 +17,7 @@ _PASSED_OVER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """`mount` is the mount point of its drive."""
+    """A file's path, size and modification time, and the mount point of its drive."""
 
     path: str
     size: int
@@ -27,6 +27,8 @@ class File:
 
 @dataclass
 class Scan:
+    """The files that a scan found, and the paths that it could not read."""
+
     files: dict[str, File] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)  # path -> reason
 
@@ -42,7 +44,7 @@ def is_passed_over(name: str) -> bool:
 
 
 def lineage(path: str) -> tuple[str, ...]:
-    """The folders above an absolute path, the topmost first, and then the path."""
+    """Return the folders above an absolute path, the topmost first, and then the path itself."""
     return (*_above(folder), path) if (folder := os.path.dirname(path)) != path else (path,)  # noqa: PTH120
 
 
@@ -50,12 +52,12 @@ _above = lru_cache(maxsize=4096)(lineage)
 
 
 def is_within(path: str, roots: Collection[str]) -> bool:
-    """Many `roots` should be a set."""
+    """Tell whether a path is one of `roots` or lies under one. Pass many roots as a set."""
     return any(folder in roots for folder in lineage(path))
 
 
 def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:
-    """Every regular file under `roots`, once. Links come last, so a file keeps its own path.
+    """List each regular file under `roots` once. Links come last, so a file keeps its own path.
 
     A link that leads out of the folders `confined` is not followed.
     """

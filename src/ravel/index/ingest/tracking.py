@@ -1,4 +1,4 @@
-"""Joining sightings in nearby frames into tracks, so that one walk-by is one item."""
+"""Joining detections in nearby frames into tracks, so that one pass of a person is one item."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,7 +28,7 @@ _CROP_GAP = 1.0  # seconds between two of a track's best crops
 
 @dataclass(frozen=True, eq=False)
 class Detection:
-    """`position` is the box's centre and its height, in heights of the frame."""
+    """A person in one frame. `position` is the box's centre and height, in frame heights."""
 
     time: float
     box: Box
@@ -40,7 +40,10 @@ class Detection:
 
 
 def detections(time: float, image: Image, found: Floats) -> list[Detection]:
-    """From a detector's rows. A good crop is large, sure, whole, and has nobody else in it."""
+    """Convert a detector's rows to detections, without duplicates and tiny boxes.
+
+    A crop's quality is high if it is large, confidently detected, whole, and has nobody else in it.
+    """
     found = found[((found[:, 2:4] - found[:, :2]) * image.size >= (4, 8)).all(axis=1)]
     found = found[np.argsort(-found[:, 4], kind="stable")]
     shared = _overlaps(found[:, :4])
@@ -73,7 +76,11 @@ class _Track:
     scores: list[float] = field(default_factory=list)
 
     def add(self, detected: Detection) -> None:
-        """A box that surprises its track often holds two people, or half of one."""
+        """Extend the track with a detection.
+
+        Its quality falls with its matching cost: an unexpected box often holds two people, or half
+        of one.
+        """
         fit = 1 - self.cost(detected) if self.locations else 0.5
         detected = replace(detected, quality=detected.quality * fit)
         if self.locations:
@@ -93,7 +100,7 @@ class _Track:
                 self.best.append(one)
 
     def cost(self, detected: Detection) -> float:
-        """Below 1 where this can be the same person."""
+        """Compute the cost of matching a detection, which is below 1 if it can be this person."""
         gap, height = detected.time - self.until, max(self.last.position[2], detected.position[2])
         expected = self.last.position[:2] + (0 if self.velocity is None else gap * self.velocity)
         reach = height * (_JITTER + gap * (_SPEED if self.velocity is None else _SWERVE))
@@ -118,7 +125,7 @@ class _Track:
 
 
 class Tracker:
-    """Takes frames in order, and gives each track as it ends."""
+    """Matches the detections of successive frames, and returns each track as it ends."""
 
     def __init__(self, fps: float) -> None:
         self._max_gap = max(_MAX_GAP, 1.5 / fps)
@@ -126,6 +133,7 @@ class Tracker:
         self._in_view: list[_Track] = []
 
     def update(self, time: float, detected: list[Detection]) -> list[Part]:
+        """Match one frame's detections to the open tracks, and return the tracks that ended."""
         ended = self._end(time)
         costs = np.array([[track.cost(one) for one in detected] for track in self._open])
         costs = costs.reshape(len(self._open), len(detected))
@@ -142,7 +150,7 @@ class Tracker:
         return ended
 
     def hold(self, time: float) -> list[Part]:
-        """Nothing has moved: whoever was in view still is."""
+        """Advance over a frame in which nothing moved, so that whoever was in view still is."""
         for track in self._in_view:
             track.until, track.velocity = time, None
         return self._end(time, longest=np.inf)
@@ -161,7 +169,7 @@ class Tracker:
 
 
 def _overlaps(boxes: Floats) -> Floats:
-    """The area that each pair shares: [N, 4] -> [N, N]."""
+    """Compute the area that each pair of boxes shares. [N, 4] -> [N, N]."""
     sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(
         boxes[:, None, :2], boxes[:, :2]
     )

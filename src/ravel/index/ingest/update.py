@@ -23,7 +23,7 @@ _RELABEL_BATCH = 4096  # files to a commit, where no vector changes
 
 @dataclass
 class IndexReport:
-    """What the index holds now, and to how many files one run did what.
+    """The size of the index after an indexing, and counts of the files by what happened to them.
 
     `kept` counts those left in place because their drive seems absent.
     """

@@ -58,7 +58,7 @@ class SlotProbe:
 def head(
     weights: Mapping[str, Any], tower: str, vectors: Any, noisy: Any = None, logs: Any = None
 ) -> Any:
-    """Vectors plus a two-layer correction, made unit again. It takes numpy's or torch's.
+    """Add a two-layer correction to vectors and normalise them. It takes numpy's or torch's.
 
     In training, the correction is computed from a `noisy` copy. The probes' `logs` add to it.
     """
@@ -71,6 +71,8 @@ def head(
 
 
 class AdaptedEncoder:
+    """A frozen `base` encoder with the heads, and any probes, that `ravel train adapt` fitted."""
+
     def __init__(
         self, folder: Path, base: Encoder, fitted_to: str, slots: Sequence[FittedSlot] = ()
     ) -> None:
@@ -125,6 +127,7 @@ class AdaptedEncoder:
         return Embeddings(np.stack(adapted), {PROBE_ARRAY: logs})
 
     def adapt_texts(self, texts: Sequence[str], base: Callable[[list[str]], Floats]) -> Floats:
+        """Encode each text as the normalised sum of its sentences' adapted `base` vectors."""
         parts = [sentences(text) or [text] for text in texts]
         distinct = list(dict.fromkeys(sentence for part in parts for sentence in part))
         vectors = {

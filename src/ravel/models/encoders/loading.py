@@ -1,4 +1,4 @@
-"""From a name or a path to an encoder of the right kind."""
+"""Opening an encoder of the right kind from its name or path."""
 
 from functools import cached_property
 from pathlib import Path
@@ -70,7 +70,7 @@ def _runs_int8() -> bool:
 def open_encoder(
     name: str | Path, device: str | None = None, precision: Precision = "exact"
 ) -> Encoder:
-    """A CLIP or SigLIP model, a trained or adapted one, a checkpoint, or a training's folder.
+    """Open a CLIP or SigLIP model, an adapted one, a re-id checkpoint or a training's folder.
 
     `precision` affects only the default encoder, for which its cost has been measured.
     """

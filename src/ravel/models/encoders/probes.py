@@ -1,4 +1,4 @@
-"""Probes: each slot of a bank, read off the vision tower's inner tokens by attention.
+"""Probes that classify each slot of a bank by attending to the vision tower's inner tokens.
 
 A pooled vector keeps little of where a colour is, or of a small bag. The tokens still have it.
 """
@@ -24,7 +24,7 @@ COMPONENTS, WIDTH, MEMBERS = 112, 256, 3
 
 
 def encode_tokens(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Tensor]:
-    """Vectors [B, D] and tokens [B, depths, cells, hidden], from one pass."""
+    """Encode pictures in one pass as vectors [B, D] and tokens [B, depths, cells, hidden]."""
     layers, outputs = encoder.vision_layers, [list[Tensor]() for _ in DEPTHS]
     with ExitStack() as hooks:
         for depth, kept in zip(DEPTHS, outputs, strict=True):
@@ -42,7 +42,10 @@ def _pool_cells(tokens: Tensor) -> Tensor:
 
 
 def principal_axes(tokens: Tensor) -> dict[str, Tensor]:
-    """Each layer's mean and main directions. Half whitened: that did best on held-out people."""
+    """Compute each layer's mean token and principal axes.
+
+    The axes are half whitened, which did best on held-out people.
+    """
     mean = tokens.mean(dim=0)
     rows = (tokens - mean).transpose(0, 1).flatten(1, 2)
     variances, axes = torch.linalg.eigh(rows.mT @ rows / rows.shape[1])
@@ -52,12 +55,15 @@ def principal_axes(tokens: Tensor) -> dict[str, Tensor]:
 
 
 def project_tokens(tokens: Tensor, basis: dict[str, Tensor]) -> Tensor:
-    """-> [B, cells, depths x components]."""
+    """Project tokens onto the principal axes. -> [B, cells, depths x components]."""
     return ((tokens - basis["mean"]) @ basis["axes"]).transpose(1, 2).flatten(2)
 
 
 class Probe(nn.Module):
-    """`sizes` has each slot's number of values. A slot pools the cells by its own attention."""
+    """One classifier for all slots, in which each slot pools the cells by its own attention.
+
+    `sizes` has each slot's number of values.
+    """
 
     def __init__(self, features: int, size: int, sizes: Sequence[int]) -> None:
         super().__init__()
@@ -69,7 +75,7 @@ class Probe(nn.Module):
         self._slots = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
 
     def forward(self, tokens: Tensor, cells: Tensor, vectors: Tensor) -> Tensor:
-        """The reduced tokens of these `cells`, and the pooled vectors. -> logits [B, values]."""
+        """Compute logits [B, values] from these `cells`' tokens and the pooled vectors."""
         # The factors let these few weights move faster than the rest.
         hidden = functional.gelu(self.inner(tokens) + 5 * self.bands[cells // CELLS])
         weights = (self.attention(hidden) + 10 * self.places[cells]).softmax(dim=1)
@@ -80,7 +86,7 @@ class Probe(nn.Module):
 
 
 class Probes(nn.Module):
-    """A few probes that were trained apart. Their logits are averaged."""
+    """An ensemble of probes that were trained apart, whose logits are averaged."""
 
     def __init__(self, basis: dict[str, Tensor], centre: Tensor, sizes: Sequence[int]) -> None:
         super().__init__()
@@ -99,13 +105,13 @@ class Probes(nn.Module):
 
     @torch.no_grad()
     def forward(self, tokens: Tensor, vectors: Tensor) -> Tensor:
-        """From reduced tokens, each slot's log-probabilities, side by side. -> [B, values]."""
+        """Compute every slot's log-probabilities from projected tokens. -> [B, values]."""
         given = (tokens.float(), torch.arange(tokens.shape[1]), vectors - self.centre)
         logits = torch.stack([member(*given) for member in self.members]).mean(dim=0)
         return torch.cat([part.log_softmax(dim=1) for part in logits.split(self.sizes, 1)], dim=1)
 
     def predict(self, encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Floats]:
-        """The encoder's vectors, and the log-probabilities."""
+        """Encode pictures, and return their vectors and the probes' log-probabilities."""
         vectors, tokens = encode_tokens(encoder, images)
         tokens = project_tokens(tokens, {"mean": self.mean, "axes": self.axes})
         return vectors, np.asarray(self(tokens, torch.from_numpy(vectors)), np.float32)

@@ -1,4 +1,4 @@
-"""Text vectors, each computed once."""
+"""A cache of text vectors, in memory and on disk."""
 
 import threading
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class TextVectors:
         self._tower = self._adapted.base if self._adapted else encoder
 
     def __call__(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
-        """[T] -> [T, D]."""
+        """Return the vectors of these texts, and encode those that are not cached. -> [T, D]."""
         if self._adapted:
             return self._adapted.adapt_texts(texts, partial(self._cached, keep=keep))
         return self._cached(texts, keep=keep)

@@ -1,4 +1,4 @@
-"""Fitting the retriever on a processor: heads on the frozen encoder's cached vectors.
+"""Adapting the retriever on a CPU, by fitting heads on the frozen encoder's cached vectors.
 
 It learns from the descriptions' text alone. Any few sentences about a picture, denials included,
 must find the pictures of that identity, as a dialogue's answers must.
@@ -63,7 +63,10 @@ class _TrainingSet:
 
 
 class _Heads(torch.nn.Module):
-    """Learns on standardised vectors. `weights` folds that in, for `head`."""
+    """The trainable image and text heads.
+
+    They learn on standardised vectors, and `weights` folds the standardisation in for `head`.
+    """
 
     def __init__(self, data: dict[str, Tensor], logs: Tensor | None) -> None:
         super().__init__()
@@ -97,6 +100,7 @@ class _Heads(torch.nn.Module):
 
 
 def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
+    """Fit the heads, and the probes if the recipe asks, and save them in `folder`."""
     settings, encoder = recipe.adapt, env.encoder
     if isinstance(encoder, AdaptedEncoder):
         raise RavelError(f"{encoder.name} is adapted already: leave the stage adapt out")
@@ -135,7 +139,7 @@ def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
 
 
 def _fit_heads(train: _TrainingSet, held: _TrainingSet | None, recipe: Recipe) -> dict[str, Tensor]:
-    """Those that do best on the validation identities, if any are held out."""
+    """Train the heads, and return the weights that do best on any held-out identities."""
     settings = recipe.adapt
     torch.manual_seed(derive_seed(recipe.seed, "adapt"))
     heads = _Heads({"image": train.images, "text": train.texts}, train.logs)
@@ -160,7 +164,7 @@ def _fit_heads(train: _TrainingSet, held: _TrainingSet | None, recipe: Recipe) -
 
 
 def _loss(heads: _Heads, data: _TrainingSet) -> Tensor:
-    """Cross-entropy from a random share of each query's sentences to its identity's pictures."""
+    """Compute the cross-entropy from some of each query's sentences to its identity's pictures."""
     rows = torch.randperm(len(data.sentence_ids))[:BATCH]
     sentence_ids = data.sentence_ids[rows]
     kept = (sentence_ids >= 0) & (
@@ -196,7 +200,7 @@ def _snapshot(heads: _Heads) -> dict[str, Tensor]:
 def _encode_queries(
     queries: Sequence[Query], encoder: Encoder, probed: FittedProbes | None
 ) -> _TrainingSet:
-    """Only these queries' own pictures are encoded."""
+    """Encode these queries' sentences and their own pictures."""
     numbers: dict[str, int] = {}
     sentence_ids = [
         torch.tensor(
@@ -218,6 +222,9 @@ def _encode_queries(
 
 
 def sentences_of(query: Query) -> list[str]:
-    """Each sentence of its description, its memory and its answers, less what conduct cuts."""
+    """List the distinct sentences of a query's description, memory and answers.
+
+    What the conduct rules forbid is cut first.
+    """
     texts = [query.description, query.memory, *(clean_answer(a) for _, a in query.pairs)]
     return list(dict.fromkeys(s for text in texts for s in sentences(screen(text)[0])))

@@ -32,12 +32,12 @@ def augment_image(model: ReidModel, pixels: Tensor, rng: random.Random) -> Tenso
 
 
 def mask_token(model: ReidModel) -> int:
-    """CLIP has none, so IRRA reuses its last ordinary token, 49405."""
+    """Return the id that masks a word. CLIP has none, so IRRA reuses its last ordinary one."""
     return int(model.towers.config.text_config.vocab_size) - 3
 
 
 def mask_words(words: Sequence[int], mask: int, rng: random.Random) -> tuple[list[int], list[int]]:
-    """IRRA picks 15% of the words, and one at least: 80% are masked, 10% random, 10% kept.
+    """Pick 15% of the words, and one at least, as IRRA does: 80% are masked, 10% random, 10% kept.
 
     Returns the new words, and the places picked.
     """
@@ -50,7 +50,7 @@ def mask_words(words: Sequence[int], mask: int, rng: random.Random) -> tuple[lis
 
 
 def corrupt_words(words: Sequence[int], mask: int, rng: random.Random) -> list[int]:
-    """RDE changes 20% of the words: 60% are masked, 20% random, 20% deleted."""
+    """Change 20% of the words, as RDE does: 60% are masked, 20% random, 20% deleted."""
     changed = []
     for word in words:
         (new,) = rng.choices([[word], [mask], [rng.randrange(1, mask)], []], [80, 12, 4, 4])

@@ -72,6 +72,7 @@ class Finetuning:
         self._trusted, self._best = saved["trusted"], saved["best"]
 
     def step(self, number: int) -> StepMetrics:
+        """Run the training step of this number, and validate at the end of an epoch."""
         epoch, place = divmod(number, self.steps_an_epoch)
         order = np.random.default_rng(derive_seed(self._seed, epoch)).permutation(len(self._pairs))
         batches = batched(order.tolist(), self._settings.batch_size)
@@ -87,6 +88,7 @@ class Finetuning:
         return record
 
     def learn(self, batch: Sequence[int], number: int, rate: float) -> StepMetrics:
+        """Take one optimiser step on a batch of pairs, at this share of the learning rate."""
         model, rng = self.model, random.Random(derive_seed(self._seed, "finetune", number))
         self._all.train()
         pixels, words, identities = self._read(batch)
@@ -110,6 +112,7 @@ class Finetuning:
         return {name: value.item() for name, value in ({"loss": loss} | parts).items()}
 
     def mean_ap(self, split: Split) -> float:
+        """Measure the model's text-to-image mAP on a split."""
         towers = ReidTowers(self.model.eval(), compute_dtype(self._device))
         gallery = [
             towers.encode_images([read_picture(record.image) for record in records])
@@ -124,13 +127,14 @@ class Finetuning:
         return float(np.mean([rank_metrics(vectors @ v, names == q.identity).ap for v, q in pairs]))
 
     def save_best(self, folder: Path) -> None:
-        """With no identity held out, the last epoch is kept."""
+        """Save the epoch with the best mAP, or the last one if no identity is held out."""
         if "weights" in self._best:
             self.model.load_state_dict(self._best["weights"])
         save_reid(self.model, folder)
 
     @torch.no_grad()
     def _divide(self, batches: Sequence[Sequence[int]], seed: int) -> None:
+        """Decide which pairs RDE trusts in this epoch, by consensus division."""
         self._all.eval()
         losses = torch.empty(2, len(self._pairs))
         for batch in batches:
@@ -158,6 +162,7 @@ class Finetuning:
 
 
 def finetune(method: Method, env: Environment, recipe: Recipe, out: Path) -> None:
+    """Train the retriever as IRRA or RDE, and save it under `out`. A rerun resumes."""
     training = Finetuning(method, env, recipe)
     steps = recipe.finetune.epochs * training.steps_an_epoch
     run_steps(method, out, training, steps, training.step)
@@ -165,7 +170,7 @@ def finetune(method: Method, env: Environment, recipe: Recipe, out: Path) -> Non
 
 
 def rate_of_epoch(epoch: int, settings: FinetuneConfig) -> float:
-    """The share of the learning rate: a line up from a tenth, then a cosine down."""
+    """Return an epoch's share of the learning rate: linear warm-up from 0.1, then cosine decay."""
     if epoch < settings.warmup_epochs:
         return 0.1 + 0.9 * epoch / settings.warmup_epochs
     done = (epoch - settings.warmup_epochs) / (settings.epochs - settings.warmup_epochs)
@@ -187,7 +192,7 @@ def _initial_model(env: Environment, recipe: Recipe, method: Method) -> ReidMode
 
 
 def _groups(modules: nn.Module, settings: FinetuneConfig) -> list[dict[str, Any]]:
-    """New modules learn faster, and biases faster and with no decay."""
+    """Build Adam's parameter groups: new modules learn faster, and biases faster with no decay."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, weight in modules.named_parameters():
         times, decay = (_BIAS_RATE, 0.0) if name.endswith("bias") else (1, settings.weight_decay)

@@ -44,7 +44,7 @@ _SlotValues = dict[tuple[Bank, Slot], set[str]]
 
 @dataclass(frozen=True)
 class ProbeFeatures:
-    """Pictures as the probes see them: reduced tokens in 16 bits, and pooled vectors."""
+    """The probes' inputs for some pictures: projected tokens in 16 bits, and pooled vectors."""
 
     paths: list[str]
     tokens: Tensor
@@ -54,7 +54,7 @@ class ProbeFeatures:
 
 @dataclass(frozen=True)
 class FittedProbes:
-    """Fitted probes, and their log-probabilities for the pictures that were looked at."""
+    """Trained probes, and by path their log-probabilities for the pictures they were given."""
 
     model: probes.Probes
     slots: list[FittedSlot]
@@ -62,7 +62,10 @@ class FittedProbes:
 
 
 def extract_features(paths: list[str], encoder: DualEncoder, scratch: Path) -> ProbeFeatures:
-    """`scratch` keeps each chunk, under a name that depends on all that went into it."""
+    """Pass the pictures through the encoder once, and return what the probes read.
+
+    `scratch` keeps each chunk for a rerun, under a name that depends on all that went into it.
+    """
     digests, chunks = digests_of(paths), list[dict[str, Tensor]]()
     scratch.mkdir(exist_ok=True)
     with progress("Encoding pictures", len(paths)) as advance:
@@ -93,7 +96,10 @@ def fit_probes(
     encoder: DualEncoder,
     seed: int,
 ) -> FittedProbes | None:
-    """A slot is `used` only where its probe beats the stock encoder on the `held` queries."""
+    """Train probes for the slots that the queries speak of, or return None if none is of use.
+
+    A slot is `used` only where its probe beats the stock encoder on the `held` queries.
+    """
     items = Items(features.paths, features.vectors.numpy())
     grounding = Grounding(items, TextVectors(encoder, keep_all=True), load_banks())
     told = _with_silence_as_denial([_slot_values(query, grounding) for query in (*train, *held)])
@@ -154,7 +160,10 @@ def _beats_stock(
     logs: Tensor,
     truth: Tensor,
 ) -> bool:
-    """By what each would add to the right picture's score, over an average picture's."""
+    """Tell whether a slot's probe is better than the stock encoder on held-out pictures.
+
+    Each is measured by what it would add to the right picture's score, over an average picture's.
+    """
     if truth.sum() < MIN_CHECKED:
         return False
     answers = grounding.answers(bank)
@@ -167,7 +176,7 @@ def _beats_stock(
 
 
 def _slot_values(query: Query, grounding: Grounding) -> _SlotValues:
-    """The values that the query gives each slot. A thing that it does not mention has none."""
+    """Read the values that a query gives each slot. A thing that it does not mention has none."""
     turns = tuple(Turn("", sentence) for sentence in sentences(screen(query.memory)[0]))
     reading = grounding.read(Dialogue(screen(query.description)[0], turns))
     bank = reading.bank
@@ -183,7 +192,7 @@ def _slot_values(query: Query, grounding: Grounding) -> _SlotValues:
 
 
 def _with_silence_as_denial(told: list[_SlotValues]) -> list[_SlotValues]:
-    """Most data sets never say what is absent. Where one does, its silence means nothing."""
+    """Label an unmentioned thing as absent, unless the data set usually states its absence."""
     said = Counter((key, value) for each in told for key in each for value in each[key])
     for each in told:
         for key, values in each.items():
@@ -195,7 +204,7 @@ def _with_silence_as_denial(told: list[_SlotValues]) -> list[_SlotValues]:
 def _learnable(
     train: Sequence[Query], told: list[_SlotValues]
 ) -> dict[tuple[Bank, Slot], list[str]]:
-    """The slots of which two values or more are common enough, in the bank's order."""
+    """Select the slots of which two values or more are common enough, in the bank's order."""
     people: dict[tuple[Bank, Slot], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for query, each in zip(train, told, strict=False):
         for key, values in each.items():
@@ -209,6 +218,6 @@ def _learnable(
 
 
 def _label(told: _SlotValues, slots: dict[tuple[Bank, Slot], list[str]]) -> list[float]:
-    """For each slot, an even spread over the values that were told, or zeros."""
+    """Build one target row: for each slot, a uniform spread over the told values, or zeros."""
     named = {key: told.get(key, set()) & {*values} for key, values in slots.items()}
     return [(v in named[key]) / max(len(named[key]), 1) for key in slots for v in slots[key]]

@@ -15,7 +15,7 @@ TEMPERATURE, DEPTH, _HEAD_WIDTH = 0.02, 4, 64
 
 
 def sdm_loss(cosines: Tensor, same: Tensor) -> Tensor:
-    """KL from each row's softmax to an even spread over its identity, in both directions."""
+    """Compute the KL from each row's softmax to a uniform target over its identity, both ways."""
     wanted = (same / same.sum(dim=1, keepdim=True) + 1e-8).log()
     logs = (torch.stack([cosines, cosines.T]) / TEMPERATURE).log_softmax(dim=-1)
     return (logs.exp() * (logs - wanted)).sum(dim=-1).mean(dim=-1).sum()
@@ -26,7 +26,7 @@ def identity_loss(image_logits: Tensor, text_logits: Tensor, identities: Tensor)
 
 
 class Irra(nn.Module):
-    """The modules that only training needs, and the loss."""
+    """IRRA's losses, with the modules that only training needs."""
 
     def __init__(self, size: int, identities: int, vocabulary: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Irra(nn.Module):
         identities: Tensor,
         rng: random.Random,
     ) -> dict[str, Tensor]:
-        """SDM and the identity loss read the text unmasked, as the IRRA paper has it."""
+        """Compute the three losses. SDM and identity read the text unmasked, as in IRRA's paper."""
         image, text = model.encode_image(pixels), model.encode_text(model.collate(words))
         same = (identities[:, None] == identities).float()
         logits = [self.classifier(each.pooled).float() for each in (image, text)]
@@ -73,7 +73,11 @@ class Irra(nn.Module):
     def masked_word_loss(
         self, model: ReidModel, patches: Tensor, words: Sequence[Sequence[int]], rng: random.Random
     ) -> Tensor:
-        """The words attend once to the picture, with no residual: it has to fill their gaps."""
+        """Compute the loss of predicting masked words from the picture.
+
+        The words attend once to the picture with no residual, so the picture has to fill their
+        gaps.
+        """
         changed, picked = zip(
             *(mask_words(each, mask_token(model), rng) for each in words), strict=True
         )

@@ -17,7 +17,7 @@ _NEVER = -1e4  # a logit that counts for nothing, and keeps gradients finite
 
 
 def triplet_alignment(cosines: Tensor, same: Tensor) -> Tensor:
-    """TAL for each pair, summed over both directions. [B, B] -> [B]."""
+    """Compute each pair's triplet alignment loss, summed over both directions. [B, B] -> [B]."""
     scores = torch.stack([cosines, cosines.T])
     weights = (scores.detach() / TEMPERATURE).masked_fill(~same, _NEVER).softmax(dim=-1)
     negatives = TEMPERATURE * (scores / TEMPERATURE).masked_fill(same, _NEVER).logsumexp(dim=-1)
@@ -27,7 +27,7 @@ def triplet_alignment(cosines: Tensor, same: Tensor) -> Tensor:
 def pair_losses(
     model: ReidModel, pixels: Tensor, words: Sequence[Sequence[int]], identities: Tensor
 ) -> Tensor:
-    """TAL under the global embedding and under the selected tokens'. -> [2, B]."""
+    """Compute each pair's loss under the global and the selected-token embedding. -> [2, B]."""
     images, texts = (
         model.encode_image(pixels).embeddings,
         model.encode_text(model.collate(words)).embeddings,
@@ -43,7 +43,7 @@ def pair_losses(
 
 
 def consensus_division(losses: NDArray[np.float32], seed: int) -> NDArray[np.bool_]:
-    """CCD: trust a pair that both embeddings find clean, and toss a coin where only one does."""
+    """Trust each pair that both embeddings find clean, and toss a coin where only one does."""
     votes = np.sum([_clean(row, seed) for row in losses], axis=0)
     trusted: NDArray[np.bool_] = (
         votes + np.random.default_rng(seed).integers(2, size=len(votes)) > 1
@@ -52,7 +52,7 @@ def consensus_division(losses: NDArray[np.float32], seed: int) -> NDArray[np.boo
 
 
 def _clean(losses: NDArray[np.float32], seed: int) -> NDArray[np.bool_]:
-    """Those in the lower of two Gaussians. If that is all of them, the least likely 1% fail."""
+    """Mark the losses in the lower of two Gaussians. If all are, the least likely 1% are not."""
     if not (span := np.ptp(losses)):
         return np.ones(len(losses), bool)
     scaled = ((losses - losses.min()) / span).astype(float)[:, None]

@@ -34,10 +34,10 @@ export async function showViewer(id, chosen) {
   stage(el("span", { className: "quiet" }, "Opening…"));
 
   try {
-    const [src, { spots }] = await Promise.all([fetched("scene"), api("GET", `items/${item.id}`)]);
+    const [src, { spots: locations }] = await Promise.all([fetched("scene"), api("GET", `items/${item.id}`)]);
     if (shown !== item) return URL.revokeObjectURL(src);
     framed(el("img", { src, alt: "The whole picture" }))(item.box);
-    const crops = spots.length > 1 ? spots.map((_, n) => el("img", { src: thumbnail(item.id, n), alt: `View ${n + 1}` })) : [];
+    const crops = locations.length > 1 ? locations.map((_, n) => el("img", { src: thumbnail(item.id, n), alt: `View ${n + 1}` })) : [];
     $("#others").append(...crops);
   } catch (error) {
     if (shown !== item) return;
@@ -71,10 +71,10 @@ function framed(media) {
   };
 }
 
-function boxAt(trail, time) {
-  const next = trail.findIndex(([moment]) => moment >= time);
+function boxAt(track, time) {
+  const next = track.findIndex(([moment]) => moment >= time);
   if (next < 1) return null;
-  const [[from, first], [to, second]] = trail.slice(next - 1, next + 1);
+  const [[from, first], [to, second]] = track.slice(next - 1, next + 1);
   return first.map((side, i) => side + ((second[i] - side) * (time - from)) / (to - from));
 }
 

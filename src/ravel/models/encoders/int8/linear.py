@@ -19,7 +19,10 @@ Pair = tuple[Tensor, Tensor]  # a weight and a bias
 
 
 def rotate(rows: Tensor, block: int = 32) -> Tensor:
-    """It keeps the products of rows. `block` is a power of 2."""
+    """Multiply each `block` of channels by a Hadamard matrix, which keeps dot products.
+
+    `block` is a power of 2.
+    """
     return rows.reshape(-1, block).mm(_hadamard(block)).view(rows.shape)
 
 
@@ -30,7 +33,7 @@ def _hadamard(size: int) -> Tensor:
 
 
 class Linear:
-    """It overwrites its input."""
+    """A linear layer with 8-bit weights and inputs. Calling it overwrites its input."""
 
     _zero = 128  # the level that stands for 0
 
@@ -58,7 +61,7 @@ class Linear:
 
 
 class GeluLinear(Linear):
-    """A GELU first. Its output is hardly ever negative, and so gains a bit."""
+    """A GELU and then an 8-bit linear layer. A GELU is hardly ever negative, which gains a bit."""
 
     _zero = 32
 
@@ -70,7 +73,7 @@ class GeluLinear(Linear):
 
 
 class SparseGeluLinear:
-    """The same where all but a few in a hundred inputs are silent: it leaves those out."""
+    """A GELU and then a linear layer that skips inactive inputs, for use where most are."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         self._columns, self._bias = weight.T.contiguous(), bias

@@ -1,4 +1,4 @@
-"""SigLIP in 8 bits and with fewer tokens, for x86 processors. It starts without transformers."""
+"""SigLIP in 8 bits and with fewer tokens, for x86 CPUs. It starts without transformers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -32,12 +32,13 @@ TOKENS_KEPT = {
 _FIRST_SPARSE = (
     8  # the first of the picture layers that are sparse, and predict what the pooling reads
 )
-_PICTURES_PER_CORE = 4  # pictures on one core
+_PICTURES_PER_CORE = 4
 
 _Weights = Callable[[str], Tensor]
 
 
 def is_usable() -> bool:
+    """Tell whether this CPU and this build of torch have the 8-bit kernels."""
     return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
@@ -57,7 +58,7 @@ class _Layer:
         self._down = (SparseGeluLinear if sparse else GeluLinear)(*pair("mlp.fc2"))
 
     def qkv(self, hidden: Tensor) -> Tensor:
-        """[B, T, D] -> [3, B, heads, T, C], with the queries scaled."""
+        """Project to scaled queries, keys and values. [B, T, D] -> [3, B, heads, T, C]."""
         qkv = self._qkv(rotate(_normed(hidden, self._norms[0])))
         return qkv.view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
 
@@ -69,8 +70,11 @@ class _Layer:
 
 
 class _Pooling:
-    """There is one query: so it is taken back through the keys' projection, and the tokens are
-    averaged before the values' projection. Neither then runs on every token."""
+    """SigLIP's attention pooling head, rearranged so that no projection runs on every token.
+
+    Its one query is taken back through the keys' projection, and the tokens are averaged before the
+    values' projection.
+    """
 
     def __init__(self, weights: _Weights, heads: int) -> None:
         self._weights, probe = weights, weights("head.probe")[0, 0]
@@ -81,7 +85,7 @@ class _Pooling:
         self._norm, self._value = _pair(weights, "post_layernorm"), (matrix[2], bias[2])
 
     def attention(self, tokens: Tokens) -> Tensor:
-        """[B, T, heads]."""
+        """Compute the pooling's attention over the tokens. -> [B, T, heads]."""
         logits = _normed(tokens.hidden, self._norm) @ self._query
         return (logits + tokens.sizes.log()[..., None]).softmax(dim=1)
 
@@ -99,7 +103,10 @@ class _Pooling:
 
 
 class Int8Towers:
-    """A tower is loaded at its first use."""
+    """SigLIP's towers in 8 bits, each loaded at its first use.
+
+    `kept` has the number of a picture's tokens that each layer leaves.
+    """
 
     def __init__(self, folder: Path, kept: Sequence[int]) -> None:
         self._folder, self._config, self._kept = folder, read_config(folder), kept
@@ -114,7 +121,7 @@ class Int8Towers:
         raise RavelError("the 8-bit encoder merges tokens, so probes cannot read its layers")
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
-        """Each core takes pictures of its own, which is quicker than sharing each product."""
+        """Encode a batch with a share of it on each core, which beats splitting every product."""
         _ = self._vision_layers, self._pooling
         chunks = batched(images, math.ceil(len(images) / self._cores))
         return np.concatenate([*self._workers.map(self._encode_on_one_core, chunks)])
@@ -170,11 +177,11 @@ class Int8Towers:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        """It loads ten times as fast as `tokenizer.json`."""
+        """The SentencePiece tokenizer, which loads ten times as fast as `tokenizer.json`."""
         return self._loaded(lambda: SentencePieceProcessor(str(self._folder / "tokenizer.model")))
 
     def _ids(self, text: str) -> list[int]:
-        """In lower case, and cut or padded to full length."""
+        """Tokenize a text in lower case, cut or padded to full length."""
         tokenizer, length = self._tokenizer, self._setting("text", "max_position_embeddings", 64)
         ids = tokenizer.encode(text.lower().encode(errors="replace").decode())[: length - 1]
         return [*ids, tokenizer.eos_id(), *[tokenizer.pad_id()] * (length - 1 - len(ids))]
@@ -191,7 +198,7 @@ class Int8Towers:
         return int(self._config[f"{tower}_config"].get(name, default))
 
     def _weights(self, tower: str) -> _Weights:
-        """Mapped from the file, so that only the rows that are used are read."""
+        """Return a reader of a tower's memory-mapped weights, whose unused rows stay unread."""
         return lambda name: self._file.get_tensor(f"{tower}_model.{name}").float()
 
     def _loaded(self, load: Callable[[], Any]) -> Any:
@@ -202,7 +209,7 @@ class Int8Towers:
 
 
 def _use_one_core() -> None:
-    """In this thread alone, which `torch.set_num_threads` cannot do."""
+    """Limit the calling thread alone to one core, which `torch.set_num_threads` cannot do."""
     torch.get_num_threads()  # which sets the thread up, and would later undo the limit
     threadpool_limits(1, user_api="openmp")
 

@@ -24,22 +24,24 @@ class Tokens:
         return cls(hidden, torch.ones(hidden.shape[:2]), torch.zeros(hidden.shape[:2]))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """A token counts as often as its size. [B, heads, T, C] each, with `query` scaled."""
+        """Apply attention in which a token counts as often as its size, and update the scores.
+
+        Each input is [B, heads, T, C], with `query` already scaled.
+        """
         attended, received = torch.empty(query.shape), torch.empty(query.shape[:3])
         for i, sizes in enumerate(self.sizes):  # one picture's weights fit the CPU's cache
             weights = torch.baddbmm(sizes.log(), query[i], key[i].mT).softmax(dim=-1)
             torch.bmm(weights, value[i], out=attended[i])
             received[i] = sizes @ weights
-        attention_score = (
-            received.square_().mean(dim=1).sqrt_()
-        )  # a token that one head needs is needed
+        # A root mean square over the heads, so that a token that one head needs is kept.
+        attention_score = received.square_().mean(dim=1).sqrt_()
         self.attention_score = self.attention_score.lerp(
             attention_score / attention_score.mean(dim=1, keepdim=True), 0.25
         )
         return attended
 
     def merge(self, count: int, attention_score: Tensor) -> None:
-        """Each group becomes its mean, as long as its members are on average."""
+        """Merge the tokens into `count` groups: each is its members' mean, at their mean length."""
         groups = _groups(
             functional.layer_norm(self.hidden, self.hidden.shape[-1:]), attention_score, count
         )
@@ -57,10 +59,10 @@ class Tokens:
 
 
 def _groups(points: Tensor, weights: Tensor, count: int) -> Tensor:
-    """Each point's group, of `count`. [B, T, D] and [B, T] -> [B, T].
+    """Assign each point to one of `count` groups. [B, T, D] and [B, T] -> [B, T].
 
-    To join two costs what it does in Ward's clustering. The points that would be dearest to join
-    to a heavier one lead the groups.
+    To join two costs what it does in Ward's clustering. The points that would be dearest to join to
+    a heavier one lead the groups.
     """
     products, lightness = points @ points.mT, 1 / (weights + 1e-9)
     squares = products.diagonal(dim1=1, dim2=2)

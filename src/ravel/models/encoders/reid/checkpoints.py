@@ -1,4 +1,4 @@
-"""A trained IRRA or RDE retriever on disk: Ravel's own folder, or a published checkpoint."""
+"""Saving and loading an IRRA or RDE retriever, and running one as an encoder's towers."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,7 +33,10 @@ def save_reid(model: ReidModel, folder: Path) -> None:
 
 
 def load_reid(file: Path) -> ReidModel:
-    """In float32. Every weight must be there, of the right shape, and none may be left over."""
+    """Load Ravel's own or a published checkpoint, in float32.
+
+    Every weight must be there, of the right shape, and none may be left over.
+    """
     folder = file.parent
     if file.name == RETRIEVER:
         settings = formats.TRAINING.read(folder / SETTINGS)

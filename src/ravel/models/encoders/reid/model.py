@@ -22,7 +22,10 @@ _SIGLIP_COLOURS = ((0.5,) * 3, (0.5,) * 3)
 
 
 class InputShape(BaseModel):
-    """`select_ratio` is the share of tokens that RDE's second embedding reads; IRRA has none."""
+    """The picture size and text length that a re-id model takes.
+
+    `select_ratio` is the share of tokens that RDE's second embedding reads; IRRA has none.
+    """
 
     height: int = Field(ge=1, le=2048)
     width: int = Field(ge=1, le=2048)
@@ -41,7 +44,7 @@ class TextBatch:
 
 @dataclass(frozen=True)
 class TowerOutput:
-    """The global feature [B, E], each token's [B, T, E], and the unit embeddings that score."""
+    """A tower's pooled feature [B, E], token features [B, T, E], and unit embeddings."""
 
     pooled: Tensor
     tokens: Tensor
@@ -49,7 +52,7 @@ class TowerOutput:
 
     @property
     def vectors(self) -> Tensor:
-        """Unit vectors whose product is the mean of the embeddings' cosines."""
+        """The embeddings joined as one unit vector, so a product is the mean of their cosines."""
         return functional.normalize(torch.cat(self.embeddings, dim=-1), dim=-1)
 
 
@@ -64,7 +67,7 @@ class TokenSelection(nn.Module):
         )
 
     def forward(self, tokens: Tensor, attention: Tensor, allowed: Tensor, count: int) -> Tensor:
-        """A text with no word takes its first token."""
+        """Pool the `count` most attended of the `allowed` tokens, or if none is, the first."""
         ranked = attention.masked_fill(~allowed, -1).sort(dim=1, descending=True, stable=True)
         best = ranked.indices[:, : max(count, 1)]
         real = allowed.gather(1, best)
@@ -77,7 +80,7 @@ class TokenSelection(nn.Module):
 
 
 class ReidModel(nn.Module):
-    """It takes over a transformers model, and stretches its position tables to `shape`."""
+    """A transformers CLIP or SigLIP model with its position tables interpolated to `shape`."""
 
     def __init__(self, towers: Any, tokenizer: Any, shape: InputShape) -> None:
         super().__init__()
@@ -95,7 +98,7 @@ class ReidModel(nn.Module):
         self.selections = nn.ModuleDict({name: TokenSelection(self.size) for name in names})
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
-        """From 0 to 1. -> [B, 3, H, W]."""
+        """Resize pictures and stack them, with values from 0 to 1. -> [B, 3, H, W]."""
         size = (self.shape.width, self.shape.height)
         arrays = [np.asarray(image.resize(size, Image.Resampling.BILINEAR)) for image in images]
         return torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2) / 255
@@ -107,7 +110,7 @@ class ReidModel(nn.Module):
         return centred
 
     def tokenize(self, text: str) -> list[int]:
-        """Cleaned as CLIP's own tokenizer does. Past the length, the newest words are lost."""
+        """Clean a text as CLIP's own tokenizer does, and return its ids, cut to the length."""
         text = html.unescape(html.unescape(ftfy.fix_text(text)))
         ids = self.tokenizer.encode(
             " ".join(text.lower().split()), add_special_tokens=False, split_special_tokens=True
@@ -115,7 +118,10 @@ class ReidModel(nn.Module):
         return list(ids[: self.shape.text_length - len(self._start) - 1])
 
     def collate(self, texts: Sequence[Sequence[int]]) -> TextBatch:
-        """SigLIP reads a text padded to full length. Padding cannot reach CLIP's end token."""
+        """Add the special tokens to tokenized texts, and pad them as one batch.
+
+        SigLIP reads a text padded to full length. Padding cannot reach CLIP's end token.
+        """
         rows = [torch.tensor([*self._start, *words, self._end]) for words in texts]
         pad = self.tokenizer.pad_token_id or 0
         ids = pad_sequence(rows, batch_first=True, padding_value=pad)
@@ -164,7 +170,7 @@ class ReidModel(nn.Module):
         )
 
     def _resize_position_tables(self) -> None:
-        """Bilinear for the picture's grid, with the class row kept; linear for the text's."""
+        """Interpolate the patch grid's positions bilinearly, and the text's linearly."""
         shape, patch = self.shape, self.towers.config.vision_config.patch_size
         if shape.height % patch or shape.width % patch:
             raise RavelError(f"a picture's height and width must be multiples of {patch}")
@@ -197,7 +203,7 @@ def _input_of(attention: nn.Module) -> Iterator[list[Tensor]]:
 
 @torch.no_grad()
 def _attention(layer: Any, states: Tensor, query_state: Tensor, last: Tensor | None) -> Tensor:
-    """One token's attention over those up to `last`, as the mean of the heads. -> [B, T]."""
+    """Compute one token's attention over those up to `last`, averaged over heads. -> [B, T]."""
     keys = layer.k_proj(states).unflatten(-1, (layer.num_heads, -1))
     query = layer.q_proj(query_state).unflatten(-1, (layer.num_heads, -1))
     scores = torch.einsum("bhd,bthd->bht", query, keys).float() * layer.scale

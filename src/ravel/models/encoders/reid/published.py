@@ -1,4 +1,4 @@
-"""The published IRRA, RDE and LLaVA-ReID retrievers, read strictly and with no pickled code."""
+"""Reading the published IRRA, RDE and LLaVA-ReID retrievers, without running pickled code."""
 
 import math
 import re
@@ -49,7 +49,7 @@ _RENAMES = [
 
 
 def read_published(path: Path) -> tuple[Any, InputShape, dict[str, Tensor]]:
-    """The settings of a `ReidModel`, and its weights under its own names."""
+    """Read a checkpoint as a `ReidModel`'s config, input shape and renamed weights."""
     saved, arguments = read_tensors(path), _arguments(path.with_name("configs.yaml"))
     weights: dict[str, Tensor] = {}
     for key, tensor in saved.items():
@@ -71,7 +71,7 @@ def read_published(path: Path) -> tuple[Any, InputShape, dict[str, Tensor]]:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """A state dict, bare or under `model`. torch's restricted reader runs nothing in the file."""
+    """Read a state dict, bare or under `model`, with torch's reader that runs no pickled code."""
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
         tensors = {
@@ -86,7 +86,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _arguments(path: Path) -> dict[str, Any]:
-    """The base loader gives only texts, lists and tables, whatever tags the file has."""
+    """Read a checkpoint's `configs.yaml` as texts, lists and tables, whatever tags it has."""
     if not path.is_file():
         return {}
     with error_context(path):
