@@ -37,9 +37,9 @@ def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatc
     )
     quick._ids = partial(ids_of, exact)  # the tiny model has no SentencePiece file
     for kind, inputs in (("images", IMAGES), ("texts", TEXTS)):
-        vectors, expected = getattr(quick, kind)(inputs), getattr(exact, f"encode_{kind}")(inputs)
+        vectors, expected = (getattr(each, f"encode_{kind}")(inputs) for each in (quick, exact))
         assert (vectors * expected).sum(axis=1).min() > 0.998
-        singly = [getattr(quick, kind)([one])[0] for one in inputs]
+        singly = [getattr(quick, f"encode_{kind}")([one])[0] for one in inputs]
         np.testing.assert_allclose(vectors, singly, atol=2e-3)
 
 

@@ -121,7 +121,7 @@ def test_packed_probes_are_split_off_by_readers_and_upgraded_by_indexing(
     def contents():
         catalog = Gallery(stored / "adapted").catalog
         items, ids = catalog.items(), [item.id for item in catalog.at(np.arange(len(catalog)))]
-        assert items.vectors.shape[1] == 32
+        assert items.vectors.shape[1] == 12
         return dict(zip(ids, items.arrays["probes"].tolist(), strict=True))
 
     def version():
@@ -162,7 +162,7 @@ def test_a_selector_reads_the_features_that_it_was_trained_on(stored):
     items = Gallery(stored / "adapted").catalog.items()
     np.testing.assert_array_equal(candidate_features(items.vectors, items.arrays), packed)
     selector = Selector(input_size(items.vectors, items.arrays), 16, 1).eval()
-    text, others = torch.ones(1, 32), torch.tensor(packed)[None]
+    text, others = torch.ones(1, 12), torch.tensor(packed)[None]
     padded = torch.nn.functional.pad(text, (0, 6))
     assert torch.equal(selector(text, others), selector(padded, others))
 
