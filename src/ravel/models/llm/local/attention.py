@@ -46,8 +46,7 @@ def has_plain_attention(decoder: Any) -> bool:
 def install_attention(decoder: Any) -> None:
     """Make a decoder ready for `run_decoder`."""
     decoder.config._attn_implementation = _NAME
-    decoder.gradient_checkpointing_enable({"use_reentrant": False})
-    decoder.disable_input_require_grads()  # or gradients would flow through layers with no LoRA
+    decoder.activation_checkpointing_enable()
 
 
 def run_decoder(
