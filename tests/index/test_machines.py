@@ -112,9 +112,12 @@ def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, det
     assert gallery.resume(search.save()).question == search.question and gallery.searches()
     assert gallery.add(media).unchanged == 2
 
-    with Store(storage.place_of(url)).writing(), pytest.raises(RavelError, match="another process"):
+    with (
+        Store(storage.index_path(url)).writing(),
+        pytest.raises(RavelError, match="another process"),
+    ):
         gallery.add(media)
-    with (store := Store(storage.place_of(url))).writing():  # as on a laptop that falls asleep
+    with (store := Store(storage.index_path(url))).writing():  # as on a laptop that falls asleep
         monkeypatch.setattr(storage, "LEASE", 4)
         time.sleep(4.1)
         with pytest.raises(RavelError, match="has lapsed"):
