@@ -10,8 +10,8 @@ from ravel.media.views import Location
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
-class Plan(BaseModel):
-    """How a file is looked through. `start` and `end` are seconds into a video."""
+class FileSettings(BaseModel):
+    """The settings with which a file is indexed. `start` and `end` are seconds into a video."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -21,19 +21,22 @@ class Plan(BaseModel):
     start: float = Field(default=0, ge=0)
     end: float | None = Field(default=None, gt=0)
 
-    def for_file(self, *, video: bool) -> "Plan":
-        """Without the settings that make no difference to such a file."""
+    def for_file(self, *, video: bool) -> "FileSettings":
+        """Reset the settings that make no difference to a photo, or to a video."""
         kept = {"people", "detector"} if self.people else set()
-        return Plan(**self.model_dump(include=kept | ({"fps", "start", "end"} if video else set())))
+        return FileSettings(
+            **self.model_dump(include=kept | ({"fps", "start", "end"} if video else set()))
+        )
 
 
 @dataclass(frozen=True)
 class Part:
-    """A frame of a video, or a person. `spots` are where it is seen best, the very best first.
+    """A frame of a video, or a person in a video or a photo.
 
-    In a video, `trail` runs from its first moment to its last. `images` are those of the spots.
+    `locations` are where it is seen best, the very best first, and `images` are their crops. In a
+    video, a person's `track` runs from the first detection to the last.
     """
 
-    spots: tuple[Location, ...]
-    trail: tuple[Location, ...] = ()
+    locations: tuple[Location, ...]
+    track: tuple[Location, ...] = ()
     images: tuple[Image, ...] = field(default=(), compare=False)

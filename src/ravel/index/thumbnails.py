@@ -17,18 +17,20 @@ SIDE = 384
 
 
 class Thumbnails:
+    """The folder of an index's thumbnails, named by file digest and location."""
+
     def __init__(self, index: Path) -> None:
         self._folder = index / "thumbnails"
 
-    def put(self, digest: str, spot: Location, image: Image) -> bytes:
-        path = self.path(digest, spot)
+    def put(self, digest: str, location: Location, image: Image) -> bytes:
+        path = self.path(digest, location)
         make_folder(path.parent)
         with replacing(path) as file:
             file.write(jpeg := as_jpeg(image, SIDE))
         return jpeg
 
     def put_whole(self, images: Mapping[str, Image]) -> None:
-        """By digest. Side by side, since each write waits for the disk or the network."""
+        """Write whole pictures' thumbnails by digest, in parallel: each write waits on I/O."""
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self.put, images, repeat(WHOLE), images.values()))
 
@@ -37,5 +39,5 @@ class Thumbnails:
             if path.name.partition("-")[0] not in digests:
                 path.unlink(missing_ok=True)
 
-    def path(self, digest: str, spot: Location) -> Path:
-        return self._folder / digest[:2] / f"{digest}-{file_id(str(spot))[:16]}.jpg"
+    def path(self, digest: str, location: Location) -> Path:
+        return self._folder / digest[:2] / f"{digest}-{file_id(str(location))[:16]}.jpg"

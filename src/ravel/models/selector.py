@@ -3,27 +3,45 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ravel import formats
+from ravel.dialogue import Arrays, Floats
 from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
+from ravel.models.encoders.adapted import PROBE_ARRAY
 from ravel.models.encoders.reid.published import read_tensors
 from ravel.models.pretrained import loading
 
 POOL, CHOSEN, HEADS = 200, TOP_K - 1, 8
+_PROBE_WEIGHT = 2**-12  # of the probes' inputs; a trained selector's weights depend on it
+
+
+def input_size(vectors: Floats, arrays: Arrays) -> int:
+    """Count the features that a selector reads of each of these items."""
+    return int(vectors.shape[1] + (arrays[PROBE_ARRAY].shape[1] if PROBE_ARRAY in arrays else 0))
+
+
+def candidate_features(vectors: Floats, arrays: Arrays) -> Tensor:
+    """Join candidates' vectors and any probe log-probabilities as a selector's input."""
+    probes = [_PROBE_WEIGHT * arrays[PROBE_ARRAY]] if PROBE_ARRAY in arrays else []
+    return torch.from_numpy(np.hstack([vectors, *probes]))
 
 
 def pool_size(round: int) -> int:
-    """The candidates to choose from, the best one included. Rounds count from 0."""
+    """Count the candidates to choose from, the best one included. Rounds count from 0."""
     return max(math.ceil(POOL / (round + 1)), TOP_K)
 
 
 class Selector(nn.Module):
-    """Its weights have the published names. Vectors of another `size` are projected to `width`."""
+    """A transformer that scores candidates given the text, with the published weight names.
+
+    Inputs of another `size` than `width` are projected to it.
+    """
 
     def __init__(self, size: int, width: int, layers: int, retriever: str | None = None) -> None:
         super().__init__()
@@ -35,7 +53,8 @@ class Selector(nn.Module):
         self.selector = nn.Linear(width, 1, bias=False)
 
     def forward(self, text: Tensor, others: Tensor) -> Tensor:
-        """Unit vectors [B, D], and [B, L, D] from rank 2 on. -> log-probabilities [B, L]."""
+        """Score candidates from rank 2 on. Text [B, D], features [B, L, size] -> log p [B, L]."""
+        text = nn.functional.pad(text, (0, self.size - text.shape[-1]))  # a text has no probes
         vectors = self.projector(math.sqrt(self.size) * torch.cat([text[:, None], others], dim=1))
         kinds = torch.arange(vectors.shape[1], device=vectors.device).clamp_max(1)
         states = self.encoder(vectors + self.modality_embed(kinds))
@@ -51,12 +70,12 @@ class Selector(nn.Module):
 
 
 def shown(scores: Tensor) -> list[int]:
-    """Places in the pool, in rank order: the best candidate, and the others that score most."""
+    """Return the pool's indexes to show, in rank order: the best and the top-scoring others."""
     return [0, *sorted((scores.topk(min(CHOSEN, len(scores))).indices + 1).tolist())]
 
 
 def relaxed_top_k(scores: Tensor, temperature: float) -> Tensor:
-    """Gumbel noise once, then a softmax for each choice, each less what the last one took."""
+    """Sample a differentiable top-k mask: Gumbel noise once, then a softmax for each choice."""
     scores = scores - torch.empty_like(scores).exponential_().log()
     total = taken = torch.zeros_like(scores)
     for _ in range(CHOSEN):
@@ -67,7 +86,7 @@ def relaxed_top_k(scores: Tensor, temperature: float) -> Tensor:
 
 
 def load_selector(file: Path) -> Selector:
-    """Ravel's own file, or the authors' `selector.pth`. Strictly, and with no pickled code."""
+    """Load Ravel's own file or the authors' `selector.pth`, without running pickled code."""
     if not file.is_file():
         raise RavelError(f"there is no selector {file}")
     about = {"format": str(formats.TRAINING.version)}

@@ -1,4 +1,4 @@
-"""A search as a report that needs no other file, or as a spreadsheet."""
+"""Exporting a search as a self-contained HTML report, or as CSV."""
 
 import base64
 import csv
@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
@@ -16,9 +15,8 @@ from ravel.errors import RavelError, error_context
 from ravel.escaping import as_cell, printable
 from ravel.files import write_whole
 from ravel.index.catalog import Item
-
-if TYPE_CHECKING:
-    from ravel.search.search import Search
+from ravel.search.media import Media
+from ravel.search.results import SearchSummary
 
 _SCENE_SIDE = 640
 _COLUMNS = ["rank", "path", "marked", "taken", "time", "start", "end"]
@@ -26,25 +24,28 @@ _COLUMNS += ["left", "top", "right", "bottom", "id"]
 
 
 def clock(seconds: float) -> str:
+    """Format seconds as `m:ss` or `h:mm:ss`."""
     minutes, second = divmod(int(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}".removeprefix("0:")
 
 
-def as_csv(search: "Search", count: int) -> str:
-    """Items that are folded together share a rank. The mark at the start is for Excel."""
-    text, liked = io.StringIO("\ufeff"), {item.id for item in search.liked}
+def as_csv(search: SearchSummary) -> str:
+    """Write the results as CSV, with a byte order mark for Excel. Folded items share a rank."""
+    text = io.StringIO("\ufeff")
     text.seek(0, io.SEEK_END)
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
-    for rank, result in enumerate(search.results(count, fold=True), 1):
+    for rank, result in enumerate(search.results, 1):
         for one in (result, *result.similar):
-            mark = "more like this" if one.id in liked else ""
+            mark = "more like this" if one.id in search.liked else ""
             times, box = (one.taken, one.time, one.start, one.end), one.box or [None] * 4
             writer.writerow([rank, as_cell(one.path), mark, *times, *box, one.id])
     return text.getvalue()
 
 
-def as_html(search: "Search", count: int) -> str:
+def as_html(search: SearchSummary, media: Media) -> str:
+    """Render a report with its pictures embedded."""
+
     def embedded(read: Callable[[Item], bytes], item: Item) -> str | None:
         with suppress(RavelError):
             return base64.b64encode(read(item)).decode()
@@ -55,20 +56,16 @@ def as_html(search: "Search", count: int) -> str:
     )
     return templates.get_template("report.html").render(
         search=search,
-        results=search.results(count, fold=True),
-        liked={item.id for item in search.liked},
-        thumbnail=partial(embedded, search.media.thumbnail),
-        scene=partial(embedded, partial(search.media.scene, side=_SCENE_SIDE)),
+        thumbnail=partial(embedded, media.thumbnail),
+        scene=partial(embedded, partial(media.scene, side=_SCENE_SIDE)),
         clock=clock,
         now=datetime.now(),
     )
 
 
-FORMATS = {".html": as_html, ".csv": as_csv}
-
-
 def check_destination(file: Path) -> None:
-    if file.suffix.lower() not in FORMATS:
+    """Raise unless `file` is a new `.html` or `.csv` file in a folder that exists."""
+    if file.suffix.lower() not in (".html", ".csv"):
         raise RavelError(f"{file}: the name of an export ends in .html or .csv")
     if file.exists():
         raise RavelError(f"{file} exists already: choose another name")
@@ -76,8 +73,9 @@ def check_destination(file: Path) -> None:
         raise RavelError(f"{file}: there is no folder {file.parent}")
 
 
-def export(search: "Search", file: Path, count: int) -> None:
+def export(search: SearchSummary, media: Media, file: Path) -> None:
+    """Write a search to a new file, in the format of its suffix."""
     check_destination(file)
-    text = FORMATS[file.suffix.lower()](search, count)
+    text = as_csv(search) if file.suffix.lower() == ".csv" else as_html(search, media)
     with error_context(file):
         write_whole(file, text)

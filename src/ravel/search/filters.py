@@ -1,6 +1,6 @@
 """Narrowing a search by folder, source and capture time."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -9,25 +9,16 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from ravel.errors import RavelError, error_context
 from ravel.index.catalog import Catalog, Mask
 from ravel.index.ingest.scan import absolute
+from ravel.index.times import local_time
 
 _KINDS = ("photos", "videos")
 
 
-def local_time(told: str | date, *, day_end: bool = False) -> datetime:
-    """By the local clock. A date alone is its first second, or with `day_end` its last."""
-    if not isinstance(told, date):
-        text = str(told).strip().upper()
-        try:
-            told = (date if len(text) <= len("2026-01-31") else datetime).fromisoformat(text)
-        except ValueError:
-            raise ValueError(f"write {told!r} as 2026-01-31, or as 2026-01-31 14:30") from None
-    if not isinstance(told, datetime):
-        told = datetime.combine(told, time.max if day_end else time.min)
-    return (told.astimezone() if told.tzinfo else told).replace(tzinfo=None, microsecond=0)
-
-
 class Filters(BaseModel):
-    """`source` is `photos`, `videos` or one file. A time leaves out whatever is undated."""
+    """Limits on the items that a search returns.
+
+    `source` is `photos`, `videos` or one file. A time limit leaves out whatever is undated.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -38,7 +29,7 @@ class Filters(BaseModel):
 
     @classmethod
     def of(cls, **given: str | Path | date | None) -> "Filters":
-        """As a person gives them: paths from the working folder."""
+        """Build filters from a user's input, with paths relative to the working folder."""
         for key in ("folder", "source"):
             if (path := given.get(key)) is not None:
                 kind = key == "source" and cls._kind(str(path)) in _KINDS
@@ -49,7 +40,7 @@ class Filters(BaseModel):
     @field_validator("source")
     @classmethod
     def _kind(cls, source: str | None) -> str | None:
-        """`Photo` is `photos`."""
+        """Accept `photos` and `videos` in any case, and in the singular."""
         kind = f"{str(source).lower().removesuffix('s')}s"
         return kind if kind in _KINDS else source
 
@@ -66,20 +57,22 @@ class Filters(BaseModel):
         return moment
 
     def check(self, catalog: Catalog) -> None:
+        """Raise if a filter names a path of which the catalog has nothing."""
         for path in self.paths():
             if not catalog.within(path).any():
                 raise RavelError(f"a filter: the index has nothing of {path}")
 
     def mask(self, catalog: Catalog) -> Mask:
+        """Return whether each item of the catalog passes."""
         kept = np.ones(len(catalog), bool)
         if self.source in _KINDS:
             kept &= catalog.is_video == (self.source == "videos")
         for root in self.paths():
             kept &= catalog.within(root)
         if self.after:
-            kept &= catalog.last_seen >= np.datetime64(self.after)
+            kept &= catalog.last_time >= np.datetime64(self.after)
         if self.before:
-            kept &= catalog.first_seen <= np.datetime64(self.before)
+            kept &= catalog.first_time <= np.datetime64(self.before)
         return kept
 
     def paths(self) -> list[str]:

@@ -8,14 +8,14 @@ from typing import Any
 
 from ravel.batching import batched
 from ravel.errors import RavelError
-from ravel.index.ingest.encoding import BATCH, EncodedFiles, encode_here
+from ravel.index.ingest.encoding import BATCH, EncodedFiles, encode_locally
 from ravel.index.thumbnails import SIDE
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
 
 
 def connect() -> Any:
-    """To a cluster that is running. Starting one opens ports, which is for its owner to decide."""
+    """Connect to a running Ray cluster. Starting one opens ports, so that is left to its owner."""
     try:
         import ray
     except ImportError:
@@ -33,7 +33,7 @@ def connect() -> Any:
 
 
 def encode_on_cluster(digests: Mapping[str, str], encoder: Encoder) -> Iterator[EncodedFiles]:
-    """Ray starts a worker that dies again, and gives its batch to another."""
+    """Encode these files on the cluster. Ray restarts a worker that dies, and retries its batch."""
     if not digests:
         return
     ray, files = connect(), list(digests.items())
@@ -73,7 +73,7 @@ class _Worker:
         for path in digests:
             if not os.path.exists(path):  # noqa: PTH110
                 raise RavelError(f"there is no {path}: every machine needs the files at that path")
-        (batch,) = encode_here(digests, self._encoder)
+        (batch,) = encode_locally(digests, self._encoder)
         for image in batch.encoded.values():
             image.thumbnail((SIDE, SIDE))
         return batch

@@ -19,16 +19,16 @@ from ravel.dialogue.conduct import screen
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import rank_metrics
 from ravel.media.pictures import read_picture
-from ravel.models.devices import compute_dtype, find_device
+from ravel.models.devices import autocast, compute_dtype, find_device
 from ravel.models.encoders.base import DualEncoder
 from ravel.models.encoders.reid.checkpoints import ReidTowers, save_reid
-from ravel.models.encoders.reid.model import ReidModel, Shape
+from ravel.models.encoders.reid.model import InputShape, ReidModel
 from ravel.models.pretrained import load_model, loading
 from ravel.progress import note
 from ravel.training.environment import Environment
 from ravel.training.recipe import FinetuneConfig, Recipe
 from ravel.training.retriever import rde
-from ravel.training.retriever.augment import augmented, garbled, mask_token
+from ravel.training.retriever.augment import augment_image, corrupt_words, mask_token
 from ravel.training.retriever.irra import Irra
 from ravel.training.step_loop import StepMetrics, run_steps
 
@@ -51,7 +51,7 @@ class Finetuning:
         self._identities = {name: number for number, name in enumerate(names)}
         self._device = find_device(recipe.retriever.device)
         torch.manual_seed(recipe.seed)
-        self.model = _stretched(env, recipe, method)
+        self.model = _initial_model(env, recipe, method)
         words = self.model.towers.config.text_config.vocab_size
         self._irra = Irra(self.model.size, len(names), words) if method == "irra" else None
         self._all = nn.ModuleDict({"model": self.model, "irra": self._irra or nn.Identity()})
@@ -72,6 +72,7 @@ class Finetuning:
         self._trusted, self._best = saved["trusted"], saved["best"]
 
     def step(self, number: int) -> StepMetrics:
+        """Run the training step of this number, and validate at the end of an epoch."""
         epoch, place = divmod(number, self.steps_an_epoch)
         order = np.random.default_rng(derive_seed(self._seed, epoch)).permutation(len(self._pairs))
         batches = batched(order.tolist(), self._settings.batch_size)
@@ -87,15 +88,16 @@ class Finetuning:
         return record
 
     def learn(self, batch: Sequence[int], number: int, rate: float) -> StepMetrics:
+        """Take one optimiser step on a batch of pairs, at this share of the learning rate."""
         model, rng = self.model, random.Random(derive_seed(self._seed, "finetune", number))
         self._all.train()
         pixels, words, identities = self._read(batch)
-        pixels = torch.stack([augmented(model, each, rng) for each in pixels])
+        pixels = torch.stack([augment_image(model, each, rng) for each in pixels])
         with self._autocast():
             if self._irra:
                 parts = self._irra(model, pixels, words, identities, rng)
             else:
-                words = [garbled(each, mask_token(model), rng) for each in words]
+                words = [corrupt_words(each, mask_token(model), rng) for each in words]
                 losses = rde.pair_losses(model, pixels, words, identities)
                 sums = (losses * self._trusted[list(batch)].to(losses)).sum(dim=1)
                 parts = {"global": sums[0], "selected": sums[1]}
@@ -110,28 +112,29 @@ class Finetuning:
         return {name: value.item() for name, value in ({"loss": loss} | parts).items()}
 
     def mean_ap(self, split: Split) -> float:
-        towers = ReidTowers(self.model.eval())
-        with self._autocast():
-            gallery = [
-                towers.images([read_picture(record.image) for record in records])
-                for records in batched(split.records, towers.batch_size)
-            ]
-            texts = [
-                towers.texts([*map(self._text, queries)])
-                for queries in batched(split.queries, towers.batch_size)
-            ]
+        """Measure the model's text-to-image mAP on a split."""
+        towers = ReidTowers(self.model.eval(), compute_dtype(self._device))
+        gallery = [
+            towers.encode_images([read_picture(record.image) for record in records])
+            for records in batched(split.records, towers.batch_size)
+        ]
+        texts = [
+            towers.encode_texts([*map(self._text, queries)])
+            for queries in batched(split.queries, towers.batch_size)
+        ]
         vectors, names = np.concatenate(gallery), np.array([r.identity for r in split.records])
         pairs = zip(np.concatenate(texts), split.queries, strict=True)
         return float(np.mean([rank_metrics(vectors @ v, names == q.identity).ap for v, q in pairs]))
 
     def save_best(self, folder: Path) -> None:
-        """With no identity held out, the last epoch is kept."""
+        """Save the epoch with the best mAP, or the last one if no identity is held out."""
         if "weights" in self._best:
             self.model.load_state_dict(self._best["weights"])
         save_reid(self.model, folder)
 
     @torch.no_grad()
     def _divide(self, batches: Sequence[Sequence[int]], seed: int) -> None:
+        """Decide which pairs RDE trusts in this epoch, by consensus division."""
         self._all.eval()
         losses = torch.empty(2, len(self._pairs))
         for batch in batches:
@@ -148,19 +151,18 @@ class Finetuning:
         with ThreadPoolExecutor() as pool:
             pixels = self.model.pixels([*pool.map(read_picture, (q.image for q in queries))])
         identities = torch.tensor([self._identities[q.identity] for q in queries])
-        words = [self.model.words(self._text(query)) for query in queries]
+        words = [self.model.tokenize(self._text(query)) for query in queries]
         return pixels.to(self._device), words, identities.to(self._device)
 
     def _text(self, query: Query) -> str:
         return screen(query.memory if self._settings.text == "memory" else query.description)[0]
 
     def _autocast(self) -> torch.autocast:
-        """The weights stay float32. float16 would need its loss scaled, so it is not used."""
-        native = compute_dtype(self._device) == torch.bfloat16
-        return torch.autocast(self._device.type, torch.bfloat16, native)
+        return autocast(self._device, compute_dtype(self._device))
 
 
 def finetune(method: Method, env: Environment, recipe: Recipe, out: Path) -> None:
+    """Train the retriever as IRRA or RDE, and save it under `out`. A rerun resumes."""
     training = Finetuning(method, env, recipe)
     steps = recipe.finetune.epochs * training.steps_an_epoch
     run_steps(method, out, training, steps, training.step)
@@ -168,14 +170,14 @@ def finetune(method: Method, env: Environment, recipe: Recipe, out: Path) -> Non
 
 
 def rate_of_epoch(epoch: int, settings: FinetuneConfig) -> float:
-    """The share of the learning rate: a line up from a tenth, then a cosine down."""
+    """Return an epoch's share of the learning rate: linear warm-up from 0.1, then cosine decay."""
     if epoch < settings.warmup_epochs:
         return 0.1 + 0.9 * epoch / settings.warmup_epochs
     done = (epoch - settings.warmup_epochs) / (settings.epochs - settings.warmup_epochs)
     return (1 + math.cos(math.pi * done)) / 2
 
 
-def _stretched(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
+def _initial_model(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
     encoder = env.encoder
     if type(encoder) is not DualEncoder:
         raise RavelError(f"the stage {method} starts from a plain CLIP or SigLIP model")
@@ -186,11 +188,11 @@ def _stretched(env: Environment, recipe: Recipe, method: Method) -> ReidModel:
         tokenizer = AutoTokenizer.from_pretrained(encoder.folder)
     sizes = recipe.finetune.model_dump(include={"height", "width", "text_length"})
     ratio = rde.SELECT_RATIO if method == "rde" else None
-    return ReidModel(towers, tokenizer, Shape(**sizes, select_ratio=ratio))
+    return ReidModel(towers, tokenizer, InputShape(**sizes, select_ratio=ratio))
 
 
 def _groups(modules: nn.Module, settings: FinetuneConfig) -> list[dict[str, Any]]:
-    """New modules learn faster, and biases faster and with no decay."""
+    """Build Adam's parameter groups: new modules learn faster, and biases faster with no decay."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, weight in modules.named_parameters():
         times, decay = (_BIAS_RATE, 0.0) if name.endswith("bias") else (1, settings.weight_decay)

@@ -9,13 +9,13 @@ from torch.nn import functional
 from transformers.activations import QuickGELUActivation
 
 from ravel.models.encoders.reid.model import ReidModel
-from ravel.training.retriever.augment import mask_token, masked
+from ravel.training.retriever.augment import mask_token, mask_words
 
 TEMPERATURE, DEPTH, _HEAD_WIDTH = 0.02, 4, 64
 
 
 def sdm_loss(cosines: Tensor, same: Tensor) -> Tensor:
-    """KL from each row's softmax to an even spread over its identity, in both directions."""
+    """Compute the KL from each row's softmax to a uniform target over its identity, both ways."""
     wanted = (same / same.sum(dim=1, keepdim=True) + 1e-8).log()
     logs = (torch.stack([cosines, cosines.T]) / TEMPERATURE).log_softmax(dim=-1)
     return (logs.exp() * (logs - wanted)).sum(dim=-1).mean(dim=-1).sum()
@@ -26,7 +26,7 @@ def identity_loss(image_logits: Tensor, text_logits: Tensor, identities: Tensor)
 
 
 class Irra(nn.Module):
-    """The modules that only training needs, and the loss."""
+    """IRRA's losses, with the modules that only training needs."""
 
     def __init__(self, size: int, identities: int, vocabulary: int) -> None:
         super().__init__()
@@ -58,10 +58,10 @@ class Irra(nn.Module):
         identities: Tensor,
         rng: random.Random,
     ) -> dict[str, Tensor]:
-        """SDM and the identity loss read the text unmasked, as the IRRA paper has it."""
-        image, text = model.see(pixels), model.read(model.framed(words))
+        """Compute the three losses. SDM and identity read the text unmasked, as in IRRA's paper."""
+        image, text = model.encode_image(pixels), model.encode_text(model.collate(words))
         same = (identities[:, None] == identities).float()
-        logits = [self.classifier(each.whole).float() for each in (image, text)]
+        logits = [self.classifier(each.pooled).float() for each in (image, text)]
         with torch.autocast(identities.device.type, enabled=False):
             matching = sdm_loss(text.embeddings[0] @ image.embeddings[0].T, same)
         return {
@@ -73,12 +73,16 @@ class Irra(nn.Module):
     def masked_word_loss(
         self, model: ReidModel, patches: Tensor, words: Sequence[Sequence[int]], rng: random.Random
     ) -> Tensor:
-        """The words attend once to the picture, with no residual: it has to fill their gaps."""
+        """Compute the loss of predicting masked words from the picture.
+
+        The words attend once to the picture with no residual, so the picture has to fill their
+        gaps.
+        """
         changed, picked = zip(
-            *(masked(each, mask_token(model), rng) for each in words), strict=True
+            *(mask_words(each, mask_token(model), rng) for each in words), strict=True
         )
-        texts, seen = model.framed(changed), self.image_norm(patches)
-        states = self.text_norm(model.read(texts).tokens)
+        texts, seen = model.collate(changed), self.image_norm(patches)
+        states = self.text_norm(model.encode_text(texts).tokens)
         states = self.cross(states, seen, seen, need_weights=False)[0]
         padding = torch.arange(states.shape[1], device=states.device) > texts.ends[:, None]
         for block in self.blocks:

@@ -1,4 +1,4 @@
-"""The published IRRA, RDE and LLaVA-ReID retrievers, read strictly and with no pickled code."""
+"""Reading the published IRRA, RDE and LLaVA-ReID retrievers, without running pickled code."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from transformers import CLIPConfig
 
 from ravel.errors import RavelError, error_context
 from ravel.files import read_text
-from ravel.models.encoders.reid.model import Shape
+from ravel.models.encoders.reid.model import InputShape
 
 _HEAD_WIDTH, _TALLNESS, _SELECT_RATIO = 64, 3, 0.3  # where no configs.yaml says otherwise
 
@@ -48,8 +48,8 @@ _RENAMES = [
 ]
 
 
-def read_published(path: Path) -> tuple[Any, Shape, dict[str, Tensor]]:
-    """The settings of a `ReidModel`, and its weights under its own names."""
+def read_published(path: Path) -> tuple[Any, InputShape, dict[str, Tensor]]:
+    """Read a checkpoint as a `ReidModel`'s config, input shape and renamed weights."""
     saved, arguments = read_tensors(path), _arguments(path.with_name("configs.yaml"))
     weights: dict[str, Tensor] = {}
     for key, tensor in saved.items():
@@ -71,7 +71,7 @@ def read_published(path: Path) -> tuple[Any, Shape, dict[str, Tensor]]:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """A state dict, bare or under `model`. torch's restricted reader runs nothing in the file."""
+    """Read a state dict, bare or under `model`, with torch's reader that runs no pickled code."""
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
         tensors = {
@@ -86,7 +86,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _arguments(path: Path) -> dict[str, Any]:
-    """The base loader gives only texts, lists and tables, whatever tags the file has."""
+    """Read a checkpoint's `configs.yaml` as texts, lists and tables, whatever tags it has."""
     if not path.is_file():
         return {}
     with error_context(path):
@@ -96,7 +96,7 @@ def _arguments(path: Path) -> dict[str, Any]:
             raise ValueError(str(error).partition("\n")[0]) from None
 
 
-def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[Any, Shape]:
+def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[Any, InputShape]:
     def tower(prefix: str) -> dict[str, Any]:
         inner, width = weights[f"{prefix}encoder.layers.0.mlp.fc1.weight"].shape
         layers = sum(key.startswith(prefix) and key.endswith("fc1.weight") for key in weights)
@@ -112,7 +112,7 @@ def _settings(weights: dict[str, Tensor], arguments: dict[str, Any]) -> tuple[An
     )
     height, width = arguments.get("img_size", (_TALLNESS * columns * patch, columns * patch))
     selects = any(key.startswith("selections.") for key in weights)
-    shape = Shape(
+    shape = InputShape(
         height=height,
         width=width,
         text_length=len(weights[f"{_TEXT}embeddings.position_embedding.weight"]),
