@@ -45,7 +45,10 @@ def _encoded(words):
     path = cache_folder() / "tagger-word-vectors.pt"
     known = torch.load(path) if path.exists() else {}
     if new := sorted({*words} - known.keys(), key=len):
-        tokenizer, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+        tokenizer, model = (
+            AutoTokenizer.from_pretrained(ENCODER),
+            AutoModel.from_pretrained(ENCODER),
+        )
         for batch in batched(new, 512):
             inputs = tokenizer(batch, padding=True, return_tensors="pt")
             states = model(**inputs).last_hidden_state * inputs.attention_mask[..., None]

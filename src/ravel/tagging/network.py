@@ -1,4 +1,4 @@
-"""The tagger's forward pass: word vectors, a bidirectional LSTM, and a linear layer for each output."""
+"""The tagger's forward pass: word vectors, a bidirectional LSTM, and a linear head per output."""
 
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
@@ -54,7 +54,9 @@ class Network:
 
     def _bidirectional(self, layer: int, states: Floats) -> Floats:
         """Run both directions of an LSTM layer in step. [T, D] -> [T, 2 H]."""
-        into, again, bias = (self._weights[f"{layer}.{name}"] for name in ("input", "state", "bias"))
+        into, again, bias = (
+            self._weights[f"{layer}.{name}"] for name in ("input", "state", "bias")
+        )
         inputs = np.stack([states, states[::-1]]) @ into + bias  # [2, T, 4 H]
         size = again.shape[1]
         hidden = cell = np.zeros((2, 1, size), np.float32)

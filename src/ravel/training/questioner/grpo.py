@@ -19,7 +19,7 @@ from ravel.training import objective
 from ravel.training.environment import Environment
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.rewards import score_groups
-from ravel.training.questioner.state_pool import PoolState, witness_memory, with_on_policy_histories
+from ravel.training.questioner.state_pool import PoolState, with_on_policy_histories, witness_memory
 from ravel.training.recipe import Recipe
 from ravel.training.step_loop import Optimiser, StepMetrics, run_steps
 
@@ -108,7 +108,9 @@ class GrpoTrainer:
             may_be_empty=True,
         )
         questions = [engine.template.text(reply).strip() for reply in replies]
-        targets = [(str(state.pid), witness_memory(env, state, recipe.seed)) for state in pool.values()]
+        targets = [
+            (str(state.pid), witness_memory(env, state, recipe.seed)) for state in pool.values()
+        ]
         rewards, metrics = score_groups(env, states, targets, questions, recipe.reward)
         advantages = objective.group_advantages(rewards).flatten().tolist()
         groups = []

@@ -110,7 +110,7 @@ def build_pool(
         "So the pool holds Rank-1 states, and GRPO can learn only to keep that rank."
     )
     by_round = [
-        [state for state in played.values() if state.round == r] for r in range(recipe.rounds)
+        [state for state in finished.values() if state.round == r] for r in range(recipe.rounds)
     ]
     in_turn = [state for states in zip_longest(*by_round) for state in states if state]
     return _check_size(in_turn[: recipe.pool.states], recipe)
