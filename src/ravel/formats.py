@@ -36,7 +36,7 @@ class Format:
 
 
 INDEX = Format("index", 4, oldest=3)
-SEARCH = Format("search", 1)
+SEARCH = Format("search", 2)
 RUN = Format("run", 1)
 BANK = Format("bank", 1)
 TRAINING = Format("training", 1)

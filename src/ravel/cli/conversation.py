@@ -20,12 +20,14 @@ from ravel.progress import note
 from ravel.search import Gallery, Result, Search
 from ravel.search.exports import clock
 from ravel.search.media import copy_originals
+from ravel.search.search import NoSuchCandidate
 from ravel.witnesses.extractive import ExtractiveWitness
 
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
 _MORE_HELP = (
     "`like 2` asks for more like that candidate, and `not 2` rules it out. `drop a red top` takes "
-    "a fact back. `copy 1 3 to FOLDER` copies originals."
+    "a fact back. `found 2` ends the search. `seek person` and `seek thing` say what is "
+    "sought. `copy 1 3 to FOLDER` copies originals."
 )
 _DEMO_ROUNDS = 5
 
@@ -42,11 +44,14 @@ def with_program(search: Search, top: int, *, fold: bool) -> None:
     """One line out for each round, one line in for each answer, until the input ends."""
     while True:
         _say_left_out(search)
+        results = search.results(top, fold=fold)
         line = {
             "round": search.round,
-            "results": [result.as_json() for result in search.results(top, fold=fold)],
+            "results": [result.as_json() for result in results],
             "question": search.question,
             "understood": search.understood,
+            "sought": search.sought,
+            "found": search.match and search.match.as_json(),
             "left_out": search.left_out,
             "suggestions": search.suggestions,
             "hints": search.hints,
@@ -54,16 +59,24 @@ def with_program(search: Search, top: int, *, fold: bool) -> None:
         print(json.dumps(line), flush=True)
         if (answer := _read_line(prompt=False)) is None:
             return
-        search.answer(answer)
+        try:
+            search.answer(answer, shown=results)
+        except NoSuchCandidate as error:
+            note(f"ravel: {error}")
 
 
 def with_person(search: Search, top: int, target: str | None = None, *, fold: bool = True) -> None:
     _console.print(f"{_HELP} `help` lists more.", style="dim")
-    for hint in search.hints:
-        note(hint)
+    hinted: list[str] = []
     shown, before = top, list[int]()  # the number of steps before each line that added some
     while True:
-        results = search.results(shown, fold=fold)
+        if search.match:
+            _console.print(Text.assemble(("Found: ", "bold green"), _link(search.match.path)))
+            return
+        for hint in (hints := search.hints):
+            if hint not in hinted:
+                note(hint)
+        results, hinted = search.results(shown, fold=fold), hints
         _show(search, results, target)
         _console.print(
             printable(search.question or "Nothing more to ask. Add a detail, or Enter to finish."),
@@ -77,7 +90,8 @@ def with_person(search: Search, top: int, target: str | None = None, *, fold: bo
         steps = len(search.record.steps)
         try:
             if command == "undo":
-                for _ in range(steps - before.pop() if before else 0):  # `not 1, 3` is two
+                steps = before.pop() if before else steps
+                while len(search.record.steps) > steps:  # `not 1, 3` is two
                     search.undo()
             else:
                 _obey(search, command, line or "", results)
@@ -95,20 +109,22 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
 
     if command in ("help", "?"):
         _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
-    elif marked := re.fullmatch(r"(like|not) *(#?\d(?:[\d ,#]|and|n?or)*)", command):
+    elif marked := re.fullmatch(r"(like|not|found) *(#?\d(?:[\d ,#]|and|n?or)*)", command):
         for result in chosen(marked[2]):
-            (search.like if marked[1] == "like" else search.reject)(result)
+            {"like": search.like, "not": search.reject, "found": search.found}[marked[1]](result)
+    elif sought := re.fullmatch(r"seek (?:an? )?(\S+)", command):
+        search.seek(sought[1])
     elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):
         for path in copy_originals(chosen(copied[1]), expanded(copied[2].strip("'\""))):
             note(f"Copied to {path}.")
     elif re.match(r"copy\b", command):
         raise RavelError("to copy originals, write: copy 1 3 to FOLDER")
-    elif re.match(r"(number |#)\d", command):
+    elif re.fullmatch(r"(number |#)\d+", command):
         raise RavelError("to mark a candidate, write: like 2, or: not 2")
     elif command.startswith("drop "):
         search.edit(_fact_meant(command[5:], search.understood))
     elif command != "more":
-        search.answer("" if command == "skip" else line)
+        search.answer("" if command == "skip" else line, shown=results)
 
 
 def _fact_meant(told: str, facts: Sequence[str]) -> str:
@@ -155,6 +171,7 @@ def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
 def _show(search: Search, results: Sequence[Result], target: str | None) -> None:
     _console.print()
     _say_left_out(search)
+    _console.print(Text.assemble(("Sought: ", "dim"), printable(search.sought)))
     _console.print(Text.assemble(("Understood: ", "dim"), printable(" · ".join(search.understood))))
     if search.liked or search.rejected:
         marks = f"Marked: {len(search.liked)} liked, {len(search.rejected)} ruled out"

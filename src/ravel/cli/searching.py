@@ -76,6 +76,9 @@ def search(
         Option("--in", metavar="PATH", help="Search only here, and index it as needed."),
     ] = None,
     like: Annotated[Path | None, Option(metavar="PICTURE", help="Start from an example.")] = None,
+    sought: Annotated[
+        str | None, Option(metavar="KIND", help="person or thing. [default: as described]")
+    ] = None,
     source: Annotated[
         str | None, Option(metavar="KIND|FILE", help="Only photos, videos, or one file.")
     ] = None,
@@ -125,6 +128,7 @@ def search(
         started = gallery.search(
             told if description or like else conversation.ask_description(json),
             like=like,
+            sought=sought,
             within=within or (),
             filters=filters,
             questioner=questioner,

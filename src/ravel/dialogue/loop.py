@@ -95,10 +95,10 @@ class Loop:
     def restore(self, dialogues: Sequence[Dialogue], seeds: Sequence[int]) -> list[State]:
         """Rebuild the states that these dialogues have reached."""
         screened = [
-            Dialogue(
-                screen(dialogue.description)[0],
-                tuple(replace(turn, answer=screen(turn.answer)[0]) for turn in dialogue.turns),
-                dialogue.retracted,
+            replace(
+                dialogue,
+                description=screen(dialogue.description)[0],
+                turns=tuple(replace(t, answer=screen(t.answer)[0]) for t in dialogue.turns),
             )
             for dialogue in dialogues
         ]

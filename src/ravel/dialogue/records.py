@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +22,25 @@ class Turn:
     invalid: str | None = None
 
 
+class Retraction(NamedTuple):
+    """A fact that a person took back, `after` so many turns.
+
+    It is found by its wording, or `by_meaning` if it was saved in search format 1.
+    """
+
+    after: int
+    fact: str
+    by_meaning: bool = False
+
+
 @dataclass(frozen=True)
 class Dialogue:
-    """`retracted` holds each fact that a person took back, after so many turns."""
+    """All that a witness has said. `sought` is set if they chose who or what is sought."""
 
     description: str
     turns: tuple[Turn, ...] = ()
-    retracted: tuple[tuple[int, str], ...] = ()
+    retracted: tuple[Retraction, ...] = ()
+    sought: str | None = None
 
     @property
     def questions(self) -> list[str]:

@@ -17,7 +17,7 @@ from ravel.dialogue import Turn
 from ravel.errors import RavelError
 from ravel.evaluation.metrics import Doubles, best_log_rank_integral, interval, per_query
 from ravel.files import holds_files, only_writer, read_lines, write_json
-from ravel.reading.clauses import says_unknown
+from ravel.reading.reader import says_unknown
 
 # Options that say how a model is reached, not which it is: a resume may change them.
 CONNECTION_OPTIONS = ("device", "url", "key_env", "concurrency", "timeout", "retries")

@@ -18,8 +18,11 @@ from ravel.models.llm.chat import Sampling
 from ravel.models.llm.options import ModelOptions
 from ravel.models.llm.prompting import PromptTemplate
 from ravel.reading.bank import KIND, Bank, Slot
-from ravel.reading.facts import Fact, settles
-from ravel.reading.reader import Reading, bank_named_in, read_dialogue
+from ravel.reading.facts import Fact, listed_fact, settles
+from ravel.reading.mentions import Mention
+from ravel.reading.reader import read_dialogue
+from ravel.reading.reading import Reading
+from ravel.reading.sought import bank_named_in
 
 SENTENCE_WORDS = 4  # a shorter reply is rewritten as a sentence
 _ANYONE, _WHO, _WHAT = (
@@ -108,7 +111,7 @@ class Labeller:
         anyone = self._ask(pictures, unclear)
         people = {digest: _WHO for digest in anyone if anyone[digest].lower().startswith("yes")}
         facts |= {digest: self._subject(who) for digest, who in self._ask(pictures, people).items()}
-        return {d: f"{fact.phrase.capitalize()}." if fact else "" for d, fact in facts.items()}
+        return {d: f"{fact.text.capitalize()}." if fact else "" for d, fact in facts.items()}
 
     def _subject(self, reply: str) -> Fact | None:
         """Read the subject from a reply. Its `thing` is None unless a bank lists the noun."""
@@ -116,8 +119,8 @@ class Labeller:
         facts = [fact for fact in reading.facts if fact.present]
         for fact in facts:
             if settles(fact, reading.bank).get(Slot(reading.bank.subject, KIND)):
-                return replace(fact, modifiers=())
-        return replace(facts[0], thing=None) if facts else None
+                return listed_fact(reading.bank, fact.head.noun)
+        return replace(facts[0], mentions=(Mention(None),)) if facts else None
 
     def _next_question(self, dialogue: Dialogue) -> str | None:
         """Choose the valid question whose answer a witness is most likely to remember."""
@@ -141,7 +144,4 @@ def _as_sentences(reply: str, before: Reading, after: Reading) -> str:
 
 
 def _sentence(fact: Fact) -> str:
-    if fact.present and fact.link in ("in", "on"):
-        return f"It was {fact.link} {fact.phrase}."
-    bare = " ".join((*fact.modifiers, fact.noun))
-    return f"I saw {fact.phrase if fact.present else f'no {bare}'}."
+    return f"It was {fact}." if fact.scene else f"I saw {replace(fact, sure=True)}."

@@ -16,15 +16,15 @@ def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats)
     slots = [slot for slot in asked.slots if slot in answers.values]
     things = [slot.thing for slot in slots if slot.trait == PRESENCE]
     if len(things) > 1:
-        return [*(listed_fact(bank, thing).phrase for thing in things), "none"][-_MOST:]
+        return [*(listed_fact(bank, thing).text for thing in things), "none"][-_MOST:]
     if asked.closed and (things or not asked.listed):
         return ["yes", "no"]
     if things:
-        return [listed_fact(bank, things[0]).phrase, "none"]
+        return [listed_fact(bank, things[0]).text, "none"]
     suggested = []
     for slot in slots[:2]:
         shares = answers.probabilities({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
         for i in (-shares).argsort(kind="stable")[: _MOST // len(slots[:2])]:
             value = answers.values[slot][i]
-            suggested.append(listed_fact(bank, value).phrase if slot.trait == KIND else value)
+            suggested.append(listed_fact(bank, value).text if slot.trait == KIND else value)
     return suggested

@@ -1,6 +1,6 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
@@ -10,7 +10,9 @@ from ravel.models.encoders.adapted import probes_of
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
-from ravel.reading.reader import Reading, bank_named_in, read_dialogue
+from ravel.reading.reader import read_dialogue
+from ravel.reading.reading import Reading
+from ravel.reading.sought import bank_named_in, bank_seeking
 
 LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
 GOOD_FITS = 0.01  # the share of a gallery that sets what a good fit to the reference captions is
@@ -50,6 +52,24 @@ class AnswerModel:
             else:
                 tables[slot] = softmax(sharpness * rows)
         return tables
+
+    def has_probe(self, slot: Slot, values: Set[str]) -> bool:
+        return slot in self.fitted and values <= {*self.fitted[slot].values}
+
+    def likelihood(
+        self, slot: Slot, values: Set[str], items: Items, sharpness: float
+    ) -> tuple[Floats, float]:
+        """Compute P(one of these values | picture) [N], and the chance of guessing one."""
+        listed: Sequence[str]
+        if self.has_probe(slot, values):
+            listed, table = self.fitted[slot].values, self.fitted[slot].probabilities(items.arrays)
+        else:
+            listed, table = (
+                self.values[slot],
+                self.probabilities({slot: sharpness}, items.vectors)[slot],
+            )
+        rows = [i for i, value in enumerate(listed) if value in values]
+        return table[rows].sum(axis=0), len(rows) / len(table)
 
 
 def presence(logits: Floats, chance: float) -> Floats:
@@ -151,6 +171,8 @@ class Grounding:
         return np.maximum(fit, np.float32(gallery.good_fit(bank) - NORMALISER_RANGE))
 
     def read(self, dialogue: Dialogue) -> Reading:
+        if dialogue.sought:
+            return read_dialogue(dialogue, bank_seeking(dialogue.sought, self.banks))
         return read_dialogue(dialogue, self.bank_for(dialogue.description))
 
     def answers(self, bank: Bank) -> AnswerModel:

@@ -1,1 +1,4 @@
-"""Reading what a witness says as facts, with the help of question banks. No model is involved."""
+"""Reading a dialogue as facts that keep the witness's words.
+
+`ravel.tagging` finds what each part of a reply does, and a question bank says what it is about.
+"""

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from ravel import formats
 from ravel.dialogue import why_invalid
-from ravel.dialogue.conduct import screen
+from ravel.dialogue.conduct_rules import apply_rules
 from ravel.errors import RavelError, error_context
 from ravel.files import read_text
 
@@ -44,6 +44,7 @@ class Thing(_Table):
     places: list[str] = []  # words by which a question points at it
     group: str | None = None
     layers: bool = False  # two kinds can be there at once
+    covers: dict[str, list[str]] = {}  # a kind, and the other things whose place it takes
     uncountable: bool = False
     typical: float = Field(0, ge=0, le=1)  # how often a description mentions it
 
@@ -99,6 +100,7 @@ class Bank(_Table):
     @model_validator(mode="after")
     def _check(self) -> Self:
         groups = [thing.group for thing in self.things.values() if thing.group]
+        groups += [n for t in self.things.values() for names in t.covers.values() for n in names]
         if unknown := {self.subject, self.default, *groups} - set(self.things):
             raise ValueError(f"there is no thing {min(unknown)!r}")
         if unknown := {t for thing in self.things.values() for t in thing.traits} - set(
@@ -119,7 +121,7 @@ class Bank(_Table):
                         "a thing's kind or one of its traits"
                     )
                 told += [f"{value} {slot.thing}" for value in self.values(slot)]
-            if topics := screen(". ".join(told))[1]:
+            if topics := apply_rules(". ".join(told))[1]:
                 raise ValueError(f"{question.text!r} is about {topics[0]}, which Ravel never asks")
         return self
 

@@ -5,46 +5,54 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ravel.dialogue import derive_seed
-from ravel.dialogue.conduct import screen
+from ravel.dialogue.conduct_rules import apply_rules
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
-from ravel.reading.facts import Fact, listed_fact
+from ravel.reading.facts import Fact, listed_fact, without_repeats
+from ravel.reading.lexicon import PREPOSITION, keys, lexicon_of
 
 CAPTION_WORDS = 30  # of facts; with the links and commas, this fits SigLIP's 64 tokens
 _MAX_HALVINGS = 32
 
 
 def caption(facts: Sequence[Fact], bank: Bank, subject: str | None = None) -> str:
-    """`a man wearing a red top and jeans, with short hair and a backpack.`"""
-    heads = [fact.phrase for fact in facts if fact.thing == bank.subject]
-    head = heads[-1] if heads else subject or listed_fact(bank, bank.subject).phrase
+    """Join facts as in `a man wearing a red top and jeans, with short hair and a backpack.`"""
+    heads = [fact.text for fact in facts if fact.thing == bank.subject]
+    head = ", ".join(heads) or subject or listed_fact(bank, bank.subject).text
     rest = [fact for fact in facts if fact.thing != bank.subject]
     runs = [
-        f"{link} {' and '.join(fact.phrase for fact in run)}".strip()
-        for link, run in groupby(rest, lambda fact: fact.link)
+        f"{link} {(' and ' if link else ', ').join(fact.text for fact in run)}".strip()
+        for link, run in groupby(rest, lambda fact: _link(fact, bank))
     ]
     # Words that were harmless apart can meet here: `a waiter`, `black`.
-    return screen(f"{head} {', '.join(runs)}".strip())[0] + "."
+    return apply_rules(f"{head} {', '.join(runs)}".strip())[0] + "."
 
 
 def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:
-    """As many captions as it takes for no fact to fall off the end, in the bank's order."""
+    """Write as many captions as it takes for no fact to fall off the end, in the bank's order."""
     order = {name: place for place, name in enumerate(bank.things)}
-    heads = [fact for fact in facts if fact.thing == bank.subject]
-    rest = sorted(
-        (fact for fact in facts if fact not in heads),
-        key=lambda fact: (order.get(fact.thing or "", len(order)), fact.link, fact.phrase),
+    facts = sorted(
+        without_repeats(facts, bank), key=lambda f: (order.get(f.thing or "", len(order)), f.text)
     )
+    heads = [fact for fact in facts if fact.thing == bank.subject][:1]
+    rest = [fact for fact in facts if fact not in heads]
     return [caption([*heads, *group], bank) for group in _groups(rest)] if facts else []
+
+
+def _link(fact: Fact, bank: Bank) -> str:
+    """Return the word that joins a fact to its caption, unless the witness gave one."""
+    terms = lexicon_of(bank, fact.language).terms(fact.text)
+    linked = fact.scene or (terms and terms[0].name == PREPOSITION)
+    return bank.things[fact.thing].link if fact.thing and not linked else ""
 
 
 def _groups(facts: list[Fact], depth: int = 0) -> list[list[Fact]]:
     """Halve by a hash until each part fits, so that a new fact changes one caption, not all."""
-    words = sum(len(fact.phrase.split()) + 1 for fact in facts)
+    words = sum(len(keys(fact.text)) + 1 for fact in facts)
     if words <= CAPTION_WORDS or len(facts) == 1 or depth == _MAX_HALVINGS:
         return [facts]
     halves: tuple[list[Fact], list[Fact]] = ([], [])
     for fact in facts:  # what the bank lists stays together as long as it fits
-        halves[derive_seed(fact.noun, depth) % 2 if depth else fact.thing is None].append(fact)
+        halves[derive_seed(fact.text, depth) % 2 if depth else fact.thing is None].append(fact)
     return [group for half in halves if half for group in _groups(half, depth + 1)]
 
 

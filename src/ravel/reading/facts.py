@@ -1,187 +1,158 @@
-"""Facts, and how a new one changes those already known."""
+"""Facts: the witness's own phrases, each with its stance and what it is about."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
-from ravel.reading.lexicon import lexicon_of
+from ravel.reading.bank import Bank, Slot
+from ravel.reading.languages import load_language
+from ravel.reading.lexicon import (
+    ARTICLE,
+    CONJUNCTION,
+    PREPOSITION,
+    UNLISTED,
+    Lexicon,
+    keys,
+    lexicon_of,
+)
+from ravel.reading.mentions import Mention, find_mentions, is_among, slots_of
+
+_PRONOUN = re.compile(r"\bones?\b(?! (?:side|of|shoulder|arm|hand|leg))")
+_ADJECTIVES = 3  # the most words that read well before a noun
 
 
 @dataclass(frozen=True)
 class Fact:
-    """`not a red hat` is the noun `hat`, the modifier `red`, and `present` false.
+    """A phrase as it was typed, in lower case. `not a red hat` is `a red hat`, not `present`.
 
-    `thing` is the bank's name for what the noun speaks of, or None if it has none.
+    It is `listed` if the bank has all of its words. A `scene` is the surroundings of what is
+    sought. `turn` rises with each reply that adds facts.
     """
 
-    thing: str | None
-    noun: str
-    modifiers: tuple[str, ...] = ()
+    text: str
+    mentions: tuple[Mention, ...]
+    language: str = "en"
+    listed: bool = True
     present: bool = True
     sure: bool = True
-    link: str = ""
-    article: bool = True
+    scene: bool = False
+    turn: int = 0
 
     @property
-    def phrase(self) -> str:
-        text = " ".join((*self.modifiers, self.noun))
-        if not self.article:
-            return text
-        return f"{'an' if text[0] in 'aeiou' else 'a'} {text}"
+    def head(self) -> Mention:
+        return self.mentions[0]
+
+    @property
+    def thing(self) -> str | None:
+        return self.head.thing
 
     def __str__(self) -> str:
-        bare = " ".join((*self.modifiers, self.noun))
-        text = (
-            self.phrase
-            if self.present
-            else f"not {self.phrase}"
-            if self.modifiers
-            else f"no {bare}"
-        )
+        text = self.text
+        if not self.present:
+            named = re.sub(r"^(an?|any) ", "", text)
+            text = f"not {text}" if self.head.modifiers or self.scene else f"no {named}"
         return text if self.sure else f"maybe {text}"
 
 
+def read_phrase(text: str, lexicon: Lexicon, thing: str | None = None) -> Fact:
+    """Make a fact of a phrase. If it starts with no listed noun, it is taken to name `thing`."""
+    head, *rest = find_mentions(text, lexicon)
+    listed = all(term.name != UNLISTED for term in lexicon.terms(text))
+    return Fact(text, (replace(head, thing=head.thing or thing), *rest), lexicon.language, listed)
+
+
+def reworded(fact: Fact, text: str, bank: Bank) -> Fact:
+    """Give a fact other words, and keep its stance."""
+    text = re.sub(r"^an? (?=([aeiou])?)", lambda m: "an " if m[1] else "a ", " ".join(text.split()))
+    new = read_phrase(text, lexicon_of(bank, fact.language), fact.thing)
+    return replace(fact, text=text, mentions=new.mentions, listed=new.listed)
+
+
 def listed_fact(bank: Bank, noun: str, *modifiers: str) -> Fact:
-    """A fact about one of the bank's own nouns."""
-    name, kind = lexicon_of(bank).nouns[noun]
-    thing = bank.things[name]
-    countable = not thing.uncountable or (kind is not None and bool(thing.link))
-    plural = noun.endswith("s") and not noun.endswith("ss")
-    return Fact(name, noun, modifiers, link=thing.link, article=countable and not plural)
+    """Make a fact about one of the bank's own nouns."""
+    text = _with_article(" ".join((*modifiers, noun)), noun, bank)
+    return Fact(text, (Mention(lexicon_of(bank).nouns[noun][0], noun, modifiers),))
+
+
+def completed(words: str, about: Fact, lexicon: Lexicon) -> Fact:
+    """Complete a bare answer with the thing that it is `about`: `red` -> `a red top`."""
+    bank, terms, name = lexicon.bank, lexicon.terms(words), name_of(about, lexicon.bank)
+    if about.language != lexicon.language:
+        name = next(iter(load_language(lexicon.language).words.get(about.head.noun, ())), name)
+    qualities = words[next((term.start for term in terms if term.name != ARTICLE), 0) :]
+    if lexicon.language == "en" and _PRONOUN.search(words):
+        text = _PRONOUN.sub(lambda _: name, words, count=1)
+    elif (
+        lexicon.language == "en"
+        and all(term.name != PREPOSITION for term in terms)
+        and sum(term.name not in (ARTICLE, CONJUNCTION) for term in terms) <= _ADJECTIVES
+    ):
+        text = _with_article(f"{qualities} {name}", about.head.noun or name, bank)
+    else:
+        text = f"{name}: {words}"
+    fact = read_phrase(text, lexicon, about.thing)
+    if (fact.thing, fact.head.noun) != (about.thing, about.head.noun):  # `bottle green`
+        head = replace(fact.head, thing=about.thing, noun=about.head.noun)
+        fact = replace(fact, mentions=(head,))
+    return fact
+
+
+def has_pronoun(fact: Fact) -> bool:
+    """Tell whether a phrase says `one` for its thing: `a little black one`."""
+    return fact.language == "en" and not fact.thing and bool(_PRONOUN.search(fact.text[1:]))
+
+
+def name_of(fact: Fact, bank: Bank, mention: Mention | None = None) -> str:
+    """Return the witness's own word for a fact's thing, or for another mention in it."""
+    mention, modifiers = mention or fact.head, lexicon_of(bank).modifiers
+    if mention.noun:
+        named = [term for term in mention.terms if term.name == mention.noun][-1:]
+    else:
+        named = [t for t in mention.terms if t.name == UNLISTED and t.name not in modifiers]
+    return fact.text[named[0].start : named[-1].end] if named else mention.noun or fact.text
 
 
 def settles(fact: Fact, bank: Bank) -> dict[Slot, set[str]]:
-    """The slots that a fact speaks of, each with the listed values that it names, if any."""
-    if fact.thing is None:
-        return {}
-    lexicon = lexicon_of(bank)
+    """Return the slots that a fact speaks of, each with the listed values that it names, if any."""
     slots: dict[Slot, set[str]] = {}
-    if bank.things[fact.thing].chance:
-        slots[Slot(fact.thing, PRESENCE)] = {"yes"}
-    if not _is_generic(fact, bank):
-        kind = lexicon.nouns.get(fact.noun, (None, None))[1]
-        slots[Slot(fact.thing, KIND)] = {kind} if kind else set()
-    for word in fact.modifiers:
-        if trait := lexicon.trait_of(word, fact.thing):
-            value = lexicon.modifiers[word][trait]
-            slots.setdefault(Slot(fact.thing, trait), set()).update([value] if value else [])
+    for mention in fact.mentions:
+        for slot, values in slots_of(mention, bank).items():
+            slots.setdefault(slot, set()).update(values)
     return slots
 
 
-def absorb(known: list[Fact], new: Fact, bank: Bank, *, corrects: bool = False) -> list[Fact]:
-    """Where two facts cannot both hold, the later one stands. The newest comes last."""
-    kept = []
-    for old in known:
-        if not _same_referent(old, new, bank, corrects):
-            kept.append(old)
-        elif old.present and new.present:
-            left = _not_restated(old, new, bank, corrects)
-            if _is_generic(new, bank) and not (old.thing != new.thing and _narrows(new, old, bank)):
-                new = replace(old, modifiers=new.modifiers, sure=new.sure)
-            if old.sure == new.sure or not (left or old.sure):
-                new = replace(new, modifiers=_in_order((*left, *new.modifiers), new, bank))
-            elif old.noun == new.noun or _is_generic(old, bank):
-                kept.append(replace(old, modifiers=left))
-                if not new.modifiers and old.noun == new.noun and old.sure:
-                    return known
-        elif old.present != new.present:
-            yes, no = (old, new) if old.present else (new, old)
-            if not _contradicts(no, yes, bank, later=no is new and not corrects):
-                kept.append(old)
-            elif old.present and new.modifiers:
-                left = tuple(word for word in old.modifiers if word not in new.modifiers)
-                kept.append(replace(old, modifiers=_in_order(left, old, bank)))
-        elif (old.noun, old.modifiers) != (new.noun, new.modifiers):
-            kept.append(old)
-    return [fact for fact in (*kept, new) if _says_something(fact, bank)]
-
-
-def with_rival_values(new: Fact, known: list[Fact], bank: Bank) -> Fact:
-    """`A red top`, and later `a white top` with no word of correction: either could be the slip."""
-    lexicon, told = lexicon_of(bank), settles(new, bank)
-    for old in known:
-        if old.present and old.sure and new.present and new.sure and old.noun == new.noun:
-            for slot, values in settles(old, bank).items():
-                if values and told.get(slot) and values.isdisjoint(told[slot]):
-                    mine = [
-                        w for w in old.modifiers if lexicon.trait_of(w, old.thing) == slot.trait
-                    ]
-                    return replace(new, modifiers=(*mine, "or", *new.modifiers))
-    return new
-
-
-def _is_generic(fact: Fact, bank: Bank) -> bool:
-    """Whether the noun leaves the kind open: `top`, `footwear`."""
-    return lexicon_of(bank).nouns.get(fact.noun) == (fact.thing, None)
-
-
-def _says_something(fact: Fact, bank: Bank) -> bool:
-    """Everyone has a top."""
-    if fact.thing is None or fact.modifiers or not fact.present or bank.things[fact.thing].chance:
-        return True
-    return not _is_generic(fact, bank) or (fact.thing == bank.subject != fact.noun)
-
-
-def _group(fact: Fact, bank: Bank) -> str | None:
-    return bank.things[fact.thing].group if fact.thing else None
-
-
-def _narrows(fact: Fact, other: Fact, bank: Bank) -> bool:
-    """`backpack` narrows `bag`; as a correction it also takes the place of `handbag`."""
-    return _group(fact, bank) is not None and _group(fact, bank) in (
-        other.thing,
-        _group(other, bank),
-    )
-
-
-def _same_referent(old: Fact, new: Fact, bank: Bank, corrects: bool) -> bool:
-    if old.noun == new.noun:
-        return True
-    if old.thing is None or new.thing is None:
+def says_all_of(fact: Fact, other: Fact, bank: Bank) -> bool:
+    """Tell whether a fact leaves nothing for another to add: `a red cap` and `a hat`."""
+    if fact.present != other.present or other.sure > fact.sure or fact.scene != other.scene:
         return False
-    if old.thing != new.thing:
-        siblings = corrects and old.present and new.present and _narrows(new, old, bank)
-        return siblings or old.thing == _group(new, bank) or new.thing == _group(old, bank)
-    nouns = lexicon_of(bank).nouns
-    if _is_generic(old, bank) or _is_generic(new, bank) or corrects:
-        return True
-    return not bank.things[old.thing].layers or nouns.get(old.noun, 0) == nouns.get(new.noun, 1)
+    if not fact.present:
+        return str(fact) == str(other) or (
+            fact.listed and other.listed and _meaning(fact) == _meaning(other)
+        )
+    if other.listed and other.thing:
+        return all(is_among(mention, fact.mentions, bank) for mention in other.mentions)
+    terms = lexicon_of(bank, other.language).terms(other.text)
+    words = {key for t in terms if t.name != ARTICLE for key in keys(other.text[t.start : t.end])}
+    return fact.thing == other.thing and words <= {*keys(fact.text)}
 
 
-def _contradicts(no: Fact, yes: Fact, bank: Bank, *, later: bool) -> bool:
-    if later and no.thing != yes.thing and no.thing == _group(yes, bank):
-        return False  # `a backpack`, then `no bag`: no other bag
-    covers = no.noun in (yes.noun, yes.thing, _group(yes, bank))
-    return covers and set(no.modifiers) <= set(yes.modifiers)
+def _meaning(fact: Fact) -> list[tuple[str, tuple[str, ...]]]:
+    return [(mention.noun, mention.modifiers) for mention in fact.mentions]
 
 
-def _not_restated(old: Fact, new: Fact, bank: Bank, corrects: bool) -> tuple[str, ...]:
-    """The old modifiers of traits on which the new fact is silent."""
-    lexicon = lexicon_of(bank)
-    restated = {lexicon.trait_of(word, new.thing) for word in new.modifiers} - {None}
-    if (
-        corrects
-        and new.modifiers
-        and restated.isdisjoint(lexicon.trait_of(word, old.thing) for word in old.modifiers)
-    ):
-        restated.add(None)  # `mauve`, then `actually green`: it is the unlisted word that goes
-    return tuple(
-        word
-        for word in old.modifiers
-        if word not in new.modifiers and lexicon.trait_of(word, old.thing) not in restated
-    )
+def without_repeats(facts: Sequence[Fact], bank: Bank) -> list[Fact]:
+    """Leave out each fact of which another says all, so that nothing counts twice."""
+    kept: list[Fact] = []
+    for fact in facts:
+        if not any(says_all_of(other, fact, bank) for other in kept):
+            kept = [*(other for other in kept if not says_all_of(fact, other, bank)), fact]
+    return kept
 
 
-def _in_order(modifiers: tuple[str, ...], fact: Fact, bank: Bank) -> tuple[str, ...]:
-    """The thing's own order of traits, so that the order of answers leaves no mark."""
-    lexicon = lexicon_of(bank)
-    order = bank.things[fact.thing].traits if fact.thing else []
-    places: list[tuple[int, str]] = []
-    for i, word in enumerate(modifiers):
-        trait = lexicon.trait_of(word, fact.thing)
-        if word not in ("and", "or"):
-            places.append((order.index(trait) if trait in order else -1, word))
-        elif 0 < i < len(modifiers) - 1 and trait is None:
-            before, after = (lexicon.trait_of(modifiers[j], fact.thing) for j in (i - 1, i + 1))
-            if places and before and before == after:
-                places.append((places[-1][0], word))
-    return tuple(word for _, word in sorted(places, key=lambda place: place[0]))
+def _with_article(text: str, noun: str, bank: Bank) -> str:
+    name, kind = lexicon_of(bank).nouns.get(noun, (None, None))
+    thing = bank.things[name] if name else None
+    uncountable = thing and thing.uncountable and (kind is None or not thing.link)
+    if uncountable or (text.endswith("s") and not text.endswith("ss")):
+        return text
+    return f"{'an' if text[0] in 'aeiou' else 'a'} {text}"

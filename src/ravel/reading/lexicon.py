@@ -1,47 +1,33 @@
-"""A bank's words, arranged for look-up."""
+"""Finding a bank's terms in a text, in any language that Ravel reads."""
 
+import difflib
 import re
-import unicodedata
 from functools import lru_cache
+from typing import NamedTuple
 
 from ravel.reading.bank import Bank
+from ravel.reading.languages import load_language
+from ravel.tagging.network import load_network
+from ravel.tagging.tokens import Token, tokenize
 
-_CONTRACTIONS = [
-    (re.compile(pattern), plain)
-    for pattern, plain in [
-        (r"\b(can'?t|cannot)\b", "can not"),
-        (r"\b(do|does|did|is|was|were|are|has|had|have|could|would)n'?t\b", r"\1 not"),
-        (r"\b(he|she|it|that|there|what)'s\b", r"\1 is"),
-        (r"'(m|re|ve|d|ll)\b", ""),
-        (r"\bw/o\b", "without"),
-        (r"\bw/", "with "),
-        (r"[&+]", " and "),
-        (r"\b(anything|any colou?r) (but|except)\b", "not"),
-        (r"\b(not carrying anything|carrying nothing)(?= *($|[.,;]))", "carrying no bag"),
-        (r"\bon top of\b", "on"),
-        (r"\b(next|close) to\b|\bbeside\b|\bin front of\b", "near"),
-        (r"\b(long|short)[- ]sleeve(?=,? [a-z])", r"\1 sleeved"),
-    ]
-]
-_LONGEST = 4  # words in a term
+ARTICLE, CONJUNCTION, PREPOSITION, UNLISTED = "<article>", "<and>", "<preposition>", "<unlisted>"
+_LONGEST = 5  # tokens in a term
+_SHORTEST_TYPO, _LIKENESS = 4, 0.8
 
 
-def normalise(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
-    for pattern, plain in _CONTRACTIONS:
-        text = pattern.sub(plain, text)
-    return text
+class Term(NamedTuple):
+    """A bank's term, or one of the four classes of other words, and where it is in the text."""
 
-
-def words(text: str) -> list[str]:
-    """Split at spaces and Latin punctuation only: other scripts keep their marks."""
-    pieces = re.split(r"[\s!-&(-/:-@\[-`{-~\u2010-\u2015\u201c\u201d]+", text)
-    return [word for piece in pieces if (word := piece.strip("'"))]
+    name: str
+    start: int
+    end: int
 
 
 class Lexicon:
-    def __init__(self, bank: Bank) -> None:
-        self.bank = bank
+    """A bank's words in English and in one other language, arranged for look-up."""
+
+    def __init__(self, bank: Bank, language: str) -> None:
+        self.bank, self.language = bank, language
         self.nouns: dict[str, tuple[str, str | None]] = {}  # noun -> its thing and kind
         self.places: dict[str, str] = {}
         for name, thing in bank.things.items():
@@ -57,26 +43,49 @@ class Lexicon:
                 for word in (value, *alike):
                     self.modifiers.setdefault(word, {})[name] = value
 
-        known = [*self.nouns, *self.modifiers, *self.places, *bank.implies]
-        spellings = {term: term for term in known}
-        spellings |= {word: term for term, same in bank.synonyms.items() for word in same}
-        plurals = {f"{word}s": term for word, term in spellings.items() if term in self.nouns}
-        self._terms = {
-            tuple(words(normalise(k))): term for k, term in (plurals | spellings).items()
+        known = {term: term for term in (*self.nouns, *self.modifiers, *self.places, *bank.implies)}
+        known |= {word: term for term, same in bank.synonyms.items() for word in same}
+        known = {f"{word}s": term for word, term in known.items() if term in self.nouns} | known
+        own = load_language(language)
+        spellings = dict.fromkeys(own.articles, ARTICLE)
+        spellings |= dict.fromkeys(own.conjunctions, CONJUNCTION)
+        spellings |= dict.fromkeys(own.prepositions, PREPOSITION)
+        spellings = known | spellings if own.words else spellings | known
+        spellings |= {
+            w: known[term] for term in own.words if term in known for w in own.words[term]
         }
+        self._terms = {keys(spelling): term for spelling, term in spellings.items()}
+        self._english = {word for spelling in known for word in keys(spelling)}
 
-    def terms(self, text: str) -> list[str]:
-        """The words of normalised `text`, each known phrase as one term in its first spelling."""
-        found, pieces, i = [], words(text), 0
-        while i < len(pieces):
-            spans = (tuple(pieces[i : i + n]) for n in range(_LONGEST, 0, -1))
-            span = next((span for span in spans if span in self._terms), (pieces[i],))
-            found.append(self._terms.get(span, pieces[i]))
+    def terms(self, text: str) -> list[Term]:
+        """Split a text into terms, the longest first. A comma counts as a conjunction."""
+        tokens, found, i = _words(text, ","), [], 0
+        while i < len(tokens):
+            spans = (tuple(t.key for t in tokens[i : i + n]) for n in range(_LONGEST, 0, -1))
+            span = next((span for span in spans if span in self._terms), (tokens[i].key,))
+            name = self._terms.get(span, CONJUNCTION if span == (",",) else UNLISTED)
+            found.append(Term(name, tokens[i].start, tokens[i + len(span) - 1].end))
             i += len(span)
         return found
 
+    def respelt(self, text: str) -> str:
+        """Mend each English non-word that is a slip away from one of the bank's words."""
+
+        def meant(match: re.Match[str]) -> str:
+            word = match[0]
+            if word in self._english or word in load_network().words:
+                return word
+            near = sorted(
+                w for w in self._english if w[0] == word[0] and abs(len(w) - len(word)) < 2
+            )
+            return next(iter(difflib.get_close_matches(word, near, 1, _LIKENESS)), word)
+
+        if self.language != "en":
+            return text
+        return re.sub(rf"\b[a-z]{{{_SHORTEST_TYPO},}}\b", meant, text)
+
     def trait_of(self, word: str, thing: str | None) -> str | None:
-        """The trait that `word` speaks of, preferring those that `thing` has."""
+        """Name the trait that `word` speaks of, preferring those that `thing` has."""
         traits = self.modifiers.get(word, {})
         own = self.bank.things[thing].traits if thing else []
         return next((trait for trait in own if trait in traits), next(iter(traits), None))
@@ -85,6 +94,16 @@ class Lexicon:
         return self.trait_of(word, thing) in self.bank.things[thing].traits
 
 
-@lru_cache(maxsize=64)
-def lexicon_of(bank: Bank) -> Lexicon:
-    return Lexicon(bank)
+def keys(text: str) -> tuple[str, ...]:
+    """Split a text into its words, without letter case, accents or punctuation."""
+    return tuple(token.key for token in _words(text))
+
+
+def _words(text: str, marks: str = "") -> list[Token]:
+    return [token for token in tokenize(text) if token.key.isalnum() or token.key in [*marks]]
+
+
+@lru_cache(maxsize=256)
+def lexicon_of(bank: Bank, language: str = "en") -> Lexicon:
+    """Return a bank's lexicon. A language that Ravel cannot read gets the English one."""
+    return lexicon_of(bank) if language == "other" else Lexicon(bank, language)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +33,7 @@ from ravel.models.encoders.loading import Precision, open_encoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.weights import canonical_name, locate
 from ravel.reading.bank import load_banks
-from ravel.reading.reader import bank_named_in
+from ravel.reading.sought import bank_named_in, bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import examples
 from ravel.search.filters import Filters
@@ -141,16 +141,23 @@ class Gallery:
         description: str = "",
         *,
         like: str | Path | None = None,
+        sought: str | None = None,
         within: _Paths = (),
         filters: Filters | None = None,
         questioner: str | Path = "planner",
         ranker: str = "evidence",
         questioner_options: _Options = None,
     ) -> Search:
-        """Search what is committed now, from words, from the picture `like`, or from both."""
+        """Search what is committed now, from words, from the picture `like`, or from both.
+
+        `sought` is `person` or `thing`. By default the description and the gallery decide.
+        """
         roles = _roles(ranker, questioner, questioner_options)
         description, left_out = screen_text(description, "description")
-        example = None if like is None else examples.read_example(like, self._detector(description))
+        sought = sought_with(bank_seeking(sought, self._banks)) if sought else None
+        example = None
+        if like is not None:
+            example = examples.read_example(like, self._detector(description, sought))
         if not any(character.isalnum() for character in description):
             if example is None:
                 cause = f"Ravel does not search by {left_out[0]}" if left_out else "it is empty"
@@ -159,6 +166,7 @@ class Gallery:
         record = SearchRecord(
             id=new_id(),
             description=description,
+            sought=sought,
             example=example,
             example_digest=None if like is None else digests_of([str(like)])[str(like)],
             within=tuple(_spellings([within])),
@@ -252,15 +260,16 @@ class Gallery:
     def _open_search(
         self, record: SearchRecord, roles: tuple[Role, Role], snapshot: Snapshot | None = None
     ) -> Search:
-        scope = self._scope(snapshot or self._snapshots.newest(), record, roles[0])
+        scope_for = partial(self._scope, snapshot or self._snapshots.newest(), roles[0])
         example = self._example(record.example).tobytes() if record.example else None
-        questioner = scope.role(roles[1])
-        return Search(record, self.media, scope, roles[0], questioner, example, self._saved)
+        return Search(record, self.media, scope_for, *roles, example, self._saved)
 
-    def _scope(self, snapshot: Snapshot, record: SearchRecord, ranker: Role) -> Scope:
+    def _scope(self, snapshot: Snapshot, ranker: Role, record: SearchRecord) -> Scope:
         """Choose the items to search: cut-out people for a person, whole scenes for a thing."""
         catalog = snapshot.catalog
-        people = bool(catalog.is_person.any()) and self._may_be_person(record.description)
+        people = bool(catalog.is_person.any()) and self._may_be_person(
+            record.description, record.sought
+        )
         linear = ranker.name in LINEAR_RANKERS
         with self._scoping:
             if (key := (people, record.within, linear)) not in snapshot.scopes:
@@ -275,14 +284,15 @@ class Gallery:
                 snapshot.scopes[key] = open_scope(catalog, rows, self._texts, self._banks, ranker)
             return snapshot.scopes[key]
 
-    def _may_be_person(self, description: str) -> bool:
-        bank = bank_named_in(description, self._banks)
+    def _may_be_person(self, description: str, sought: str | None) -> bool:
+        banks = self._banks
+        bank = bank_seeking(sought, banks) if sought else bank_named_in(description, banks)
         return bank is None or bank.subject == "person"
 
-    def _detector(self, description: str) -> str | None:
+    def _detector(self, description: str, sought: str | None) -> str | None:
         """Name the detector that found the gallery's people, if this search may be for one."""
         catalog = self.catalog
-        if not (catalog.is_person.any() and self._may_be_person(description)):
+        if not (catalog.is_person.any() and self._may_be_person(description, sought)):
             return None
         return catalog.at([int(catalog.is_person.argmax())])[0].entry.settings.detector
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ravel.index.catalog import Item
 from ravel.index.thumbnails import Thumbnails
-from ravel.reading.bank import Bank
+from ravel.reading.reading import Reading
 from ravel.search.filters import Filters
 from ravel.search.scope import Scope
 
@@ -17,17 +17,21 @@ SCENES = (
     "These look like whole scenes. Ravel finds a person far better once each is cut out: "
     "index the folder again with --people."
 )
+UNREAD = (
+    "Ravel reads English, Spanish, French, German and Chinese. It searches by that text as it "
+    "stands, and cannot tell a denial, a doubt or a protected trait in it."
+)
 _WIDE = ["a wide shot of a place with several people in it", "a group of people"]
 _CLOSE = ["a photo of one person", "a drawing of one person", "a close-up photo of a thing"]
 _TALL = 1.6  # a picture of this shape has been cut out already
 
 
 def hints_for(
-    scope: Scope, best: NDArray[np.intp], bank: Bank, filters: Filters, thumbnails: Thumbnails
+    scope: Scope, best: NDArray[np.intp], reading: Reading, filters: Filters, thumbnails: Thumbnails
 ) -> list[str]:
     """Return the hints that apply, given the catalog's rows of the `best` candidates."""
-    catalog, hints = scope.catalog, []
-    if bank.subject == "person" and len(best):
+    catalog, hints = scope.catalog, [UNREAD] * reading.unread
+    if reading.bank.subject == "person" and len(best):
         fits = catalog.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T
         scenes = [
             not item.entry.settings.people

@@ -11,11 +11,13 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from ravel import formats
+from ravel.dialogue import Dialogue, Retraction, Turn
 from ravel.errors import RavelError, error_context
 from ravel.files import write_json
 from ravel.index.catalog import NotFound
 from ravel.index.forgetting import Erasure
 from ravel.index.storage import make_folder
+from ravel.reading.questions import edit_question
 from ravel.search.filters import Filters
 
 MAX_SAVED = 10_000
@@ -29,11 +31,13 @@ class Step(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["answer", "edit", "like", "reject", "unmark"]
+    kind: Literal["answer", "edit", "like", "reject", "unmark", "found"]
     question: str | None
     text: str = ""
     about: str = ""
     beside: tuple[str, ...] = ()  # the ids of what a liked item was preferred to
+    spoken: bool = False  # the mark came from the words of the answer before it
+    by_meaning: bool = False  # the edit is from format 1, which worded facts its own way
 
 
 class SearchRecord(BaseModel):
@@ -49,6 +53,7 @@ class SearchRecord(BaseModel):
     description: str
     example: str | None = None
     example_digest: str | None = None  # of its file, so that forgetting the file reaches it
+    sought: str | None = None  # if the person chose it
     within: tuple[str, ...] = ()
     filters: Filters = Filters()
     steps: tuple[Step, ...] = ()
@@ -58,6 +63,35 @@ class SearchRecord(BaseModel):
     @property
     def round(self) -> int:
         return sum(step.kind == "answer" for step in self.steps)
+
+    @property
+    def dialogue(self) -> Dialogue:
+        turns: list[Turn] = []
+        retracted = []
+        for step in self.steps:
+            if step.kind == "answer":
+                turns.append(Turn(step.question or "", step.text))
+            elif step.kind == "edit":
+                retracted.append(Retraction(len(turns), step.about, step.by_meaning))
+                turns += [Turn(edit_question(step.about), step.text)] if step.text else []
+        return Dialogue(self.description, tuple(turns), tuple(retracted), self.sought)
+
+    def marks(self, kind: str) -> dict[str, Step]:
+        """Return, by item id, the steps that left their items with this mark."""
+        latest = {s.about: s for s in self.steps if s.kind in ("like", "reject", "unmark")}
+        return {id: step for id, step in latest.items() if step.kind == kind}
+
+    @property
+    def found(self) -> str | None:
+        """The id of the item that ended the search. Any later answer, edit or mark reopens it."""
+        return self.steps[-1].about if self.steps and self.steps[-1].kind == "found" else None
+
+
+def _migrated(record: SearchRecord) -> SearchRecord:
+    if record.format > 1:
+        return record
+    steps = [step.model_copy(update={"by_meaning": step.kind == "edit"}) for step in record.steps]
+    return record.model_copy(update={"format": formats.SEARCH.version, "steps": tuple(steps)})
 
 
 class SavedSearch(BaseModel):
@@ -91,7 +125,7 @@ class SavedSearches:
 
     def read(self, id: str) -> SearchRecord:
         with error_context(path := self._existing(id)):
-            return SearchRecord.model_validate(formats.SEARCH.read(path))
+            return _migrated(SearchRecord.model_validate(formats.SEARCH.read(path)))
 
     def delete(self, id: str) -> None:
         self._existing(id).unlink()

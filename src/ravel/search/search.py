@@ -1,5 +1,6 @@
 """One person's live search: the dialogue loop, with that person as the witness."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -7,13 +8,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ravel.dialogue import Dialogue, Questioner, Turn
+from ravel.dialogue import Dialogue
 from ravel.dialogue.conduct import screen
 from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError
 from ravel.index.catalog import Item
 from ravel.questioners.planner import Planner
 from ravel.questioners.suggestions import suggest
+from ravel.reading.pointing import LAST, pointed_at
+from ravel.reading.reading import Reading
+from ravel.reading.sought import bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import exports, hints
 from ravel.search.duplicates import fold as fold_items
@@ -23,13 +27,21 @@ from ravel.search.media import Media
 from ravel.search.results import Result, SearchSummary
 from ravel.search.saved import SavedSearches, SearchRecord, Step
 from ravel.search.scope import Ranking, RankRequest, Scope
+from ravel.tagging.labels import Act
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
 MAX_STEPS = 2_000  # answers, edits and marks
+_Mark = Literal["like", "reject", "unmark", "found"]
+_MARKS: dict[Act, _Mark] = {Act.LIKE: "like", Act.REJECT: "reject", Act.FOUND: "found"}
+_SHOWN = 10  # results, unless more are asked for
 _TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
 _SHOWN_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
 _MAX_FOLDED = 4_096  # the most candidates that are looked at for each page of folded results
+
+
+class NoSuchCandidate(RavelError):
+    """A reply gives the number of a candidate that is not on show."""
 
 
 @dataclass(eq=False)
@@ -41,13 +53,17 @@ class Search:
 
     record: SearchRecord
     media: Media
-    _scope: Scope
+    _scope_for: Callable[[SearchRecord], Scope]
     _ranker: Role
-    _questioner: Questioner
+    _questioner: Role
     _example: bytes | None
     _saved: SavedSearches
     left_out: tuple[str, ...] = ()  # the topics that the conduct rules cut from the latest text
     _cached_ranking: Ranking | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._scope = self._scope_for(self.record)
+        self._scope.role(self._questioner)
 
     @property
     def question(self) -> str | None:
@@ -60,7 +76,9 @@ class Search:
         best, grounding = self._ranking.state.best(Planner.looks_at), self._scope.grounding
         if self.question is None or not len(best):
             return []
-        bank = grounding.read(self.dialogue).bank
+        bank = self._reading.bank
+        if self._reading.ambiguity:
+            return self._reading.ambiguity.choices(bank)
         with one_thread():
             return suggest(self.question, bank, grounding, self._ranking.loop.items.vectors[best])
 
@@ -71,20 +89,23 @@ class Search:
 
     @property
     def dialogue(self) -> Dialogue:
-        turns: list[Turn] = []
-        retracted = []
-        for step in self.record.steps:
-            if step.kind == "answer":
-                turns.append(Turn(step.question or "", step.text))
-            elif step.kind == "edit":
-                retracted.append((len(turns), step.about))
-                turns += [Turn(f"And instead of {step.about}?", step.text)] if step.text else []
-        return Dialogue(self.record.description, tuple(turns), tuple(retracted))
+        return self.record.dialogue
 
     @property
     def understood(self) -> list[str]:
         """The facts read so far, such as `a red top`, `no hat` and `maybe blue shoes`."""
-        return [str(fact) for fact in self._scope.grounding.read(self.dialogue).facts]
+        return [str(fact) for fact in self._reading.facts]
+
+    @property
+    def sought(self) -> str:
+        """What the search is for: `person`, `thing`, or the name of a bank of the user's own."""
+        return sought_with(self._reading.bank)
+
+    @property
+    def match(self) -> Item | None:
+        """The item that was `found`, if the search has ended and the item is still indexed."""
+        catalog = self._scope.catalog
+        return next(iter(catalog.at(catalog.find_all([self.record.found or ""]))), None)
 
     @property
     def liked(self) -> list[Item]:
@@ -102,22 +123,28 @@ class Search:
     def candidates(self) -> int:
         """The number of items that pass the filters and are not rejected."""
         return int(
-            np.count_nonzero(self._scope.allowed(self.filters, tuple(self._marks("reject"))))
+            np.count_nonzero(self._scope.allowed(self.filters, tuple(self.record.marks("reject"))))
         )
 
     @property
     def hints(self) -> list[str]:
         """Advice on what would make this search go better."""
         best = self._ranking.rows[self._ranking.state.best(hints.CANDIDATES)]
-        bank = self._scope.grounding.read(self.dialogue).bank
         with one_thread():
-            return hints.hints_for(self._scope, best, bank, self.filters, self.media.thumbnails)
+            thumbnails = self.media.thumbnails
+            return hints.hints_for(self._scope, best, self._reading, self.filters, thumbnails)
 
-    def answer(self, text: str) -> None:
-        """Answer the question, or with no question pending, add whatever else comes to mind."""
+    def answer(self, text: str, *, shown: Sequence[Item] | None = None) -> None:
+        """Answer the question, or with no question pending, add whatever else comes to mind.
+
+        Words such as `the second one is close` count among `shown`, by default `results()`.
+        """
         if self.round >= MAX_ROUNDS:
             raise RavelError(f"a search takes at most {MAX_ROUNDS} answers")
-        self._tell("answer", text)
+        text, left_out = screen_text(text, "answer")
+        told = Step(kind="answer", question=self.question, text=text)
+        steps = (*self.record.steps, told, *self._spoken_marks(text, shown))
+        self._change(steps=steps, ask=True, left_out=left_out)
 
     def skip(self) -> None:
         """Pass over the pending question."""
@@ -129,7 +156,18 @@ class Search:
             raise RavelError("only the evidence ranker reads facts: undo the answer instead")
         if fact not in self.understood:
             raise RavelError(f"{fact!r} is not among the facts that were understood")
-        self._tell("edit", text.strip(), fact)
+        text, left_out = screen_text(text.strip(), "answer")
+        step = Step(kind="edit", question=self.question, text=text, about=fact)
+        self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
+
+    def seek(self, sought: str) -> None:
+        """Say what is `sought`, where Ravel took it wrongly. All that was told is read again."""
+        bank = bank_seeking(sought, self._scope.grounding.banks)
+        self._change(sought=sought_with(bank), ask=True)
+
+    def found(self, item: Item | str) -> None:
+        """End the search with this item. `undo`, or any further answer, reopens it."""
+        self._change(steps=(*self.record.steps, self._step("found", item)), question=None)
 
     def like(self, item: Item | str) -> None:
         """Mark an item as "more like this", which raises the items that resemble it."""
@@ -162,9 +200,10 @@ class Search:
     def undo(self) -> None:
         """Take back the latest answer, edit or mark. Before the first, this does nothing."""
         if steps := self.record.steps:
-            self._change(steps=steps[:-1], question=steps[-1].question)
+            last = max(i for i, step in enumerate(steps) if not step.spoken)
+            self._change(steps=steps[:last], question=steps[last].question)
 
-    def results(self, count: int = 10, *, fold: bool = False) -> list[Result]:
+    def results(self, count: int = _SHOWN, *, fold: bool = False) -> list[Result]:
         """Return the best candidates, best first. With `fold`, each holds its copies and burst."""
         fetched = 2 * count + 32 if fold else count
         while True:
@@ -215,22 +254,30 @@ class Search:
         self.filters.check(self._scope.catalog)
         self._change(ask=True, left_out=self.left_out)
 
-    def _tell(self, kind: Literal["answer", "edit"], text: str, about: str = "") -> None:
-        text, left_out = screen_text(text, "answer")
-        step = Step(kind=kind, question=self.question, text=text, about=about)
-        self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
-
-    def _mark(self, kind: Literal["like", "reject", "unmark"], item: Item | str) -> None:
+    def _mark(self, kind: _Mark, item: Item | str) -> None:
         """Record a mark. The pending question stays, since its answer may be half typed."""
-        catalog, beside = self._scope.catalog, []
-        id = catalog.item(item.id if isinstance(item, Item) else item).id
+        self._change(steps=(*self.record.steps, self._step(kind, item)), ask=bool(self.match))
+
+    def _step(self, kind: _Mark, item: Item | str, *, spoken: bool = False) -> Step:
+        id, beside = self._scope.catalog.item(item.id if isinstance(item, Item) else item).id, []
         if kind == "like":
-            passed = {id, *self._marks("like")}
+            passed = {id, *self.record.marks("like")}
             for result in self.results(_SHOWN_BESIDE, fold=True):
                 if passed.isdisjoint(one.id for one in (result, *result.similar)):
                     beside.append(result.id)
-        step = Step(kind=kind, question=self.question, about=id, beside=tuple(beside))
-        self._change(steps=(*self.record.steps, step))
+        return Step(kind=kind, question=self.question, about=id, beside=(*beside,), spoken=spoken)
+
+    def _spoken_marks(self, text: str, shown: Sequence[Item] | None) -> list[Step]:
+        """Turn words such as `the second one is close` into marks. A find comes last."""
+        pointed = sorted(pointed_at(self.question or "", text), key=lambda p: p[0] is Act.FOUND)
+        if pointed and shown is None:
+            shown = self.results(max(_SHOWN, *(number for _, number in pointed)))
+        steps = []
+        for act, number in pointed:
+            if not shown or number > len(shown):
+                raise NoSuchCandidate(f"the candidates on show are 1 to {len(shown or ())}")
+            steps.append(self._step(_MARKS[act], shown[number - (number != LAST)], spoken=True))
+        return steps
 
     def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
         """Apply changes to the record. If the ranker or the questioner fails, nothing changes."""
@@ -241,13 +288,15 @@ class Search:
         if ask:
             changed.record = record.model_copy(update={"question": changed._ask()})
         self.record, self.left_out = changed.record, left_out
-        self._cached_ranking = changed._cached_ranking
+        self._scope, self._cached_ranking = changed._scope, changed._cached_ranking
 
     def _ask(self) -> str | None:
         """Choose the next question. One that the gate or the conduct rules refuse is not shown."""
         state, loop = self._ranking.state, self._ranking.loop
-        if not self.candidates:
+        if self.record.found or not self.candidates:
             return None
+        if follow_up := self._follow_up():
+            return follow_up
         if not isinstance(loop.questioner, Planner):
             for attempt in range(_TRIES):
                 with self._scope.questioner_lock:
@@ -257,6 +306,17 @@ class Search:
         (question,) = replace(loop, questioner=Planner(self._scope.grounding)).ask([state])
         return question.text if question and not question.invalid else None
 
+    def _follow_up(self) -> str | None:
+        """Return the question that the conversation calls for. An edit leaves one standing."""
+        reading, steps = self._reading, self.record.steps
+        if steps and steps[-1].kind == "edit":
+            return self.question if reading.can_ask(self.question or "") else None
+        return reading.follow_up
+
+    @property
+    def _reading(self) -> Reading:
+        return self._scope.grounding.read(self.dialogue)
+
     @property
     def _ranking(self) -> Ranking:
         if self._cached_ranking is None:
@@ -264,18 +324,16 @@ class Search:
         return self._cached_ranking
 
     def _rank(self, count: int) -> Ranking:
-        liked = tuple((id, step.beside) for id, step in self._marks("like").items())
-        marks = Marks(self._example, liked, tuple(self._marks("reject")))
-        request = RankRequest(self._ranker, self._questioner, self.dialogue, marks, self.filters)
+        liked = tuple((id, step.beside) for id, step in self.record.marks("like").items())
+        marks = Marks(self._example, liked, tuple(self.record.marks("reject")))
+        request = RankRequest(
+            self._ranker, self._scope.role(self._questioner), self.dialogue, marks, self.filters
+        )
         with one_thread():
             return self._scope.rank(request, count)
 
-    def _marks(self, kind: str) -> dict[str, Step]:
-        latest = {s.about: s for s in self.record.steps if s.kind in ("like", "reject", "unmark")}
-        return {id: step for id, step in latest.items() if step.kind == kind}
-
     def _marked(self, kind: str) -> list[Item]:
-        return self._scope.catalog.at(self._scope.catalog.find_all(self._marks(kind)))
+        return self._scope.catalog.at(self._scope.catalog.find_all(self.record.marks(kind)))
 
 
 def screen_text(text: str, name: str) -> tuple[str, tuple[str, ...]]:

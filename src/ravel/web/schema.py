@@ -29,6 +29,7 @@ class _Asked(BaseModel):
 class NewSearch(_Asked):
     description: str = ""
     example: Base64Bytes | None = Field(None, description="A picture file, in base 64.")
+    sought: str | None = Field(None, description="`person` or `thing`; by default, as described.")
     filters: Filters = Filters()
 
 
@@ -43,6 +44,14 @@ class Answer(Change):
 class Edit(Change):
     fact: str = Field(description="One of `understood`.")
     text: str = Field("", description="What to tell in its place.")
+
+
+class Sought(Change):
+    sought: str = Field(description="`person`, `thing`, or the name of a bank.")
+
+
+class Found(Change):
+    item: str = Field(description="The id of the item that was sought.")
 
 
 class NewMark(_Asked):
@@ -95,6 +104,8 @@ class SearchView(BaseModel):
     question: str | None
     suggestions: list[str]
     understood: list[str]
+    sought: str
+    found: ItemView | None
     left_out: list[str]
     hints: list[str]
     filters: Filters

@@ -13,9 +13,11 @@ from fastapi import APIRouter, Query, Response
 from ravel.errors import RavelError
 from ravel.index.catalog import NotFound
 from ravel.media.pictures import UnreadablePicture
+from ravel.reading.pointing import pointed_at
 from ravel.search import Gallery, Search, exports
 from ravel.search.filters import Filters
 from ravel.search.saved import SavedSearch
+from ravel.search.search import MAX_TEXT
 from ravel.web import schema
 from ravel.web.schema import Json
 
@@ -57,7 +59,11 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
                 example.write_bytes(asked.example or b"")
             try:
                 search = gallery.search(
-                    asked.description, like=example, filters=asked.filters, **roles
+                    asked.description,
+                    like=example,
+                    sought=asked.sought,
+                    filters=asked.filters,
+                    **roles,
                 )
             except UnreadablePicture as error:
                 raise RavelError(f"the example cannot be read: {error.reason}") from None
@@ -80,8 +86,26 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
 
     @router.post("/{id}/answers", response_model=schema.SearchView)
     def answer(id: str, told: schema.Answer, count: _Count = 24, fold: _Fold = True) -> Response:
-        """Answer the question, or add a detail where there is none."""
-        return _view(changed(id, lambda s: s.answer(told.text), told.revision), count, fold)
+        """Answer the question, or add a detail where there is none.
+
+        A number in the text counts among the results that `count` and `fold` give.
+        """
+
+        def tell(search: Search) -> None:
+            pointed = pointed_at(search.question or "", told.text[:MAX_TEXT])
+            search.answer(told.text, shown=search.results(count, fold=fold) if pointed else None)
+
+        return _view(changed(id, tell, told.revision), count, fold)
+
+    @router.put("/{id}/sought", response_model=schema.SearchView)
+    def seek(id: str, told: schema.Sought, count: _Count = 24, fold: _Fold = True) -> Response:
+        """Say who or what is sought."""
+        return _view(changed(id, lambda s: s.seek(told.sought), told.revision), count, fold)
+
+    @router.put("/{id}/found", response_model=schema.SearchView)
+    def found(id: str, told: schema.Found, count: _Count = 24, fold: _Fold = True) -> Response:
+        """End the search with an item."""
+        return _view(changed(id, lambda s: s.found(told.item), told.revision), count, fold)
 
     @router.post("/{id}/edits", response_model=schema.SearchView)
     def edit(id: str, told: schema.Edit, count: _Count = 24, fold: _Fold = True) -> Response:
@@ -144,6 +168,8 @@ def _view(search: Search, count: int, fold: bool, status: int = 200) -> Response
         "turns": [{"question": t.question, "answer": t.answer} for t in search.dialogue.turns],
         "can_undo": bool(record.steps),
         **{name: getattr(search, name) for name in told},
+        "sought": search.sought,
+        "found": search.match and search.match.as_json(),
         "filters": record.filters,
         "liked": [item.id for item in search.liked],
         "rejected": [item.id for item in search.rejected],

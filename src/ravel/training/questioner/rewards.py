@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ravel.batching import batched
 from ravel.dialogue import Memory, Observation, State, why_invalid
-from ravel.reading.clauses import says_unknown
+from ravel.reading.reader import says_unknown
 from ravel.training import objective
 from ravel.training.environment import Environment
 from ravel.training.recipe import RewardConfig

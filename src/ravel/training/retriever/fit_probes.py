@@ -185,7 +185,7 @@ def _slot_values(query: Query, grounding: Grounding) -> _SlotValues:
         named = settles(fact, bank) if fact.sure else {}
         if not fact.present:  # `no red hat` leaves it open whether there is a hat
             whether = [slot for slot in named if slot.trait == PRESENCE and len(named) == 1]
-            named = {slot: {"no"} for slot in whether if not fact.modifiers}
+            named = {slot: {"no"} for slot in whether if not fact.head.modifiers}
         for slot, values in named.items():
             told.get((bank, slot), set()).update(values)
     return told

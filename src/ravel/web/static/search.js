@@ -81,7 +81,10 @@ function show(view) {
   $("#turns").replaceChildren(...view.turns.flatMap(turn));
   $("#chips").replaceChildren(...view.understood.map(chip));
   $("#marks").replaceChildren(...marks("like", "more like this", view.liked), ...marks("reject", "not this", view.rejected));
-  $("#question").textContent = view.question ?? "Nothing more to ask. Does anything else come to mind?";
+  const kinds = [...new Set(["person", "thing", view.sought])];
+  $("#sought").replaceChildren(...kinds.map((kind, i) => new Option(i < 2 ? `a ${kind}` : kind, kind, false, kind === view.sought)));
+  const ending = view.found ? `Found: ${nameOf(view.found.path)}` : "Nothing more to ask. Does anything else come to mind?";
+  $("#question").textContent = view.question ?? ending;
   $("#answer").placeholder = view.suggestions.length ? "or in your own words" : "in your own words";
   $("#suggestions").replaceChildren(...view.suggestions.map(suggestion));
   $("#suggestions").scrollLeft = 0;
@@ -190,6 +193,7 @@ $("#ask").onsubmit = (event) => {
   if ($("#answer").value.trim()) answer($("#answer").value);
 };
 $("#skip").onclick = () => answer("");
+$("#sought").onchange = ({ target: { value } }) => change("PUT", "/sought", () => ({ sought: value }));
 $("#undo").onclick = undo;
 $("#more").onclick = () => {
   count = Math.min(count + PAGE, MOST);

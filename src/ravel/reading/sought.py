@@ -1,0 +1,36 @@
+"""Who or what is sought, as far as the words of a description tell."""
+
+from collections.abc import Sequence
+
+from ravel.errors import RavelError
+from ravel.reading.bank import Bank
+from ravel.reading.lexicon import keys
+from ravel.tagging.labels import Context
+from ravel.tagging.tagger import tag
+
+PERSON, THING = "person", "thing"
+_CLEAR = 0.7  # how far the tagger must lean to a person or a thing, or else the gallery decides
+
+
+def sought_with(bank: Bank) -> str:
+    """Name what a bank seeks: a person, a thing, or for a user's own bank, its name."""
+    return {"people": PERSON, "objects": THING}.get(bank.name, bank.name)
+
+
+def bank_seeking(sought: str, banks: Sequence[Bank]) -> Bank:
+    by_name = {sought_with(bank): bank for bank in banks}
+    if (bank := by_name.get(sought.strip().lower())) is None:
+        raise RavelError(f"what is sought is one of {', '.join(by_name)}, not {sought!r}")
+    return bank
+
+
+def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
+    """Choose a bank by its cues, or else by the tagger. `A blue jacket` leaves the choice open."""
+    objects, people, *own = banks
+    words = f" {' '.join(keys(description))} "
+    for bank in (*reversed(own), objects, people):
+        cues = [" ".join(keys(cue)) for cue in bank.cues]
+        if any(f" {c} " in words.replace(f" no {c} ", " ") for c in cues):
+            return bank
+    personal = tag(description, Context.DESCRIPTION).personal
+    return people if personal > _CLEAR else objects if personal < -_CLEAR else None
