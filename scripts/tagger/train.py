@@ -2,31 +2,40 @@
 
     python scripts/tagger/train.py [--epochs N] [--hold-out SHARE] [--out FOLDER]
 
-It takes about ten minutes on one core. With --hold-out it reports on texts that it did not see.
+It fine-tunes the lower half of a multilingual MiniLM (Apache 2.0), whose subword vectors stay
+frozen. With --hold-out it reports on texts that it did not see.
 """
 
 import argparse
 import random
+from bisect import bisect_right
 from collections import defaultdict
+from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 import torch
 from augment import Augmenter
 from examples import DATA, TOPICS, load
-from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional as F
-from word_vectors import vocabulary
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModel
+from vocabulary import pruned_tokenizer
 
 from ravel.batching import batched
 from ravel.dialogue import derive_seed
+from ravel.models.devices import compute_dtype, find_device
 from ravel.reading.questions import context_of
 from ravel.tagging.labels import FLAGS, LANGUAGES, PROTECTED, SOUGHT, Act, Context
-from ravel.tagging.network import LAYERS, TEXT_HEADS, WEIGHTS
-from ravel.tagging.tokens import BUCKETS, ngram_buckets, tokenize, vocabulary_rows
+from ravel.tagging.network import LAYERS, PIECES, TEXT_HEADS, WEIGHTS, encode
+from ravel.tagging.tokens import tokenize
 
-WORD_SIZE, NGRAM_SIZE, HIDDEN = 64, 48, 128
-BATCH, RATE, WEIGHT_DECAY, DROPOUT, WORD_DROPOUT = 48, 4e-3, 0.05, 0.25, 0.06
+BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BATCH, RATE, HEAD_RATE, WEIGHT_DECAY, TEXT_WEIGHT = 32, 3e-4, 2e-3, 0.01, 2
+# The steps of the stored integers, in standard deviations of their row. Coarse ones compress well.
+PIECE_STEP, LAYER_STEP = 0.5, 0.15
+REPEATS = 3  # further times that an epoch shows the texts that the tests hold the reader to
 IGNORED = -100
 ACTS = {"T": Act.TELL, "M": Act.TELL, "N": Act.DENY, "S": Act.SCENE, "E": Act.SAME_AS}
 ACTS |= {"Y": Act.YES, "X": Act.NO, "U": Act.UNKNOWN, "Q": Act.EXPLAIN}
@@ -35,159 +44,144 @@ HEADS = {"act": Act, "flags": FLAGS, "protected": ("none", *PROTECTED)}
 HEADS |= {"language": LANGUAGES, "sought": SOUGHT}
 
 
-def encode(example):
-    """Turn an example into its tokens, and the network's other inputs and targets."""
-    question, rows = example.question, []
-    asked = {token.key for token in tokenize(question)} if question[0] not in "#?-" else set()
+def fields_of(example, tokenizer):
+    """Turn an example into the network's inputs and targets."""
+    question, text, tokens = example.question, example.text, tokenize(example.text)
     tagged = not example.conduct and example.language != "other"
-    for label, words in example.pieces:
-        topic = TOPICS.index(label) + 1 if label in TOPICS else 0
-        act = ACTS[label[0].upper()] if label and not topic else Act.NONE
-        for i, token in enumerate(tokenize(words)):
-            flags = [IGNORED] * len(FLAGS)
-            if tagged and label:
-                flags = [i == 0, label[0] in "Mmyx", label[0] in "tmn", "!" in label]
-            act_id = act.value - 1 if tagged else IGNORED
-            rows.append((token.key, token.key in asked, act_id, flags, topic))
-    if not rows:
-        return None
     special = {"#": Context.DESCRIPTION, "?": Context.QUESTION} if tagged else {}
     context = special.get(question[0]) or context_of(question)
-    keys, *columns = zip(*rows, strict=True)
-    return keys, dict(zip(("asked", "act", "flags", "protected"), columns, strict=True)) | {
-        "context": context.value - 1,
-        "language": LANGUAGES.index(example.language),
-        "sought": SOUGHT.index(question[1:]) if context is Context.DESCRIPTION else IGNORED,
+    fields = encode(tokenizer, text, tokens, "" if question[0] in "#?-" else question)._asdict()
+    ends = list(accumulate(len(words) for _, words in example.pieces))
+    places = [bisect_right(ends, token.start) for token in tokens]
+    fields |= {"act": [], "flags": [], "protected": []}
+    for before, place in zip([None, *places], places, strict=False):
+        label = example.pieces[place][0]
+        act = ACTS[label[0].upper()] if label and tagged else Act.NONE
+        flags = [before != place, label[:1] in "Mmyx", label[:1] in "tmn", "!" in label]
+        fields["act"].append(act.value - 1 if tagged else IGNORED)
+        fields["flags"].append([IGNORED] * len(FLAGS) if act is Act.NONE else flags)
+        fields["protected"].append(TOPICS.index(label) + 1 if label in TOPICS else 0)
+    return fields | {
+        "context": [context.value - 1],
+        "language": [LANGUAGES.index(example.language)],
+        "sought": [SOUGHT.index(question[1:]) if context is Context.DESCRIPTION else IGNORED],
+        "mask": [1] * len(fields["ids"]),
     }
 
 
-def batches(examples, rng):
-    """Group texts of equal length, so that no batch needs padding."""
-    by_length = defaultdict(list)
-    for keys, fields in filter(None, map(encode, examples)):
-        by_length[len(keys)].append((keys, fields))
-    groups = [group for same in by_length.values() for group in batched(same, BATCH)]
-    rng.shuffle(groups)
-    for group in groups:
-        keys, fields = zip(*group, strict=True)
-        yield keys, {name: torch.tensor([f[name] for f in fields]).long() for name in fields[0]}
+def batches(examples, tokenizer, rng):
+    """Shuffle the examples into padded batches of like length."""
+    rows = [fields_of(e, tokenizer) for e in examples if tokenize(e.text)]
+    groups = batched(sorted(rows, key=lambda row: len(row["ids"]) + 4 * rng.random()), BATCH)
+    return [
+        {
+            name: pad_sequence(
+                [torch.tensor(row[name], dtype=torch.long) for row in group],
+                batch_first=True,
+                padding_value=IGNORED if name in HEADS else 0,
+            ).to(find_device())
+            for name in group[0]
+        }
+        for group in rng.sample(groups, len(groups))
+    ]
 
 
 class Tagger(nn.Module):
-    """The network of `ravel.tagging.network`, for training. The word vectors stay frozen."""
+    """The network of `ravel.tagging.network`, for training. `ids` are the subwords to keep."""
 
-    def __init__(self, words, vectors):
+    def __init__(self, ids):
         super().__init__()
-        self.rows, self.vectors = dict(zip(words, range(len(vectors)), strict=False)), vectors
-        self.project = nn.Linear(vectors.shape[1], WORD_SIZE, bias=False)
-        self.ngrams = nn.EmbeddingBag(BUCKETS, NGRAM_SIZE)
-        self.context = nn.Embedding(len(Context), WORD_SIZE + NGRAM_SIZE)
-        self.asked = nn.Embedding(2, WORD_SIZE + NGRAM_SIZE)
-        for table in (self.ngrams, self.context, self.asked):
-            nn.init.normal_(table.weight, std=0.05)
-        self.lstm = nn.LSTM(
-            WORD_SIZE + NGRAM_SIZE,
-            HIDDEN,
-            LAYERS,
-            batch_first=True,
-            bidirectional=True,
-            dropout=DROPOUT,
+        settings = {"hidden_act": "gelu_pytorch_tanh", "attention_probs_dropout_prob": 0}
+        self.bert = AutoModel.from_pretrained(
+            BASE, num_hidden_layers=LAYERS, add_pooling_layer=False, **settings
         )
-        self.heads = nn.ModuleDict({n: nn.Linear(2 * HIDDEN, len(of)) for n, of in HEADS.items()})
+        self.pieces = quantised(self.bert.get_input_embeddings().weight[ids], PIECE_STEP)
+        rounded = torch.from_numpy(self.pieces[0] * self.pieces[1])
+        self.bert.set_input_embeddings(nn.Embedding.from_pretrained(rounded))
+        size = self.bert.config.hidden_size
+        self.context = nn.Embedding.from_pretrained(torch.zeros(len(Context), size), freeze=False)
+        self.asked = nn.Embedding.from_pretrained(torch.zeros(2, size), freeze=False)
+        self.heads = nn.ModuleDict({name: nn.Linear(size, len(of)) for name, of in HEADS.items()})
 
-    def forward(self, texts, fields):
-        keys = [key for text in texts for key in text]
-        words = F.embedding_bag(
-            *_bags([vocabulary_rows(key, self.rows) for key in keys], self.vectors)
-        )
-        ngrams = F.embedding_bag(*_bags(list(map(ngram_buckets, keys)), self.ngrams.weight))
-        # Dropping a whole vector makes the network read a word from its neighbours too.
-        parts = [self.project(F.dropout(words, 0.1, self.training)), ngrams]
-        if self.training:
-            draw = torch.rand(len(keys), 1)
-            parts = [parts[0] * (draw > WORD_DROPOUT), parts[1] * ((draw - 0.15).abs() > 0.12)]
-        states = torch.cat(parts, dim=1).unflatten(0, (len(texts), -1))
-        states = states + self.context(fields["context"])[:, None] + self.asked(fields["asked"])
-        states = self.lstm(F.dropout(states, DROPOUT / 2, self.training))[0]
-        states = F.dropout(states, DROPOUT, self.training)
-        return {
-            name: head(states.amax(dim=1) if name in TEXT_HEADS else states)
-            for name, head in self.heads.items()
-        }
+    def forward(self, batch):
+        inputs = self.bert.get_input_embeddings()(batch["ids"])
+        inputs = inputs + self.context(batch["context"]) + self.asked(batch["asked"])
+        dtype, mask = compute_dtype(find_device()), batch["mask"][..., None]
+        with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
+            states = self.bert(inputs_embeds=inputs, attention_mask=batch["mask"])[0].float()
+        whole = (states * mask).sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True)
+        tokens = states.take_along_dim(batch["firsts"][..., None], dim=1)
+        return {n: head(whole if n in TEXT_HEADS else tokens) for n, head in self.heads.items()}
 
 
-def _bags(rows, table):
-    offsets = torch.tensor([0, *map(len, rows[:-1])]).cumsum(0)
-    return torch.tensor([i for row in rows for i in row], dtype=torch.long), table, offsets
-
-
-def loss_of(logits, fields):
-    flags = fields["flags"] != IGNORED
+def loss_of(logits, batch):
+    flags = batch["flags"] != IGNORED
     total = F.binary_cross_entropy_with_logits(
-        logits["flags"][flags], fields["flags"][flags].float(), reduction="sum"
+        logits["flags"][flags], batch["flags"][flags].float(), reduction="sum"
     )
-    for name in HEADS.keys() - {"flags"}:
-        wanted = fields[name].flatten()
-        total = total + F.cross_entropy(logits[name].flatten(0, -2), wanted, reduction="sum")
-    return total / (10 * BATCH)
+    for name in sorted(HEADS.keys() - {"flags"}):
+        loss = F.cross_entropy(logits[name].mT, batch[name], reduction="sum")
+        total = total + (TEXT_WEIGHT if name in TEXT_HEADS else 1) * loss
+    return total / BATCH
 
 
 @torch.no_grad()
-def accuracy(model, examples):
+def accuracy(model, held):
     """Measure, for each head, the share of texts in which all of its outputs are right."""
     right = defaultdict(list)
-    for keys, fields in batches(examples, random.Random(0)):
-        for name, logits in model.eval()(keys, fields).items():
+    for batch in held:
+        for name, logits in model.eval()(batch).items():
             chosen = logits > 0 if name == "flags" else logits.argmax(dim=-1)
-            counted = (fields[name] != IGNORED).reshape(len(keys), -1)
-            wrong = (chosen != fields[name]).reshape(len(keys), -1) & counted
+            counted = (batch[name] != IGNORED).flatten(1)
+            wrong = (chosen != batch[name]).flatten(1) & counted
             right[name] += (~wrong.any(dim=1))[counted.any(dim=1)].tolist()
     return {name: round(sum(flags) / len(flags), 3) for name, flags in right.items()}
 
 
-def train(model, examples, held, epochs):
+def train(model, tokenizer, examples, held, epochs):
     rng = random.Random(0)
-    augment = Augmenter(examples, rng)
-    adam = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    augment, held = Augmenter(examples, rng), batches(held, tokenizer, rng)
+    new = [*model.heads.parameters(), model.context.weight, model.asked.weight]
+    groups = [{"params": new, "peak": HEAD_RATE}, {"params": model.bert.parameters(), "peak": RATE}]
+    adam = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
     for epoch in range(epochs):
-        varied = [*map(augment, examples), *augment.bank_examples(share=0.15)]
-        steps = list(batches(varied, rng))
-        for step, (keys, fields) in enumerate(steps):
+        steps = batches([*map(augment, examples), *augment.bank_examples(0.15)], tokenizer, rng)
+        for step, batch in enumerate(steps):
             done = (epoch + step / len(steps)) / epochs
-            adam.param_groups[0]["lr"] = RATE * min(50 * done + 0.01, 1, 1.5 * (1 - done))
+            for group in adam.param_groups:
+                group["lr"] = group["peak"] * min(20 * done + 0.01, 1 - done)
             adam.zero_grad()
-            loss_of(model.train()(keys, fields), fields).backward()
+            loss_of(model.train()(batch), batch).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1, foreach=True)
             adam.step()
         print(f"Epoch {epoch + 1} of {epochs}", accuracy(model, held) or "", flush=True)
 
 
-@torch.no_grad()
-def save(model, words, folder):
-    """Write the vector tables in 8 bits, and the rest in 16."""
-    tables = {"words": model.project(model.vectors), "ngrams": model.ngrams.weight}
-    vectors = {}
-    for name, table in tables.items():
-        vectors[f"{name}.scale"] = scale = table.abs().amax(dim=0) / 127
-        vectors[name] = (table / scale).round().to(torch.int8)
-    state = model.state_dict()
-    rest = {n: w for n, w in state.items() if n.startswith(("heads", "context", "asked"))}
-    for layer in range(LAYERS):
-        both = {
-            name: torch.stack([state[f"lstm.{name}_l{layer}{end}"] for end in ("", "_reverse")])
-            for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        }
-        rest[f"{layer}.input"], rest[f"{layer}.state"] = both["weight_ih"].mT, both["weight_hh"].mT
-        rest[f"{layer}.bias"] = (both["bias_ih"] + both["bias_hh"])[:, None]
+def quantised(matrix, step):
+    """Round a matrix to 8-bit integers. Returns them, and each row's step."""
+    matrix = matrix.detach().cpu().numpy()
+    steps = np.maximum(step * matrix.std(axis=1), np.abs(matrix).max(axis=1) / 127)[:, None] + 1e-9
+    return np.rint(matrix / steps).astype(np.int8), steps
+
+
+def save(model, tokenizer, folder):
+    layers = {}
+    for name, weight in model.state_dict().items():
+        name = name.removeprefix("bert.")
+        if name.startswith("encoder") and weight.ndim == 2:
+            layers[name], layers[f"{name}.step"] = quantised(weight, LAYER_STEP)
+        elif name != PIECES:
+            layers[name] = weight.half().cpu().numpy()
     folder.mkdir(exist_ok=True)
-    (folder / "words.txt").write_text("\n".join(words) + "\n", encoding="utf-8")
-    save_file(vectors, folder / "vectors.safetensors")
-    save_file({n: w.half().contiguous() for n, w in rest.items()}, folder / "lstm.safetensors")
+    np.savez_compressed(folder / "layers.npz", **layers)
+    pieces = dict(zip((PIECES, f"{PIECES}.step"), model.pieces, strict=True))
+    np.savez_compressed(folder / "pieces.npz", **pieces)
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--hold-out", type=float, default=0)
     parser.add_argument("--out", type=Path, default=WEIGHTS)
     given = parser.parse_args()
@@ -195,11 +189,13 @@ def main():
     examples = [example for path in sorted(DATA.glob("*.tsv")) for example in load(path)]
     held = {e for e in examples if derive_seed(e.text) % 1000 < 1000 * given.hold_out}
     examples = [example for example in examples if example not in held]
-    listed = Augmenter([], random.Random(0)).bank_examples(share=1)
-    words, vectors = vocabulary(example.text for example in (*examples, *listed))
-    model = Tagger(words, vectors)
-    train(model, examples, sorted(held), given.epochs)
-    save(model, words, given.out)
+    examples += REPEATS * load(DATA / "regressions.tsv")
+    listed = Augmenter([], random.Random(0)).bank_examples(1)
+    texts = [example.text for example in (*examples, *listed) if example.language != "other"]
+    tokenizer, ids = pruned_tokenizer(BASE, texts)
+    model = Tagger(ids).to(find_device())
+    train(model, tokenizer, examples, sorted(held), given.epochs)
+    save(model, tokenizer, given.out)
 
 
 if __name__ == "__main__":

@@ -64,14 +64,24 @@ def test_a_patterns_colour_is_not_the_garments():
         ("a white top", GLASSES, "yes, black ones", ["black glasses"]),
         ("an orange jacket", ZIP, "yes, white", ["a white zip"]),
         ("a man", LEGS, "chinos, a bit too short for him", ["chinos"]),
-        ("a denim shirt", LEGS, "brown, leather I think", ["brown bottoms", "maybe leather bottoms"]),
+        (
+            "a denim shirt",
+            LEGS,
+            "brown, leather I think",
+            ["brown bottoms", "maybe leather bottoms"],
+        ),
         ("a black dress and a hat", HAT_COLOUR, "same colour as the dress", ["a black hat"]),
         ("a woman", TOP, "pale grey. The guy behind her was in a blue one", ["a pale grey top"]),
         ("a woman", BAG, "she didn't have one but the photographer had a backpack", ["no bag"]),
         ("a man", TOP, "my daughter says it was pink but I think it was red", ["maybe a red top"]),
         ("a man", TOP, "not sure if it was blue or black", ["maybe a blue or black top"]),
         ("a man", TOP, "can't remember the colour it was a leather jacket", ["a leather jacket"]),
-        ("a woman", TOP, "I couldn't see her top because of the big brown coat", ["the big brown coat"]),
+        (
+            "a woman",
+            TOP,
+            "I couldn't see her top because of the big brown coat",
+            ["the big brown coat"],
+        ),
         ("a man", HAIR, "couldn't tell, it was all under a baseball cap", ["a baseball cap"]),
         ("a man", HAT, "no, just sunglasses", ["sunglasses", "no hat"]),
         ("a woman", HAT, "no she had her hair down", ["her hair down", "no hat"]),
@@ -166,7 +176,9 @@ def test_the_words_tell_who_or_what_is_sought(description, bank):
     assert bank_named_in(description, BANKS) is bank
 
 
-@pytest.mark.parametrize(("text", "fact"), [("my dog, she was on the sofa", "dog"), ("a can", "a can")])
+@pytest.mark.parametrize(
+    ("text", "fact"), [("my dog, she was on the sofa", "dog"), ("a can", "a can")]
+)
 def test_an_unlisted_thing_is_the_subject(text, fact):
     subject = read_dialogue(dialogue(text), OBJECTS).facts[0]
     assert subject.thing == OBJECTS.subject and subject.text.endswith(fact)
@@ -188,7 +200,11 @@ def test_a_word_typed_over_a_fact_keeps_its_thing():
     [
         (("a man with a black rucksack",), "a black backpack", ["a man"]),
         (("a red top", "What kind of top was it?", "a red hoodie"), "a red hoodie", []),
-        (("a man in a red top", HAT, "He is wearing a green top."), "a red or green top", ["a man"]),
+        (
+            ("a man in a red top", HAT, "He is wearing a green top."),
+            "a red or green top",
+            ["a man"],
+        ),
         (("a man", HAT, "I don't think so"), "maybe no hat", ["a man"]),
         (("grey trousers and a tartan poncho",), "grey long pants", ["a tartan poncho"]),
     ],

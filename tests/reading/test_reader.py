@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ravel.reading.captions import captions
-from ravel.reading.reader import bank_named_in, read_dialogue
+from ravel.reading.reader import read_dialogue
+from ravel.reading.sought import bank_named_in
 
 HAT = "Is he wearing a hat?"
 TOP = "What colour was their top?"

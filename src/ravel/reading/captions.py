@@ -31,7 +31,8 @@ def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:
     """Write as many captions as it takes for no fact to fall off the end, in the bank's order."""
     order = {name: place for place, name in enumerate(bank.things)}
     facts = sorted(
-        without_repeats(facts, bank), key=lambda f: (order.get(f.thing or "", len(order)), f.text)
+        without_repeats(facts, bank),
+        key=lambda f: (order[f.thing], f.text) if f.thing else (order[bank.subject], ""),
     )
     heads = [fact for fact in facts if fact.thing == bank.subject][:1]
     rest = [fact for fact in facts if fact not in heads]

@@ -147,14 +147,12 @@ def _conflicts(old: Mention, new: Mention, bank: Bank) -> list[Term]:
 
 def _rewritten(fact: Fact, old: Mention, new: Fact, bank: Bank, bare: bool) -> Fact:
     edits: list[tuple[Sequence[Term], str]] = []
-    if wrong := _conflicts(old, new.head, bank):
-        said = [term for term in new.head.terms if term.name in new.head.modifiers]
-        words = " ".join(new.text[term.start : term.end] for term in said)
-        words = (
-            new.text[next(t.start for t in new.head.terms if t.name != ARTICLE) :]
-            if bare
-            else words
+    said = [term for term in new.head.terms if term.name in new.head.modifiers]
+    if said and (wrong := _conflicts(old, new.head, bank)):
+        start = (
+            next(t.start for t in new.head.terms if t.name != ARTICLE) if bare else said[0].start
         )
+        words = new.text[start : said[-1].end]
         edits.append((wrong, "" if wrong[0].name in bank.implies else words))
     if not (bare or _is_same(Target(fact, old), new, bank)):
         edits.append(([t for t in old.terms if t.name == old.noun], name_of(new, bank)))

@@ -63,7 +63,8 @@ def read_phrase(text: str, lexicon: Lexicon, thing: str | None = None) -> Fact:
 
 def reworded(fact: Fact, text: str, bank: Bank) -> Fact:
     """Give a fact other words, and keep its stance."""
-    text = re.sub(r"^an? (?=([aeiou])?)", lambda m: "an " if m[1] else "a ", " ".join(text.split()))
+    text, article = re.subn("^an? ", "", " ".join(text.split()))
+    text = _with_article(text, "", bank) if article and text else text
     new = read_phrase(text, lexicon_of(bank, fact.language), fact.thing)
     return replace(fact, text=text, mentions=new.mentions, listed=new.listed)
 
@@ -107,6 +108,8 @@ def name_of(fact: Fact, bank: Bank, mention: Mention | None = None) -> str:
     mention, modifiers = mention or fact.head, lexicon_of(bank).modifiers
     if mention.noun:
         named = [term for term in mention.terms if term.name == mention.noun][-1:]
+        if [term.name for term in mention.terms[-2:]] == [mention.noun, UNLISTED]:
+            named = list(mention.terms[-2:])  # `a phone case`
     else:
         named = [t for t in mention.terms if t.name == UNLISTED and t.name not in modifiers]
     return fact.text[named[0].start : named[-1].end] if named else mention.noun or fact.text
@@ -153,6 +156,6 @@ def _with_article(text: str, noun: str, bank: Bank) -> str:
     name, kind = lexicon_of(bank).nouns.get(noun, (None, None))
     thing = bank.things[name] if name else None
     uncountable = thing and thing.uncountable and (kind is None or not thing.link)
-    if uncountable or (text.endswith("s") and not text.endswith("ss")):
+    if uncountable or re.search(r"[^s]s$", re.split(" (?:with|on|in) ", text)[0]):
         return text
     return f"{'an' if text[0] in 'aeiou' else 'a'} {text}"

@@ -1,18 +1,14 @@
 """Finding a bank's terms in a text, in any language that Ravel reads."""
 
-import difflib
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from ravel.reading.bank import Bank
 from ravel.reading.languages import load_language
-from ravel.tagging.network import load_network
 from ravel.tagging.tokens import Token, tokenize
 
 ARTICLE, CONJUNCTION, PREPOSITION, UNLISTED = "<article>", "<and>", "<preposition>", "<unlisted>"
 _LONGEST = 5  # tokens in a term
-_SHORTEST_TYPO, _LIKENESS = 4, 0.8
 
 
 class Term(NamedTuple):
@@ -55,7 +51,7 @@ class Lexicon:
             w: known[term] for term in own.words if term in known for w in own.words[term]
         }
         self._terms = {keys(spelling): term for spelling, term in spellings.items()}
-        self._english = {word for spelling in known for word in keys(spelling)}
+        self.words = {word for spelling in known for word in keys(spelling)}
 
     def terms(self, text: str) -> list[Term]:
         """Split a text into terms, the longest first. A comma counts as a conjunction."""
@@ -67,22 +63,6 @@ class Lexicon:
             found.append(Term(name, tokens[i].start, tokens[i + len(span) - 1].end))
             i += len(span)
         return found
-
-    def respelt(self, text: str) -> str:
-        """Mend each English non-word that is a slip away from one of the bank's words."""
-
-        def meant(match: re.Match[str]) -> str:
-            word = match[0]
-            if word in self._english or word in load_network().words:
-                return word
-            near = sorted(
-                w for w in self._english if w[0] == word[0] and abs(len(w) - len(word)) < 2
-            )
-            return next(iter(difflib.get_close_matches(word, near, 1, _LIKENESS)), word)
-
-        if self.language != "en":
-            return text
-        return re.sub(rf"\b[a-z]{{{_SHORTEST_TYPO},}}\b", meant, text)
 
     def trait_of(self, word: str, thing: str | None) -> str | None:
         """Name the trait that `word` speaks of, preferring those that `thing` has."""

@@ -40,6 +40,10 @@ def find_mentions(text: str, lexicon: Lexicon) -> tuple[Mention, ...]:
             mentions.append(mention)
         elif not mention.thing:
             mentions[-1:] = _with_tail(mentions[-1], mention, lexicon)
+        elif group[0].name not in (PREPOSITION, CONJUNCTION) and (last := mentions[-1]).thing:
+            # In `a grey v-neck wool top`, grey is the top's.
+            spare = [word for word in last.modifiers if not lexicon.suits(word, last.thing)]
+            mentions.append(replace(mention, modifiers=(*spare, *mention.modifiers)))
         elif not (is_tail and mention.thing == subject):  # `a t-shirt with a man on it`
             mentions.append(mention)
     if mentions and mentions[0].thing in (None, subject):

@@ -20,8 +20,8 @@ def pointed_at(question: str, answer: str) -> list[tuple[Act, int]]:
     }
     marks = []
     for span in tagged.of(*MARKS):
-        whole, words = "".join(keys(span.text)), keys(span.text)
-        for word in [whole] if whole in numbers else words:
+        words = keys(answer[span.start : span.end])
+        for word in ["".join(words)] if "".join(words) in numbers else words:
             digits = "".join(filter(str.isdecimal, word))[:9]  # `2nd`, `no3`
             if number := int(digits) if digits else numbers.get(word):
                 marks.append((span.act, number))

@@ -62,6 +62,15 @@ def read_question(question: str, bank: Bank) -> Asked:
     return Asked(tuple(found), closed, supposes=not lexicon.modifiers.keys().isdisjoint(terms))
 
 
+def optional_things(asked: Asked, bank: Bank) -> list[str]:
+    """List the things whose presence is asked about. Several kinds of bag are `bag`."""
+    optional = [slot.thing for slot in asked.slots if slot.trait == PRESENCE]
+    groups = {bank.things[thing].group for thing in optional}
+    return (
+        [group] if len(optional) > 1 and len(groups) == 1 and (group := groups.pop()) else optional
+    )
+
+
 def easier_question(slot: Slot, bank: Bank) -> str:
     """Ask about one slot, with choices, for a witness who did not understand a question."""
     if slot.trait == PRESENCE:

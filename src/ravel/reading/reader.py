@@ -9,19 +9,21 @@ from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.facts import Fact, listed_fact, read_phrase
 from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import covered_by, may_be_same
+from ravel.reading.phrases import phrases_in
 from ravel.reading.questions import (
     Asked,
     context_of,
     easier_question,
     edit_question,
+    optional_things,
     read_question,
     spell_out_choice,
 )
 from ravel.reading.reading import Ambiguity, Reading
 from ravel.reading.reply import ReplyReader, subject_question
-from ravel.reading.verdicts import optional_things, verdict_facts
+from ravel.reading.verdicts import verdict_facts
 from ravel.tagging.labels import MARKS, PHRASES, Act, Context
-from ravel.tagging.tagger import Span, Tagged, tag
+from ravel.tagging.tagger import tag
 
 
 @lru_cache(maxsize=4096)
@@ -48,9 +50,9 @@ def says_unknown(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def _read_description(description: str, bank: Bank) -> Reading:
     tagged = tag(description, Context.DESCRIPTION)
-    reader = ReplyReader([], subject_question(bank), bank, tagged.language)
+    reader = ReplyReader([], subject_question(bank), bank)
     implied = {bank.pronouns[word] for word in keys(description) if word in bank.pronouns}
-    reader.read(_spans(description, tagged, keep=True))
+    reader.read(phrases_in(description, tagged, bank, keep=True))
     if len(implied) == 1 and all(fact.thing != bank.subject for fact in reader.facts):
         reader.facts.insert(0, listed_fact(bank, implied.pop()))
     return Reading(bank, tuple(reader.facts), unread=tagged.language == "other")
@@ -63,20 +65,21 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
         return _read_choice(before, before.ambiguity, answer)
     answer = spell_out_choice(question, answer)
     tagged, asked = tag(answer, context_of(question), question), read_question(question, bank)
-    # Words beside a candidate's number compare with that picture, and answer no question.
-    reader = ReplyReader(
-        before.facts, Asked() if tagged.of(*MARKS) else asked, bank, tagged.language
-    )
-    reader.read(spans := _spans(answer, tagged))
-    if verdicts := [] if tagged.of(*MARKS) else [s for s in spans if s.act in (Act.YES, Act.NO)]:
+    verdicts = [] if tagged.of(*MARKS) else tagged.of(Act.YES, Act.NO)
+    # Words beside a candidate's number answer no question, and those after a no are not about the
+    # thing that was denied.
+    denied = verdicts and verdicts[-1].act is Act.NO and optional_things(asked, bank)
+    reader = ReplyReader(before.facts, Asked() if denied or tagged.of(*MARKS) else asked, bank)
+    reader.read(phrases_in(answer, tagged, bank))
+    if verdicts and (asked.closed or not reader.corrected):
         goes_on = _answers(reader.added, asked, bank)
-        facts = verdict_facts(verdicts[-1], question, asked, bank, goes_on=goes_on)
-        for fact in [] if reader.corrected and not asked.closed else facts:
+        for fact in verdict_facts(verdicts[-1], question, asked, bank, goes_on=goes_on):
             reader.add(fact)
     after = Reading(bank, tuple(reader.facts), before.spent, None, reader.ambiguity)
     after = replace(after, unread=tagged.language == "other")
 
-    closed = not keys(answer) or tagged.of(Act.UNKNOWN) or (verdicts and not reader.corrected)
+    answered = verdicts and (asked.closed or not reader.corrected)
+    closed = answered or tagged.of(Act.UNKNOWN) or not answer.strip()
     if tagged.of(Act.EXPLAIN) and asked.slots:
         slot = next((Slot(thing) for thing in optional_things(asked, bank)), asked.slots[0])
         if (easier := easier_question(slot, bank)) != question:
@@ -91,13 +94,6 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
     open_yet = len(asked.slots) > 1 and any(fact.thing in asked.things for fact in reader.added)
     spent = {slot for slot in asked.slots if slot.trait == PRESENCE or not open_yet}
     return replace(after, spent=before.spent | spent)
-
-
-def _spans(text: str, tagged: Tagged, *, keep: bool = False) -> list[Span]:
-    """Return a text's spans: the whole text if it is unreadable, or has no phrase to `keep`."""
-    if tagged.language == "other" or (keep and not tagged.of(*PHRASES) and keys(text)):
-        return [Span(Act.TELL, text.strip(" .!?"))]
-    return list(tagged.spans)
 
 
 def _answers(added: list[Fact], asked: Asked, bank: Bank, *, corrected: bool = False) -> bool:
@@ -146,11 +142,12 @@ def _read_edit(before: Reading, edited: Fact, text: str) -> Reading:
     """Read what was typed over a fact: `black` over `a red jacket` is a black jacket."""
     bank, tagged = before.bank, tag(text)
     asked = Asked((Slot(edited.thing, KIND),) if edited.thing else ())
-    reader = ReplyReader(before.facts, asked, bank, tagged.language, edited)
+    reader = ReplyReader(before.facts, asked, bank, edited)
     if (verdicts := tagged.of(Act.YES, Act.NO)) and not tagged.of(*PHRASES):
         reader.add(
             replace(edited, present=verdicts[-1].act is Act.YES, sure=not verdicts[-1].hedged)
         )
     elif not says_unknown(text):
-        reader.read([replace(span, corrects=False) for span in _spans(text, tagged, keep=True)])
+        phrases = phrases_in(text, tagged, bank, keep=True)
+        reader.read([(replace(span, corrects=False), fact) for span, fact in phrases])
     return replace(before, facts=tuple(reader.facts), unread=tagged.language == "other")

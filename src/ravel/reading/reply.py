@@ -15,13 +15,15 @@ from ravel.reading.facts import (
     read_phrase,
     says_all_of,
 )
-from ravel.reading.lexicon import lexicon_of
+from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import DENIAL, Mention, is_among, may_be_same
-from ravel.reading.questions import Asked
+from ravel.reading.phrases import Phrase
+from ravel.reading.questions import Asked, optional_things
 from ravel.reading.reading import Ambiguity
-from ravel.tagging.labels import PHRASES, Act
+from ravel.tagging.labels import Act
 from ravel.tagging.tagger import Span
 
+_SIMILE_WORDS = 5
 _PLACE = "place"  # the thing that a scene tells of, in a bank that has it
 
 
@@ -37,17 +39,15 @@ class ReplyReader:
         known: Sequence[Fact],
         asked: Asked,
         bank: Bank,
-        language: str,
         about: Fact | None = None,
     ) -> None:
         self.facts, self.added = list(known), list[Fact]()
         self.corrected = False
         self.ambiguity: Ambiguity | None = None
-        self._asked, self._bank, self._lexicon = asked, bank, lexicon_of(bank, language)
+        self._asked, self._bank, self._lexicon = asked, bank, lexicon_of(bank)
         self._nearest, self._turn = about, 1 + max((fact.turn for fact in known), default=0)
 
-    def read(self, spans: Sequence[Span]) -> None:
-        phrases = [(s, self._as_typed(s)) for s in spans if s.act in (*PHRASES, Act.SAME_AS)]
+    def read(self, phrases: list[Phrase]) -> None:
         if not self._asked.supposes:
             phrases = self._without_corrections(phrases)
         for span, fact in phrases:
@@ -58,9 +58,7 @@ class ReplyReader:
             elif _is_bare(span, fact):
                 fact = self._completed(fact)
             elif not (fact.thing or self.added or self._asked.closed) and fact.present:
-                kinds = [slot.thing for slot in self._asked.slots if slot.trait == KIND]
-                head = replace(fact.head, thing=next(iter(kinds), None))  # `a poncho`
-                fact = replace(fact, mentions=(head, *fact.mentions[1:]))
+                fact = self._as_answer(fact)
             self.add(fact)
             self._add_implied_denials(fact)
             if not fact.scene and (fact.present or fact.head.modifiers):
@@ -76,14 +74,18 @@ class ReplyReader:
             self.added.append(fact)
             self.facts += [fact] * (str(fact) not in map(str, self.facts))
 
-    def _as_typed(self, span: Span) -> Fact:
-        text = self._lexicon.respelt(" ".join(span.text.lower().split()))
-        fact = read_phrase(text, self._lexicon)
-        return replace(fact, present=span.act is not Act.DENY, sure=not span.hedged)
+    def _as_answer(self, fact: Fact) -> Fact:
+        """Take unlisted words that open a reply for what was asked: `a poncho`, `a canary`."""
+        things = [slot.thing for slot in self._asked.slots if slot.trait == KIND]
+        if things := things or optional_things(self._asked, self._bank):
+            head = replace(fact.head, thing=things[0])
+            return replace(fact, mentions=(head, *fact.mentions[1:]))
+        is_short = len(keys(fact.text)) <= _SIMILE_WORDS
+        return self._completed(fact) if self._asked.slots and is_short else fact
 
     def _completed(self, bare: Fact) -> Fact:
         about = self._referent(bare.head.modifiers)
-        fact = completed(bare.text, about, self._lexicon) if about else bare
+        fact = completed(bare.text, about, lexicon_of(self._bank, bare.language)) if about else bare
         return replace(fact, present=bare.present, sure=bare.sure)
 
     def _referent(self, modifiers: Sequence[str]) -> Fact | None:
@@ -132,12 +134,12 @@ class ReplyReader:
         return replace(fact, mentions=(*places,) or (unlisted,), scene=True)
 
     def _add_implied_denials(self, fact: Fact) -> None:
-        for term in self._lexicon.terms(fact.text) if fact.present else ():
+        for term in lexicon_of(self._bank, fact.language).terms(fact.text) if fact.present else ():
             if (implied := self._bank.implies.get(term.name, "")).startswith(DENIAL):
                 denied = read_phrase(implied.removeprefix(DENIAL), lexicon_of(self._bank))
                 self.add(replace(denied, present=False, sure=fact.sure))
 
-    def _without_corrections(self, phrases: list[tuple[Span, Fact]]) -> list[tuple[Span, Fact]]:
+    def _without_corrections(self, phrases: list[Phrase]) -> list[Phrase]:
         """Apply the reply's corrections, and return the phrases that are still to be added.
 
         To deny what was told and give another value, as in `not red, black`, is a correction too.
@@ -157,6 +159,13 @@ class ReplyReader:
                 if meant := [option for option in options if option in wrong]:
                     options, corrects = meant, True
                     left.remove(denied)
+            restated = [
+                target
+                for other, fact in phrases
+                if fact.present and not other.corrects and fact is not new and fact.head.modifiers
+                for target in self._denied_by(other, fact)
+            ]
+            options = [option for option in options if option not in restated]
             if corrects and self._correct(new, options, bare):
                 left.remove((span, new))
         for span, denial in left:
@@ -186,6 +195,8 @@ class ReplyReader:
             self.add(replace(new, sure=False))
             return True
         self.facts = corrections.correct(self.facts, target, new, bank, bare=bare)
+        if bare and any(term.name in bank.implies for term in target.mention.terms):
+            self.add(completed(new.text, listed_fact(bank, target.mention.noun), self._lexicon))
         told = [m for fact in self.facts if fact.present for m in fact.mentions]
         return bare or (new.listed and all(is_among(m, told, bank) for m in new.mentions))
 

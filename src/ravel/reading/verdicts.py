@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from ravel.reading.bank import PRESENCE, Bank
+from ravel.reading.bank import Bank
 from ravel.reading.facts import Fact, listed_fact
-from ravel.reading.questions import Asked
+from ravel.reading.phrases import phrases_in
+from ravel.reading.questions import Asked, optional_things
 from ravel.reading.reply import ReplyReader
 from ravel.tagging.labels import Act, Context
 from ravel.tagging.tagger import Span, tag
@@ -27,23 +28,19 @@ def verdict_facts(
     return [replace(fact, present=yes, sure=sure and not (yes and either)) for fact in premises]
 
 
-def optional_things(asked: Asked, bank: Bank) -> list[str]:
-    """List the things whose presence is asked about. Several kinds of bag are `bag`."""
-    optional = [slot.thing for slot in asked.slots if slot.trait == PRESENCE]
-    groups = {bank.things[thing].group for thing in optional}
-    return (
-        [group] if len(optional) > 1 and len(groups) == 1 and (group := groups.pop()) else optional
-    )
-
-
 def _premises(question: str, asked: Asked, bank: Bank) -> list[Fact]:
     """Read what a yes-or-no question supposes."""
-    reader = ReplyReader([], asked, bank, "en")
-    reader.read(
-        [span for span in tag(question, Context.QUESTION).spans if span.act is not Act.DENY]
-    )
+    reader = ReplyReader([], asked, bank)
+    phrases = phrases_in(question, tag(question, Context.QUESTION), bank)
+    reader.read([(span, replace(fact, present=True)) for span, fact in phrases])
     things = [fact for fact in reader.facts if fact.thing != bank.subject and not fact.scene]
-    return things or reader.facts
+    # The words are the questioner's, and in a question's order: `his hair long`.
+    return [
+        listed_fact(bank, fact.head.noun, *fact.head.modifiers)
+        if fact.listed and fact.head.noun and len(fact.mentions) == 1 and not fact.scene
+        else fact
+        for fact in things or reader.facts
+    ]
 
 
 def _plain(asked: Asked, bank: Bank) -> Fact | None:

@@ -1,74 +1,107 @@
-"""The tagger's forward pass: word vectors, a bidirectional LSTM, and a linear head per output."""
+"""The tagger's forward pass, in numpy: a small BERT encoder with a linear head for each output."""
 
-from collections.abc import Collection, Sequence
-from functools import cache, lru_cache
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
 from ravel.tagging.labels import Context
-from ravel.tagging.tokens import ngram_buckets, vocabulary_rows
+from ravel.tagging.tokens import Token, tokenize
 
 WEIGHTS = Path(__file__).parent / "weights"
-LAYERS = 2
+LAYERS, ATTENTION_HEADS, MAX_PIECES = 6, 12, 512
 TOKEN_HEADS, TEXT_HEADS = ("act", "flags", "protected"), ("language", "sought")
+PIECES = "embeddings.word_embeddings.weight"
 
 Floats = NDArray[np.float32]
 
 
+class Inputs(NamedTuple):
+    """A text's subword `ids`, whether each is in the question too, and each token's first one."""
+
+    ids: list[int]
+    asked: list[int]
+    firsts: list[int]
+
+
+def encode(tokenizer: Tokenizer, text: str, tokens: Sequence[Token], question: str) -> Inputs:
+    encoding, in_question = tokenizer.encode(text), {token.key for token in tokenize(question)}
+    ends = [end for _, end in encoding.offsets[1:-1]]
+    firsts = [1 + bisect_right(ends, token.start) for token in tokens]
+    shared = {i for i, token in zip(firsts, tokens, strict=True) if token.key in in_question}
+    return Inputs(encoding.ids, [int(i in shared) for i in range(len(encoding.ids))], firsts)
+
+
 class Network:
-    """The trained weights in a folder. `words` are real words; the first of them have vectors."""
+    """The trained weights in a folder. A matrix is stored as integers, with a step for each row."""
 
     def __init__(self, folder: Path) -> None:
-        listed = (folder / "words.txt").read_text(encoding="utf-8").split()
-        stored = load_file(folder / "vectors.safetensors") | load_file(folder / "lstm.safetensors")
-        self._words, self._ngrams = stored.pop("words"), stored.pop("ngrams")  # in 8 bits
-        self._weights = {name: weight.astype(np.float32) for name, weight in stored.items()}
-        self._rows = dict(zip(listed, range(len(self._words)), strict=False))
-        self.words = frozenset(listed)
-        self._vector = lru_cache(maxsize=2**14)(self._embed)
-
-    def logits(
-        self, keys: Sequence[str], context: Context, asked: Collection[str]
-    ) -> dict[str, Floats]:
-        """Run on one text's tokens. `asked` holds the question's tokens."""
-        weights = self._weights
-        states = np.stack([self._vector(key) for key in keys])
-        states += weights["context.weight"][context.value - 1]
-        states += weights["asked.weight"][[int(key in asked) for key in keys]]
-        for layer in range(LAYERS):
-            states = self._bidirectional(layer, states)
-        inputs = dict.fromkeys(TOKEN_HEADS, states) | dict.fromkeys(TEXT_HEADS, states.max(axis=0))
-        return {
-            name: given @ weights[f"heads.{name}.weight"].T + weights[f"heads.{name}.bias"]
-            for name, given in inputs.items()
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        stored = {**np.load(folder / "pieces.npz"), **np.load(folder / "layers.npz")}
+        self._pieces, self._steps = stored.pop(PIECES), stored.pop(f"{PIECES}.step")
+        self._weights: dict[str, Floats] = {
+            name: np.multiply(weight, stored.get(f"{name}.step", 1), dtype=np.float32)
+            for name, weight in stored.items()
         }
 
-    def _embed(self, key: str) -> Floats:
-        rows = vocabulary_rows(key, self._rows)
-        word = self._words[rows].sum(axis=0) / max(len(rows), 1) * self._weights["words.scale"]
-        ngrams = self._ngrams[ngram_buckets(key)].mean(axis=0) * self._weights["ngrams.scale"]
-        return np.concatenate([word, ngrams], dtype=np.float32)
+    def logits(
+        self, text: str, tokens: Sequence[Token], context: Context, question: str
+    ) -> dict[str, Floats]:
+        """Run on one text. Token heads give [tokens, classes], and text heads [classes]."""
+        ids, asked, firsts = encode(self._tokenizer, text, tokens, question)
+        inputs = self._pieces[ids] * self._steps[ids] + self._weights["asked.weight"][asked]
+        inputs += self._weights["context.weight"][context.value - 1]
+        windows = (inputs[start : start + MAX_PIECES] for start in range(0, len(ids), MAX_PIECES))
+        states = np.concatenate([*map(self._encoder, windows)])
+        read = dict.fromkeys(TOKEN_HEADS, states[firsts])
+        read |= dict.fromkeys(TEXT_HEADS, states.mean(axis=0))
+        return {name: self._linear(f"heads.{name}", given) for name, given in read.items()}
 
-    def _bidirectional(self, layer: int, states: Floats) -> Floats:
-        """Run both directions of an LSTM layer in step. [T, D] -> [T, 2 H]."""
-        into, again, bias = (
-            self._weights[f"{layer}.{name}"] for name in ("input", "state", "bias")
+    def _encoder(self, inputs: Floats) -> Floats:
+        positions = self._weights["embeddings.position_embeddings.weight"][: len(inputs)]
+        kind = self._weights["embeddings.token_type_embeddings.weight"][0]
+        states = self._norm("embeddings", inputs + positions + kind)
+        for layer in (f"encoder.layer.{n}" for n in range(LAYERS)):
+            attended = self._attend(f"{layer}.attention.self", states)
+            states = self._add_and_norm(f"{layer}.attention.output", attended, states)
+            inner = self._linear(f"{layer}.intermediate.dense", states)
+            inner *= 0.5 + 0.5 * np.tanh(0.7978846 * inner * (1 + 0.044715 * inner * inner))  # GELU
+            states = self._add_and_norm(f"{layer}.output", inner, states)
+        return states
+
+    def _attend(self, name: str, states: Floats) -> Floats:
+        query, key, value = (
+            self._linear(f"{name}.{part}", states)
+            .reshape(len(states), ATTENTION_HEADS, -1)
+            .swapaxes(0, 1)
+            for part in ("query", "key", "value")
         )
-        inputs = np.stack([states, states[::-1]]) @ into + bias  # [2, T, 4 H]
-        size = again.shape[1]
-        hidden = cell = np.zeros((2, 1, size), np.float32)
-        outputs = []
-        for step in range(len(states)):
-            gates = inputs[:, step, None] + hidden @ again  # torch's order: i, f, g, o
-            opened = 0.5 + 0.5 * np.tanh(0.5 * gates)
-            new = np.tanh(gates[..., 2 * size : 3 * size])
-            cell = opened[..., size : 2 * size] * cell + opened[..., :size] * new
-            outputs.append(hidden := opened[..., 3 * size :] * np.tanh(cell))
-        forward, backward = np.concatenate(outputs, axis=1)
-        return np.concatenate([forward, backward[::-1]], axis=1)
+        weights = softmax(query @ key.swapaxes(1, 2) / query.shape[-1] ** 0.5)
+        return (weights @ value).swapaxes(0, 1).reshape(states.shape)
+
+    def _add_and_norm(self, name: str, update: Floats, states: Floats) -> Floats:
+        return self._norm(name, states + self._linear(f"{name}.dense", update))
+
+    def _linear(self, name: str, inputs: Floats) -> Floats:
+        return (self._weights[f"{name}.weight"] @ inputs.T).T + self._weights[f"{name}.bias"]
+
+    def _norm(self, name: str, states: Floats) -> Floats:
+        centred = states - states.mean(axis=-1, keepdims=True)
+        centred /= np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-12)
+        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        normed: Floats = centred * weight + bias
+        return normed
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    probabilities: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return probabilities
 
 
 @cache

@@ -7,12 +7,13 @@ from itertools import groupby
 
 import numpy as np
 
-from ravel.tagging.labels import FLAGS, LANGUAGES, MARKS, PHRASES, PROTECTED, SOUGHT, Act, Context
-from ravel.tagging.network import Floats, load_network
+from ravel.tagging.labels import FLAGS, LANGUAGES, PHRASES, PROTECTED, SOUGHT, Act, Context
+from ravel.tagging.network import Floats, load_network, softmax
 from ravel.tagging.tokens import Token, tokenize
 
 # The probabilities from which a decision is made. Each errs towards keeping the witness's words.
-_SET_ASIDE, _CORRECTS, _PROTECTED, _FOREIGN = 0.6, 0.7, 0.5, 0.9
+_CORRECTS, _PROTECTED, _FOREIGN = 0.7, 0.5, 0.9
+_KEEP = 0.5  # log-odds against setting a word aside
 _ACTS = list(Act)
 
 
@@ -21,7 +22,8 @@ class Span:
     """Words that do one thing. A `bare` span gives a quality and does not name its thing."""
 
     act: Act
-    text: str
+    start: int
+    end: int
     hedged: bool = False
     bare: bool = False
     corrects: bool = False
@@ -48,34 +50,49 @@ def tag(text: str, context: Context = Context.OPEN_ANSWER, question: str = "") -
     """Tag a text, which answers `question` if there is one."""
     if not (tokens := tokenize(text)):
         return Tagged()
-    asked = {token.key for token in tokenize(question)}
-    logits = load_network().logits([token.key for token in tokens], context, asked)
-    languages, sought = _softmax(logits["language"]), _softmax(logits["sought"])
+    text = text.encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
+    logits = load_network().logits(text, tokens, context, question)
+    languages, sought = softmax(logits["language"]), softmax(logits["sought"])
     return Tagged(
-        tuple(_spans(text, tokens, _softmax(logits["act"]), logits["flags"])),
-        tuple(_protected(tokens, _softmax(logits["protected"]))),
+        tuple(_spans(tokens, softmax(logits["act"]), logits["flags"])),
+        tuple(_protected(tokens, softmax(logits["protected"]))),
         LANGUAGES[-1 if languages[-1] > _FOREIGN else languages[:-1].argmax()],
         float(sought[SOUGHT.index("person")] - sought[SOUGHT.index("thing")]),
     )
 
 
-def _spans(text: str, tokens: list[Token], acts: Floats, logits: Floats) -> Iterator[Span]:
-    """Group tokens into spans. A span's act and flags are the means of its tokens'."""
+def _spans(tokens: list[Token], acts: Floats, logits: Floats) -> Iterator[Span]:
+    """Group tokens into spans. A span's flags are the means of its tokens'."""
     flags = dict(zip(FLAGS, 0.5 + 0.5 * np.tanh(0.5 * logits.T), strict=True))
-    likeliest = [_ACTS[i + 1] for i in acts[:, 1:].argmax(axis=1)]
-    kinds = [PHRASES if act in PHRASES else MARKS if act in MARKS else act for act in likeliest]
-    runs: list[list[int]] = []
-    for i in np.flatnonzero(acts[:, 0] < _SET_ASIDE).tolist():
-        if runs and runs[-1][-1] == i - 1 and kinds[i] == kinds[i - 1] and flags["begins"][i] < 0.5:
-            runs[-1].append(i)
-        else:
-            runs.append([i])
-    for run in runs:
-        act = _ACTS[1 + acts[run, 1:].sum(axis=0).argmax()]
-        if words := [tokens[i] for i in run if tokens[i].key.isalnum() or act not in PHRASES]:
-            hedged, bare, corrects = (float(flags[name][run].mean()) for name in FLAGS[1:])
-            said = text[words[0].start : words[-1].end]
-            yield Span(act, said, hedged > 0.5, bare > 0.5, corrects > _CORRECTS)
+    for act, start, end in _likeliest_runs(acts, flags["begins"].clip(1e-3, 1 - 1e-3)):
+        if words := [
+            token for token in tokens[start:end] if token.key.isalnum() or act not in PHRASES
+        ]:
+            hedged, bare, corrects = (float(flags[name][start:end].mean()) for name in FLAGS[1:])
+            yield Span(
+                act, words[0].start, words[-1].end, hedged > 0.5, bare > 0.5, corrects > _CORRECTS
+            )
+
+
+def _likeliest_runs(acts: Floats, begins: Floats) -> list[tuple[Act, int, int]]:
+    """Find the likeliest spans by Viterbi's algorithm: an act can change only where one begins.
+
+    `acts` is [tokens, acts] and `begins` [tokens]. Returns each span's act, start and end.
+    """
+    logs = np.log(acts + 1e-9)
+    logs[:, 0] -= _KEEP
+    is_span = np.arange(len(_ACTS)) > 0
+    scores, steps = np.where(is_span, -np.inf, 0), []
+    for log, begin in zip(logs, begins, strict=True):
+        anew, on = scores.max() + is_span * np.log(begin), scores + is_span * np.log(1 - begin)
+        steps.append((anew > on, int(scores.argmax())))
+        scores = np.maximum(anew, on) + log
+    runs, act, end = [], int(scores.argmax()), len(acts)
+    for start, (is_new, before) in reversed(list(enumerate(steps))):
+        if is_new[act]:
+            runs += [(_ACTS[act], start, end)] * (act > 0)
+            act, end = before, start
+    return runs[::-1]
 
 
 def _protected(tokens: list[Token], topics: Floats) -> Iterator[tuple[str, int, int]]:
@@ -84,9 +101,3 @@ def _protected(tokens: list[Token], topics: Floats) -> Iterator[tuple[str, int, 
             places = list(run)
             topic = PROTECTED[topics[places, 1:].sum(axis=0).argmax()]
             yield topic, tokens[places[0]].start, tokens[places[-1]].end
-
-
-def _softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    probabilities: Floats = odds / odds.sum(axis=-1, keepdims=True)
-    return probabilities

@@ -1,0 +1,78 @@
+"""Turning a text's tagged spans into phrases: whole, tidy, and each of one thing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from ravel.reading.bank import Bank
+from ravel.reading.facts import Fact, read_phrase
+from ravel.reading.lexicon import ARTICLE, CONJUNCTION, PREPOSITION, UNLISTED, Lexicon, lexicon_of
+from ravel.reading.spelling import respelt
+from ravel.tagging.labels import PHRASES, Act
+from ravel.tagging.tagger import Span, Tagged
+
+Phrase = tuple[Span, Fact]
+_SMALL_WORDS = (ARTICLE, CONJUNCTION, PREPOSITION)
+
+
+def phrases_in(text: str, tagged: Tagged, bank: Bank, *, keep: bool = False) -> list[Phrase]:
+    """List a text's phrases, each as its span and as a fact that is still to be completed.
+
+    The whole text is one if it cannot be read, or if it has no phrase and is to `keep`.
+    """
+    lexicon = lexicon_of(bank, tagged.language)
+    spans: list[Span] = []
+    for span in tagged.of(*PHRASES, Act.SAME_AS):
+        if spans and _continues(text, spans[-1], span, lexicon):
+            spans[-1] = replace(spans[-1], end=span.end, bare=spans[-1].bare and span.bare)
+        else:
+            spans.append(span)
+    if tagged.language == "other":
+        spans = []
+    phrases = [(span, fact) for span in spans for fact in _facts(text, span, lexicon)]
+    if not phrases and (keep or tagged.language == "other") and lexicon.terms(text):
+        words = " ".join(text.lower().split()).strip(" .!?")
+        return [(Span(Act.TELL, 0, len(text)), _read(words, lexicon))]
+    return phrases
+
+
+def _continues(text: str, first: Span, second: Span, lexicon: Lexicon) -> bool:
+    """Tell whether two spans are one phrase, as are `a white bag` with `black chevrons`."""
+    if (first.act, first.hedged, first.corrects) != (second.act, second.hedged, second.corrects):
+        return False
+    gap = text[first.end : second.start].strip().lower()
+    one, other = (read_phrase(text[s.start : s.end], lexicon) for s in (first, second))
+    if first.act is Act.SCENE or not (gap or one.thing):
+        return not gap
+    is_part = one.thing != lexicon.bank.subject or one.thing == lexicon.bank.default
+    return gap in ("", "with") and is_part and not other.thing
+
+
+def _facts(text: str, span: Span, lexicon: Lexicon) -> Iterator[Fact]:
+    """Read a span without small words at its end. A denied list gives a fact for each thing."""
+    words = " ".join(text[span.start : span.end].lower().split())
+    terms, cuts = lexicon.terms(words), [0]
+    if span.act is Act.DENY:
+        later = [mention.terms[0] for mention in read_phrase(words, lexicon).mentions[1:]]
+        cuts += [term.end for term in later if term.name == CONJUNCTION]
+    for start, end in pairwise([*cuts, len(words)]):
+        ends = [t.end for t in terms if start < t.end <= end and t.name not in _SMALL_WORDS]
+        if ends:
+            fact = _read(words[start : ends[-1]].strip(), lexicon)
+            yield replace(fact, present=span.act is not Act.DENY, sure=not span.hedged)
+
+
+def _read(words: str, lexicon: Lexicon) -> Fact:
+    """Read a phrase in its text's language, or in English if that makes as much sense of it."""
+    english = lexicon_of(lexicon.bank)
+    as_typed = read_phrase(words, english)
+    if as_typed.listed:
+        return as_typed
+    mended = respelt(words, english.words)
+    unlisted = [
+        sum(term.name == UNLISTED for term in each.terms(text))
+        for each, text in ((english, mended), (lexicon, words))
+    ]
+    if lexicon is english or (unlisted[0] <= unlisted[1] and words.isascii()):
+        return read_phrase(mended if lexicon is english or not unlisted[0] else words, english)
+    return read_phrase(words, lexicon)
