@@ -67,6 +67,6 @@ def ravel():
 @pytest.fixture
 def detector(monkeypatch):
     blocks = BlockDetector()
-    for module in ("index.ingest.regions", "search.examples"):
+    for module in ("index.ingest.part_indexer", "search.examples"):
         monkeypatch.setattr(f"ravel.{module}.open_detector", lambda name: blocks)
     return blocks

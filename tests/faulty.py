@@ -12,7 +12,7 @@ from ravel.evaluation.runner import evaluate
 from ravel.index.ingest import (
     encoding,
     frames,  # noqa: F401 (loaded once, before forking)
-    regions,
+    part_indexer,
 )
 from ravel.models.encoders import stock  # noqa: F401
 from ravel.models.llm.local import engine  # noqa: F401
@@ -20,8 +20,8 @@ from ravel.training import stages, step_loop
 
 
 def indexing(folder, media):
-    encoding.BATCH, regions.COMMIT_SECONDS = 4, 0
-    regions.open_detector = lambda name: BlockDetector()
+    encoding.BATCH, part_indexer.COMMIT_SECONDS = 4, 0
+    part_indexer.open_detector = lambda name: BlockDetector()
     Gallery(folder, CoatEncoder()).add(media, people=True)
 
 

@@ -65,7 +65,7 @@ def test_a_questioner_sees_four_candidates_and_nothing_of_the_target():
     fields = [
         field.name for record in (Observation, Candidates) for field in dataclasses.fields(record)
     ]
-    assert fields == ["dialogue", "candidates", "seed", "paths", "vectors", "scores"]
+    assert fields == ["dialogue", "candidates", "seed", "paths", "vectors", "scores", "arrays"]
 
 
 @pytest.mark.parametrize("scores", [np.zeros((1, 3)), np.full((1, 9), np.nan)])

@@ -12,24 +12,24 @@ from ravel.models.encoders.embeddings import Embeddings
 from ravel.search import scope
 
 
-def regions_of(vectors):
+def patches_of(vectors):
     return np.stack([vectors[:, 1:4], vectors[:, 4:7]], axis=1)
 
 
-class RegionEncoder(WordEncoder):
+class PatchEncoder(WordEncoder):
     """Its array can be told from its vector, so that a mix-up shows."""
 
     def array_shapes(self):
-        return {"regions": (2, 3)}
+        return {"patches": (2, 3)}
 
     def embed_images(self, images):
         vectors = self.encode_images(images)
-        return Embeddings(vectors, {"regions": regions_of(vectors)})
+        return Embeddings(vectors, {"patches": patches_of(vectors)})
 
 
 def assert_aligned(items, count):
-    assert items.arrays["regions"].shape == (count, 2, 3)
-    np.testing.assert_allclose(items.arrays["regions"], regions_of(items.vectors), atol=1e-3)
+    assert items.arrays["patches"].shape == (count, 2, 3)
+    np.testing.assert_allclose(items.arrays["patches"], patches_of(items.vectors), atol=1e-3)
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def photos(tmp_path):
 def test_through_every_change_to_an_index(tmp_path, photos, detector, monkeypatch, large):
     monkeypatch.setattr(approximate, "LARGE", large)
     monkeypatch.setattr(scope, "SHORTLIST", 4)
-    gallery, folder = Gallery(tmp_path / "index", RegionEncoder()), tmp_path / "photos"
+    gallery, folder = Gallery(tmp_path / "index", PatchEncoder()), tmp_path / "photos"
     gallery.add(folder)
     assert_aligned(gallery.catalog.items(), 20)
     paint(folder / "0.png", 77)
@@ -50,7 +50,7 @@ def test_through_every_change_to_an_index(tmp_path, photos, detector, monkeypatc
     assert_aligned(gallery.catalog.items(), 23)
     gallery.forget(photos[3])
     assert_aligned(gallery.catalog.items(), 22)
-    gallery.reindex(RegionEncoder("another"))
+    gallery.reindex(PatchEncoder("another"))
     assert_aligned(gallery.catalog.items(), 22)
 
     ranking = gallery.search("a man")._ranking
@@ -61,13 +61,13 @@ def test_through_every_change_to_an_index(tmp_path, photos, detector, monkeypatc
 
 
 def test_through_the_vector_cache(photos):
-    assert_aligned(cached_items(photos, RegionEncoder("regions")), 20)
-    assert_aligned(cached_items(photos[::-1], later := RegionEncoder("regions")), 20)
+    assert_aligned(cached_items(photos, PatchEncoder("patches")), 20)
+    assert_aligned(cached_items(photos[::-1], later := PatchEncoder("patches")), 20)
     assert later.images == 0
 
 
 def test_views_are_pooled_with_their_vectors():
     vectors = unit(np.random.default_rng(0).normal(1, 1, (3, 8)))
-    pooled = Embeddings(vectors, {"regions": regions_of(vectors)}).pooled()
+    pooled = Embeddings(vectors, {"patches": patches_of(vectors)}).pooled()
     np.testing.assert_allclose(pooled.vector, unit(vectors.sum(axis=0)), atol=1e-6)
     assert_aligned(Embeddings.stack([pooled]), 1)

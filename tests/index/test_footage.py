@@ -9,7 +9,7 @@ from matplotlib.cbook import get_sample_data
 from PIL import ImageDraw
 
 from ravel import Gallery, RavelError
-from ravel.index.ingest import regions
+from ravel.index.ingest import part_indexer
 from ravel.media.views import read_view
 from ravel.models.detector import Detector
 
@@ -93,7 +93,7 @@ def test_moved_footage_keeps_its_people_and_its_clock(gallery, media, detector, 
 def test_a_stopped_indexing_repeats_no_detection(gallery, media, detector, tmp_path, monkeypatch):
     whole = Gallery(tmp_path / "whole", CoatEncoder())
     encoded, calls = whole.add(media, people=True).encoded, detector.calls
-    monkeypatch.setattr(regions, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(part_indexer, "COMMIT_SECONDS", 0)
     detector.calls, detector.fails_at = 0, 12
     with pytest.raises(KeyboardInterrupt):
         gallery.add(media, people=True)

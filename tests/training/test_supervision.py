@@ -125,7 +125,7 @@ def test_the_authors_pool_loads_and_its_ranks_are_not_trusted(recipe, tmp_path):
     (path := tmp_path / "pool.jsonl").write_text("\r\n\r\n".join(map(json.dumps, rows * 2)))
     states = state_pool.load_pool(env, settings.but({"pool.states": 100}), path)
     assert 0 < len(states) <= len(rows) and all(state.rank_before > 1 for state in states)
-    assert state_pool.memory_of(env, states[0], 0).image.is_file()
+    assert state_pool.witness_memory(env, states[0], 0).image.is_file()
     for change, cause in (({"split": "test"}, "train split"), ({"pid": 999}, "no train identity")):
         path.write_text(json.dumps(rows[0] | change))
         with pytest.raises(RavelError, match=cause):

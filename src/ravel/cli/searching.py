@@ -118,7 +118,7 @@ def search(
     gallery = Gallery(index if within else _existing(index), encoder, banks=banks or ())
     if within:
         try:
-            report = gallery.add(within)
+            report = gallery.add(within, upgrade=False)
             if report.added or report.updated or report.moved or report.removed:
                 note(_summary(report))
         except IndexBusy:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ravel.dialogue import Floats, Items, take_rows
+from ravel.dialogue import Arrays, Floats, Items, take_rows
 from ravel.errors import RavelError
 from ravel.index import schema as layout
 from ravel.index.approximate import CompactVectors
@@ -22,6 +22,7 @@ from ravel.index.loading import load
 from ravel.index.schema import Entry
 from ravel.index.store import Store
 from ravel.media.views import WHOLE, Box, Location, view_name
+from ravel.models.encoders.regions import REGION_ARRAY
 
 Mask = NDArray[np.bool_]
 
@@ -86,18 +87,22 @@ class Catalog:
 
     def items(self, rows: NDArray[np.intp] | None = None) -> Items:
         """Return all items for ranking, or those in these `rows`, which must be ascending."""
-        return self._items(np.arange(len(self)) if rows is None else rows, self.vectors)
+        rows = np.arange(len(self)) if rows is None else rows
+        return self._items(rows, self.vectors, self.arrays)
 
     def coarse_items(self, rows: NDArray[np.intp]) -> Items:
-        """Return these rows of a large catalog, with principal components for vectors."""
+        """Return these rows of a large catalog, with principal components and no regions."""
         assert isinstance(self.vectors, CompactVectors)
-        return self._items(rows, self.vectors.coarse)
+        arrays = {name: array for name, array in self.arrays.items() if name != REGION_ARRAY}
+        return self._items(rows, self.vectors.coarse, arrays)
 
-    def _items(self, rows: NDArray[np.intp], vectors: Floats | CompactVectors) -> Items:
+    def _items(
+        self, rows: NDArray[np.intp], vectors: Floats | CompactVectors, arrays: Arrays
+    ) -> Items:
         table = self._table.select(["path", layout.LOCATIONS])
         if len(rows) == len(self) and isinstance(vectors, np.ndarray):
-            return Items(_Names(table), vectors, self.arrays)
-        return Items(_Names(table.take(rows)), vectors[rows], take_rows(self.arrays, rows))
+            return Items(_Names(table), vectors, arrays)
+        return Items(_Names(table.take(rows)), vectors[rows], take_rows(arrays, rows))
 
     def find_all(self, ids: Iterable[str]) -> list[int]:
         """Return the rows of those of these items that are still in the index."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ravel.index.ingest.options import FolderSettings
-from ravel.index.ingest.regions import drop_journals
+from ravel.index.ingest.part_indexer import drop_journals
 from ravel.index.ingest.scan import absolute, is_within
 from ravel.index.schema import Entry
 from ravel.index.store import Store

@@ -44,7 +44,7 @@ def upgrade(store: Store, encoder: Encoder) -> None:
         return
     check_encoder(store, encoder)
     store.drop_other_tables()
-    draft = store.draft(encoder.fingerprint)
+    draft = store.draft(encoder.fingerprint, [PROBE_ARRAY])
     with store.table() as table:
         if table is not None and table.count_rows():
             draft.overwrite(_unpacked_batches(table, packed))

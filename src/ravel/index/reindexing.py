@@ -1,4 +1,4 @@
-"""Giving an index another encoder."""
+"""Encoding all of an index again: with another encoder, or to add its regions."""
 
 from dataclasses import replace
 
@@ -6,13 +6,25 @@ from PIL.Image import Image
 
 from ravel.batching import batched
 from ravel.errors import RavelError
+from ravel.index.encoder_check import check_encoder
 from ravel.index.ingest.encoding import BATCH, digest_files, encode_files, encode_parts
 from ravel.index.schema import Row
 from ravel.index.store import Store
 from ravel.media.pictures import UnreadablePicture
 from ravel.media.views import read_location
-from ravel.models.encoders.base import Encoder
-from ravel.progress import progress
+from ravel.models.encoders.base import Encoder, array_shapes
+from ravel.progress import note, progress
+
+
+class _OutOfReach(RavelError):
+    """An indexed file cannot be read as it was."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        self.fault = f"{path}: {reason}"
+        super().__init__(
+            f"{self.fault}. The index keeps its encoder: plug the drive in, or bring the "
+            "index up to date with `ravel index` or `ravel forget`, and try again"
+        )
 
 
 def change_encoder(store: Store, encoder: Encoder) -> None:
@@ -21,10 +33,10 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
     The old vectors serve until every item has a new one, so a kill or a fault loses nothing.
     """
     made, stored = store.manifest(), store.entries()
-    if made and made.fingerprint == encoder.fingerprint:
+    if made and made.fingerprint == encoder.fingerprint and not store.lacks(array_shapes(encoder)):
         store.record_encoder(encoder.name, encoder.fingerprint)
         return store.drop_other_tables()
-    draft = store.draft(encoder.fingerprint)
+    draft = store.draft(encoder.fingerprint, array_shapes(encoder))
     drafted = draft.entries().items()
     draft.remove([path for path, entry in drafted if stored.get(path) != entry or not entry.done])
     left = store.rows_not_in(draft)
@@ -55,22 +67,30 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
     store.drop_other_tables()
 
 
+def add_regions(store: Store, encoder: Encoder) -> None:
+    """Upgrade an index that was made without regions, if all of its files are at hand.
+
+    No item is ranked by its regions until all have them, or those would be favoured.
+    """
+    if not (len(store) and store.lacks(array_shapes(encoder))):
+        return
+    check_encoder(store, encoder)
+    note("Adding regions to this index, once. It can be searched meanwhile, and a rerun resumes.")
+    try:
+        change_encoder(store, encoder)
+    except _OutOfReach as error:
+        note(f"Regions wait for {error.fault}. Plug its drive in, or use `ravel forget`.")
+
+
 def _images(row: Row) -> list[Image]:
     assert row.part
     try:
         return [read_location(row.entry.file.path, location) for location in row.part.locations]
     except UnreadablePicture as error:
-        raise _refusal(row.entry.file.path, error.reason) from None
+        raise _OutOfReach(row.entry.file.path, error.reason) from None
 
 
 def _require_all(faults: dict[str, str]) -> None:
     for path, reason in faults.items():
         more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
-        raise _refusal(path, reason + more)
-
-
-def _refusal(path: str, reason: str) -> RavelError:
-    return RavelError(
-        f"{path}: {reason}. The index keeps its encoder: plug the drive in, or bring the "
-        "index up to date with `ravel index` or `ravel forget`, and try again"
-    )
+        raise _OutOfReach(path, reason + more)

@@ -22,7 +22,7 @@ from ravel.dialogue import Floats
 from ravel.index.ingest.scan import File
 from ravel.index.parts import FileSettings, Part
 from ravel.media.views import Location
-from ravel.models.encoders.embeddings import Embedding, Embeddings
+from ravel.models.encoders.embeddings import Embedding, Embeddings, is_filled
 
 ID_LENGTH = 32  # of a file's id; a part's id starts with its file's
 LOCATIONS, TRACK = "spots", "trail"  # the stored names of a part's two columns
@@ -111,17 +111,25 @@ def as_table(rows: Sequence[Row]) -> Any:
 
 
 def with_embeddings(table: Any, embeddings: Embeddings) -> Any:
-    """Append the vector column to an Arrow table, and a flattened column for each named array."""
+    """Append the vector column to an Arrow table, and a flattened column for each named array.
 
-    def column(array: Floats) -> Any:
-        return pa.FixedSizeListArray.from_arrays(array.ravel(), math.prod(array.shape[1:]))
-
-    table = table.append_column("vector", column(embeddings.vectors))
+    An array of zeros is stored as an empty list.
+    """
+    vectors = embeddings.vectors
+    table = table.append_column(
+        "vector", pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    )
     for name, array in sorted(embeddings.arrays.items()):
-        values, shape = column(array), json.dumps(array.shape[1:])
-        field = pa.field(_ARRAY + name, values.type, metadata={"shape": shape})
+        filled, shape = is_filled(array), array.shape[1:]
+        offsets = np.r_[0, filled.cumsum() * math.prod(shape)]
+        values = pa.ListArray.from_arrays(offsets, array[filled].ravel())
+        field = pa.field(_ARRAY + name, values.type, metadata={"shape": json.dumps(shape)})
         table = table.append_column(field, values)
     return table
+
+
+def array_names(schema: Any) -> set[str]:
+    return {name.removeprefix(_ARRAY) for name in schema.names if name.startswith(_ARRAY)}
 
 
 def embedding_columns(schema: Any) -> list[str]:
@@ -191,9 +199,11 @@ def embeddings_of(table: Any) -> Embeddings:
     arrays = {}
     for field in table.schema:
         if field.name.startswith(_ARRAY):
-            flat = table[field.name].combine_chunks().flatten().to_numpy()
-            shape = json.loads(field.metadata[b"shape"])
-            arrays[field.name.removeprefix(_ARRAY)] = flat.reshape(len(table), *shape)
+            lists, shape = table[field.name].combine_chunks(), json.loads(field.metadata[b"shape"])
+            array = np.zeros((len(table), *shape), np.float32)
+            filled = lists.value_lengths().fill_null(0).to_numpy() > 0
+            array[filled] = lists.flatten().to_numpy().reshape(-1, *shape)
+            arrays[field.name.removeprefix(_ARRAY)] = array
     return Embeddings(vectors_of(table), arrays)
 
 

@@ -65,9 +65,9 @@ class Store:
         with error_context(self._manifest_path):
             return Manifest.model_validate(formats.INDEX.read(self._manifest_path))
 
-    def draft(self, fingerprint: str) -> "Store":
+    def draft(self, fingerprint: str, arrays: Collection[str]) -> "Store":
         """Open a second table, which no reader sees until its `record_encoder` is called."""
-        key = file_id(f"{fingerprint} {formats.INDEX.version}")
+        key = file_id(f"{fingerprint} {formats.INDEX.version} {sorted(arrays)}")
         return Store(self.folder, f"{_FIRST_TABLE}-{key}", self._check_lock)
 
     def drop_derived(self) -> None:
@@ -102,6 +102,11 @@ class Store:
         with self.table() as table:
             return 0 if table is None else int(table.version)
 
+    def lacks(self, arrays: Collection[str]) -> bool:
+        """Tell whether the table has no column for one of these named arrays."""
+        with self.table() as table:
+            return table is not None and not layout.array_names(table.schema).issuperset(arrays)
+
     def entries(self) -> dict[str, Entry]:
         """Return each file's entry by path. If its rows disagree, the unfinished one counts."""
         entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
@@ -126,13 +131,17 @@ class Store:
         return layout.rows_of(rows.filter(pc.invert(there)))
 
     def put(self, rows: Sequence[Row], *, replacing: bool) -> None:
-        """Add rows in one commit. With `replacing`, they become the only items of their files."""
+        """Add rows in one commit. With `replacing`, they become the only items of their files.
+
+        An array for which the table has no column is left out, so that all items rank alike.
+        """
         new = layout.as_table(rows)
         self._check_lock()
         with self.table() as table:
             if table is None:
                 self._db.create_table(self._name, new, mode="overwrite")
                 return
+            new = new.select([name for name in new.column_names if name in table.schema.names])
             if replacing:
                 merge = table.merge_insert("id").when_matched_update_all()
                 paths = {row.entry.file.path for row in rows}

@@ -20,7 +20,8 @@ def cached_items(paths: Sequence[str], encoder: Encoder) -> Items:
     figures.
     """
     if heads := _heads_only(encoder):
-        return Items(paths, heads.adapt_images(cached_items(paths, heads.base).vectors).vectors)
+        stock = cached_items(paths, heads.base)
+        return Items(paths, heads.adapt_images(Embeddings(stock.vectors)).vectors, stock.arrays)
     cache = _cache(encoder)
 
     def fetch(digests: Collection[str]) -> dict[str, Embedding]:
@@ -75,7 +76,7 @@ def _heads_only(encoder: Encoder) -> AdaptedEncoder | None:
 
 
 def _cache(encoder: Encoder) -> Cache:
-    return Cache(f"images-v2-{cache_name(encoder)}")
+    return Cache(f"images-v3-{cache_name(encoder)}")
 
 
 def _refuse(skipped: dict[str, str]) -> None:

@@ -23,7 +23,7 @@ from ravel.index.ingest.options import OWN_CLOCK, IndexOptions
 from ravel.index.ingest.scan import absolute
 from ravel.index.ingest.update import IndexReport, update_index
 from ravel.index.migration import count_packed
-from ravel.index.reindexing import change_encoder
+from ravel.index.reindexing import add_regions, change_encoder
 from ravel.index.storage import index_path
 from ravel.index.store import Store
 from ravel.index.times import cutoff, local_time
@@ -91,10 +91,12 @@ class Gallery:
         taken: str | date | None = None,
         confined: Sequence[str] | None = None,
         ray: bool = False,
+        upgrade: bool = True,
     ) -> IndexReport:
         """Bring the index up to date with these folders and files.
 
-        An option that is None keeps the value that the folder or the file had before.
+        An option that is None keeps the value that the folder or the file had before. With
+        `upgrade`, an index that has no regions gets them, which encodes every item again.
         """
         given = {"people": people, "fps": fps, "start": start, "end": end}
         given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
@@ -108,6 +110,8 @@ class Gallery:
         with self._store.writing():
             roots = _absolute(paths)
             report = update_index(self._store, self._encoder, roots, options)
+            if upgrade:
+                add_regions(self._store, self._encoder)
             self._prepare_for_search()
         if self._snapshots.prepare:
             self._snapshots.renew()

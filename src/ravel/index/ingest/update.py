@@ -9,8 +9,8 @@ from ravel.index.encoder_check import check_encoder
 from ravel.index.ingest import ray_cluster
 from ravel.index.ingest.encoding import encode_files
 from ravel.index.ingest.options import FolderSettings, IndexOptions
+from ravel.index.ingest.part_indexer import PartIndexer
 from ravel.index.ingest.plan import UpdatePlan, find_removed, plan_update
-from ravel.index.ingest.regions import RegionIndexer
 from ravel.index.ingest.scan import Scan, scan
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
@@ -73,10 +73,10 @@ def update_index(
 
     _relabel(store, plan)
     _store_pictures(store, encoder, plan, stored, report, ray=options.ray)
-    regions = RegionIndexer(store, encoder)
+    parts = PartIndexer(store, encoder)
     entries = [plan.changed[path] for path in plan.split if path not in report.skipped]
-    report.skip(regions.run(entries, stored))
-    report.encoded += regions.encoded
+    report.skip(parts.run(entries, stored))
+    report.encoded += parts.encoded
     _remove_and_count(store, plan, found, stored, set(roots), report)
     return report
 

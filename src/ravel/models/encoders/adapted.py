@@ -21,7 +21,13 @@ from safetensors.numpy import load_file
 from ravel.dialogue import Arrays, Floats
 from ravel.dialogue.cleaning import sentences
 from ravel.errors import RavelError, error_context
-from ravel.models.encoders.base import DualEncoder, Encoder, number_format
+from ravel.models.encoders.base import (
+    DualEncoder,
+    Encoder,
+    array_shapes,
+    embed_images,
+    number_format,
+)
 from ravel.models.encoders.embeddings import Embeddings
 
 if TYPE_CHECKING:
@@ -101,11 +107,12 @@ class AdaptedEncoder:
         return self.base.batch_size
 
     def array_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {PROBE_ARRAY: (sum(len(slot.values) for slot in self.slots),)} if self.slots else {}
+        own = {PROBE_ARRAY: (sum(len(slot.values) for slot in self.slots),)} if self.slots else {}
+        return {**array_shapes(self.base), **own}
 
     def embed_images(self, images: Sequence[Image]) -> Embeddings:
         if not self.slots:
-            return self.adapt_images(self.base.encode_images(images))
+            return self.adapt_images(embed_images(self.base, images))
         assert isinstance(self.base, DualEncoder)
         return self.adapt_images(*self._probes.predict(self.base, images))
 
@@ -115,16 +122,17 @@ class AdaptedEncoder:
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self.adapt_texts(texts, self.base.encode_texts)
 
-    def adapt_images(self, vectors: Floats, logs: Floats | None = None) -> Embeddings:
+    def adapt_images(self, stock: Embeddings, logs: Floats | None = None) -> Embeddings:
         """Apply the image head to the base encoder's vectors and the probes' log-probabilities.
 
         Pictures pass one at a time, since a product rounds differently in a batch.
         """
         if logs is None:
-            return Embeddings(np.stack([head(self._weights, "image", v) for v in vectors]))
-        pairs = zip(vectors, logs, strict=True)
+            adapted = [head(self._weights, "image", vector) for vector in stock.vectors]
+            return Embeddings(np.stack(adapted), stock.arrays)
+        pairs = zip(stock.vectors, logs, strict=True)
         adapted = [head(self._weights, "image", vector, logs=row) for vector, row in pairs]
-        return Embeddings(np.stack(adapted), {PROBE_ARRAY: logs})
+        return Embeddings(np.stack(adapted), {**stock.arrays, PROBE_ARRAY: logs})
 
     def adapt_texts(self, texts: Sequence[str], base: Callable[[list[str]], Floats]) -> Floats:
         """Encode each text as the normalised sum of its sentences' adapted `base` vectors."""

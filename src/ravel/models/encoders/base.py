@@ -1,9 +1,9 @@
 """The interfaces of encoders and their towers, and the encoder of a stock CLIP or SigLIP model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 from PIL.Image import Image
@@ -12,6 +12,7 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.models.encoders.embeddings import Embeddings
+from ravel.models.encoders.regions import REGION_ARRAY, REGION_SHAPE, RegionTexts
 from ravel.models.weights import canonical_name, fingerprint, locate, read_config
 
 if TYPE_CHECKING:
@@ -94,6 +95,13 @@ class Towers(Protocol):
         """Encode one batch of texts as unit vectors. -> [B, D]."""
 
 
+class RegionTowers(Towers, Protocol):
+    """Towers with SigLIP's pooling head, which can pool any part of a picture."""
+
+    def embed_images(self, images: Sequence[Image], texts: RegionTexts | None) -> Embeddings:
+        """Encode one batch of pictures, and with `texts` their regions too."""
+
+
 class DualEncoder:
     """A CLIP or SigLIP model, by hub name or folder. Nothing loads until a vector is needed."""
 
@@ -102,7 +110,7 @@ class DualEncoder:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the settings alone, so that another machine loads its own copy of the model."""
-        local = ("folder", "fingerprint", "_dtype", "_towers")
+        local = ("folder", "fingerprint", "_dtype", "_towers", "_region_texts")
         return {name: value for name, value in vars(self).items() if name not in local}
 
     @cached_property
@@ -131,9 +139,29 @@ class DualEncoder:
     def encode_images(self, images: Sequence[Image]) -> Floats:
         return np.concatenate([*map(self._towers.encode_images, batched(images, self.batch_size))])
 
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        has_regions = read_config(self.folder).get("model_type") == "siglip"
+        return {REGION_ARRAY: REGION_SHAPE} if has_regions else {}
+
+    def embed_images(self, images: Sequence[Image]) -> Embeddings:
+        if (texts := self._region_texts) is None:
+            return Embeddings(self.encode_images(images))
+        towers = cast(RegionTowers, self._towers)
+        return Embeddings.join(
+            [towers.embed_images(b, texts) for b in batched(images, self.batch_size)]
+        )
+
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         batches = batched(texts, 2 * self.batch_size)
         return np.concatenate([*map(self._towers.encode_texts, batches)])
+
+    @cached_property
+    def _region_texts(self) -> RegionTexts | None:
+        from ravel.models.encoders.text_cache import TextVectors  # which wraps any encoder
+
+        return (
+            RegionTexts.of(partial(TextVectors(self), keep=True)) if self.array_shapes() else None
+        )
 
     @cached_property
     def _dtype(self) -> "torch.dtype":

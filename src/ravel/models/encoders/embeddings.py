@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from ravel.dialogue import Arrays, Floats, take_rows
@@ -37,9 +38,14 @@ class Embeddings:
 
     @classmethod
     def stack(cls, embeddings: Sequence[Embedding]) -> "Embeddings":
-        names = embeddings[0].arrays
+        """Stack pictures' embeddings, with the arrays that all of them have."""
+        names = [n for n in embeddings[0].arrays if all(n in one.arrays for one in embeddings)]
         arrays = {name: np.stack([one.arrays[name] for one in embeddings]) for name in names}
         return cls(np.stack([one.vector for one in embeddings]), arrays)
+
+    @classmethod
+    def join(cls, batches: Sequence["Embeddings"]) -> "Embeddings":
+        return cls.stack([one for batch in batches for one in batch.unstack()])
 
     def unstack(self) -> list[Embedding]:
         return [Embedding(v, take_rows(self.arrays, row)) for row, v in enumerate(self.vectors)]
@@ -47,9 +53,16 @@ class Embeddings:
     def pooled(self) -> Embedding:
         """Merge several views of one thing into one embedding, with their mean direction.
 
-        Each array is summed and divided by the same length as the vector. That is its mean where
-        the views agree, and a little more where they differ.
+        Each array is its mean over the views that have it, and is lengthened as the vector is.
         """
-        length = np.linalg.norm(total := self.vectors.sum(axis=0))
-        arrays = {name: array.sum(axis=0) / length for name, array in self.arrays.items()}
-        return Embedding(total / length, arrays)
+        length = np.linalg.norm(mean := self.vectors.mean(axis=0))
+        arrays = {
+            name: array.sum(axis=0) / (length * max(int(is_filled(array).sum()), 1))
+            for name, array in self.arrays.items()
+        }
+        return Embedding(mean / length, arrays)
+
+
+def is_filled(array: Floats) -> NDArray[np.bool_]:
+    """Tell which pictures have a named array: one that does not has zeros. [N, ...] -> [N]."""
+    return np.asarray(array.any(axis=tuple(range(1, array.ndim))))

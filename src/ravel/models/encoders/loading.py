@@ -29,6 +29,9 @@ class ReidEncoder(DualEncoder):
         shaping = (self._file.with_name(name) for name in (SETTINGS, "configs.yaml"))
         return digest_of([self._file, *filter(Path.is_file, shaping)])
 
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {}
+
     def _load_towers(self) -> Towers:
         from ravel.models.devices import find_device  # torch takes seconds to import
         from ravel.models.encoders.reid.checkpoints import ReidTowers, load_reid

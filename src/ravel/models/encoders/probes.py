@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from ravel.dialogue import Floats
 from ravel.models.encoders.base import DualEncoder
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.pretrained import loading
 
 DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)  # of the layers that are read
@@ -23,8 +24,8 @@ BANDS, CELLS = 14, 7  # tokens are averaged down to so many rows of so many
 COMPONENTS, WIDTH, MEMBERS = 112, 256, 3
 
 
-def encode_tokens(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Tensor]:
-    """Encode pictures in one pass as vectors [B, D] and tokens [B, depths, cells, hidden]."""
+def encode_tokens(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Embeddings, Tensor]:
+    """Encode pictures in one pass as embeddings, and tokens [B, depths, cells, hidden]."""
     layers, outputs = encoder.vision_layers, [list[Tensor]() for _ in DEPTHS]
     with ExitStack() as hooks:
         for depth, kept in zip(DEPTHS, outputs, strict=True):
@@ -32,8 +33,8 @@ def encode_tokens(encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats
                 lambda _, __, output, kept=kept: kept.append(_pool_cells(output))
             )
             hooks.enter_context(hook)
-        vectors = encoder.encode_images(images)
-    return vectors, torch.stack([torch.cat(kept) for kept in outputs], dim=1)
+        embeddings = encoder.embed_images(images)
+    return embeddings, torch.stack([torch.cat(kept) for kept in outputs], dim=1)
 
 
 def _pool_cells(tokens: Tensor) -> Tensor:
@@ -110,8 +111,8 @@ class Probes(nn.Module):
         logits = torch.stack([member(*given) for member in self.members]).mean(dim=0)
         return torch.cat([part.log_softmax(dim=1) for part in logits.split(self.sizes, 1)], dim=1)
 
-    def predict(self, encoder: DualEncoder, images: Sequence[Image]) -> tuple[Floats, Floats]:
-        """Encode pictures, and return their vectors and the probes' log-probabilities."""
-        vectors, tokens = encode_tokens(encoder, images)
+    def predict(self, encoder: DualEncoder, images: Sequence[Image]) -> tuple[Embeddings, Floats]:
+        """Encode pictures, and return their embeddings and the probes' log-probabilities."""
+        stock, tokens = encode_tokens(encoder, images)
         tokens = project_tokens(tokens, {"mean": self.mean, "axes": self.axes})
-        return vectors, np.asarray(self(tokens, torch.from_numpy(vectors)), np.float32)
+        return stock, np.asarray(self(tokens, torch.from_numpy(stock.vectors)), np.float32)

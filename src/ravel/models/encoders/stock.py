@@ -12,6 +12,9 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
+from ravel.models.encoders.embeddings import Embeddings
+from ravel.models.encoders.pooling import Pooling
+from ravel.models.encoders.regions import RegionTexts
 from ravel.models.pretrained import load_model, loading
 
 
@@ -39,14 +42,27 @@ class StockTowers:
         with loading(self.folder):
             return AutoTokenizer.from_pretrained(self.folder)
 
-    @torch.inference_mode()
+    @cached_property
+    def _pooling(self) -> Pooling:
+        tower = self.model.vision_model
+        heads = tower.config.num_attention_heads
+        return Pooling(lambda name: tower.get_parameter(name).detach().float(), heads)
+
     def encode_images(self, images: Sequence[Image]) -> Floats:
+        return self.embed_images(images, None).vectors
+
+    @torch.inference_mode()
+    def embed_images(self, images: Sequence[Image], texts: RegionTexts | None) -> Embeddings:
         # Left to guess, the processor takes a picture 1 or 3 pixels high for channels-first.
         inputs = self.processor(
             images=list(images), return_tensors="pt", input_data_format="channels_last"
         )
-        inputs = inputs.to(self.model.device, self.model.dtype)
-        return self._unit(self.model.get_image_features(**inputs))
+        output = self.model.get_image_features(**inputs.to(self.model.device, self.model.dtype))
+        if texts is None:
+            return Embeddings(self._unit(output))
+        tokens = output.last_hidden_state.float()
+        owners = torch.arange(tokens.shape[1], device=tokens.device).expand(tokens.shape[:2])
+        return self._pooling.with_regions(self._unit(output), tokens, owners, texts)
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Floats:

@@ -40,6 +40,10 @@ class TextVectors:
             return self._adapted.adapt_texts(texts, partial(self._cached, keep=keep))
         return self._cached(texts, keep=keep)
 
+    def stock(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
+        """Return the vectors that an adapted encoder's base gives, in whose space regions lie."""
+        return self._cached(texts, keep=keep)
+
     def warm(self) -> None:
         """Load the text tower now, so that the first text does not wait for it."""
         self._encode(["a man"])

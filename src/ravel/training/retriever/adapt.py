@@ -28,6 +28,7 @@ from ravel.files import replacing_folder, write_json
 from ravel.index.vector_cache import cache_embeddings, cached_items, digests_of
 from ravel.models.encoders.adapted import HEADS, LEAST_LOG, PROBES, AdaptedEncoder, head
 from ravel.models.encoders.base import DualEncoder, Encoder
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.loading import ReidEncoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.training_outputs import SETTINGS
@@ -133,7 +134,8 @@ def adapt_retriever(env: Environment, recipe: Recipe, folder: Path) -> None:
     if probed:  # later stages then need no second pass through these pictures
         adapted = AdaptedEncoder(folder, encoder, encoder.fingerprint, probed.slots)
         logs, digests = torch.stack([*probed.logs.values()]).numpy(), digests_of(features.paths)
-        embeddings = adapted.adapt_images(features.vectors.numpy(), logs)
+        stock = Embeddings(features.vectors.numpy(), cached_items(features.paths, encoder).arrays)
+        embeddings = adapted.adapt_images(stock, logs)
         cache_embeddings([digests[path] for path in features.paths], embeddings, adapted)
     shutil.rmtree(scratch, ignore_errors=True)
 

@@ -25,7 +25,6 @@ from ravel.media.pictures import read_picture
 from ravel.models.encoders import probes
 from ravel.models.encoders.adapted import FittedSlot
 from ravel.models.encoders.base import DualEncoder, cache_name
-from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.progress import note, progress
 from ravel.ranking.evidence import SHARPNESS
@@ -73,8 +72,9 @@ def extract_features(paths: list[str], encoder: DualEncoder, scratch: Path) -> P
             sources = [cache_name(encoder), *(digests[path] for path in (*paths[:_CHUNK], *step))]
             file = scratch / hashlib.sha256(" ".join(sources).encode()).hexdigest()[:32]
             if not file.exists():
-                vectors, tokens = probes.encode_tokens(encoder, [*map(read_picture, step)])
-                cache_embeddings([digests[path] for path in step], Embeddings(vectors), encoder)
+                stock, tokens = probes.encode_tokens(encoder, [*map(read_picture, step)])
+                cache_embeddings([digests[path] for path in step], stock, encoder)
+                vectors = torch.tensor(stock.vectors)
                 chunk = {} if chunks else probes.principal_axes(tokens)
                 tokens = (
                     probes.project_tokens(tokens, chunks[0] if chunks else chunk)
@@ -82,7 +82,7 @@ def extract_features(paths: list[str], encoder: DualEncoder, scratch: Path) -> P
                     .contiguous()
                 )
                 with replacing(file) as draft:
-                    draft.write(save(chunk | {"tokens": tokens, "vectors": torch.tensor(vectors)}))
+                    draft.write(save(chunk | {"tokens": tokens, "vectors": vectors}))
             chunks.append(load_file(file))
             advance(len(step))
     tokens, pooled = (torch.cat([c.pop(name) for c in chunks]) for name in ("tokens", "vectors"))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,11 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
+from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.int8.linear import GeluLinear, Linear, Pair, SparseGeluLinear, rotate
 from ravel.models.encoders.int8.token_merging import Tokens
+from ravel.models.encoders.pooling import Pooling, Weights
+from ravel.models.encoders.regions import RegionTexts
 from ravel.models.weights import read_config
 
 # Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
@@ -34,8 +38,6 @@ _FIRST_SPARSE = (
 )
 _PICTURES_PER_CORE = 4
 
-_Weights = Callable[[str], Tensor]
-
 
 def is_usable() -> bool:
     """Tell whether this CPU and this build of torch have the 8-bit kernels."""
@@ -43,7 +45,7 @@ def is_usable() -> bool:
 
 
 class _Layer:
-    def __init__(self, weights: _Weights, name: str, heads: int, sparse: bool) -> None:
+    def __init__(self, weights: Weights, name: str, heads: int, sparse: bool) -> None:
         def pair(part: str) -> Pair:
             return _pair(weights, f"{name}.{part}")
 
@@ -69,39 +71,6 @@ class _Layer:
         return self._down(self._up(rotate(_normed(hidden, self._norms[1]))))
 
 
-class _Pooling:
-    """SigLIP's attention pooling head, rearranged so that no projection runs on every token.
-
-    Its one query is taken back through the keys' projection, and the tokens are averaged before the
-    values' projection.
-    """
-
-    def __init__(self, weights: _Weights, heads: int) -> None:
-        self._weights, probe = weights, weights("head.probe")[0, 0]
-        matrix = weights("head.attention.in_proj_weight").view(3, heads, -1, len(probe))
-        bias = weights("head.attention.in_proj_bias").view(3, heads, -1)
-        query = (matrix[0] @ probe + bias[0]) / (len(probe) / heads) ** 0.5
-        self._query = torch.einsum("hc,hcd->dh", query, matrix[1])
-        self._norm, self._value = _pair(weights, "post_layernorm"), (matrix[2], bias[2])
-
-    def attention(self, tokens: Tokens) -> Tensor:
-        """Compute the pooling's attention over the tokens. -> [B, T, heads]."""
-        logits = _normed(tokens.hidden, self._norm) @ self._query
-        return (logits + tokens.sizes.log()[..., None]).softmax(dim=1)
-
-    def __call__(self, tokens: Tokens) -> Tensor:
-        weights, means = (
-            self._weights,
-            self.attention(tokens).mT @ _normed(tokens.hidden, self._norm),
-        )
-        values = torch.einsum("bhd,hcd->bhc", means, self._value[0]) + self._value[1]
-        pooled = functional.linear(values.flatten(1), *_pair(weights, "head.attention.out_proj"))
-        inner = _normed(pooled, _pair(weights, "head.layernorm"))
-        inner = functional.linear(inner, *_pair(weights, "head.mlp.fc1"))
-        inner = functional.gelu(inner, approximate="tanh")
-        return pooled + functional.linear(inner, *_pair(weights, "head.mlp.fc2"))
-
-
 class Int8Towers:
     """SigLIP's towers in 8 bits, each loaded at its first use.
 
@@ -121,10 +90,13 @@ class Int8Towers:
         raise RavelError("the 8-bit encoder merges tokens, so probes cannot read its layers")
 
     def encode_images(self, images: Sequence[Image.Image]) -> Floats:
+        return self.embed_images(images, None).vectors
+
+    def embed_images(self, images: Sequence[Image.Image], texts: RegionTexts | None) -> Embeddings:
         """Encode a batch with a share of it on each core, which beats splitting every product."""
         _ = self._vision_layers, self._pooling
         chunks = batched(images, math.ceil(len(images) / self._cores))
-        return np.concatenate([*self._workers.map(self._encode_on_one_core, chunks)])
+        return Embeddings.join([*self._workers.map(self._on_one_core, chunks, repeat(texts))])
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -143,15 +115,28 @@ class Int8Towers:
         return _unit(functional.linear(pooled, *_pair(weights, "head")))
 
     @torch.inference_mode()
-    def _encode_on_one_core(self, images: Sequence[Image.Image]) -> Floats:
+    def _on_one_core(self, images: Sequence[Image.Image], texts: RegionTexts | None) -> Embeddings:
         tokens = Tokens.of(self._patches(images))
         for n, (layer, count) in enumerate(zip(self._vision_layers, self._kept, strict=True)):
             tokens.hidden += layer.out(tokens.attend(*layer.qkv(tokens.hidden)))
             if count < (now := tokens.hidden.shape[1]):
-                pooled = now * self._pooling.attention(tokens).mean(-1) if n >= _FIRST_SPARSE else 0
-                tokens.merge(count, tokens.attention_score + pooled)
+                score = tokens.attention_score
+                if n >= _FIRST_SPARSE:
+                    score = score + now * self._pooling.attention(*self._final(tokens))[:, 0].mean(
+                        1
+                    )
+                tokens.merge(count, score)
             tokens.hidden += layer.mlp(tokens.hidden)
-        return _unit(self._pooling(tokens))
+        final, log_sizes = self._final(tokens)
+        vectors = self._pooling(final, log_sizes)[:, 0]
+        if texts is None:
+            return Embeddings(vectors)
+        return self._pooling.with_regions(vectors, final, tokens.owners, texts)
+
+    def _final(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """Return the tokens as the pooling takes them, and their log sizes [B, 1, T]."""
+        norm = _pair(self._weights("vision"), "post_layernorm")
+        return _normed(tokens.hidden, norm), tokens.sizes.log()[:, None]
 
     def _patches(self, images: Sequence[Image.Image]) -> Tensor:
         weights, side = self._weights("vision"), self._setting("vision", "image_size", 224)
@@ -164,8 +149,8 @@ class Int8Towers:
         return embedded.add_(weights("embeddings.position_embedding.weight"))
 
     @cached_property
-    def _pooling(self) -> _Pooling:
-        return _Pooling(self._weights("vision"), self._setting("vision", "num_attention_heads", 12))
+    def _pooling(self) -> Pooling:
+        return Pooling(self._weights("vision"), self._setting("vision", "num_attention_heads", 12))
 
     @cached_property
     def _text_layers(self) -> list[_Layer]:
@@ -197,7 +182,7 @@ class Int8Towers:
     def _setting(self, tower: str, name: str, default: int) -> int:
         return int(self._config[f"{tower}_config"].get(name, default))
 
-    def _weights(self, tower: str) -> _Weights:
+    def _weights(self, tower: str) -> Weights:
         """Return a reader of a tower's memory-mapped weights, whose unused rows stay unread."""
         return lambda name: self._file.get_tensor(f"{tower}_model.{name}").float()
 
@@ -214,7 +199,7 @@ def _use_one_core() -> None:
     threadpool_limits(1, user_api="openmp")
 
 
-def _pair(weights: _Weights, name: str) -> Pair:
+def _pair(weights: Weights, name: str) -> Pair:
     return weights(f"{name}.weight"), weights(f"{name}.bias")
 
 

@@ -13,15 +13,22 @@ from torch.nn import functional
 
 @dataclass
 class Tokens:
-    """A batch of token states [B, T, D], with the patch count and attention of each [B, T]."""
+    """A batch of token states [B, T, D], with the patch count and attention of each [B, T].
+
+    `owners` [B, patches] has the token that each of the picture's patches was merged into.
+    """
 
     hidden: Tensor
     sizes: Tensor
     attention_score: Tensor
+    owners: Tensor
 
     @classmethod
     def of(cls, hidden: Tensor) -> "Tokens":
-        return cls(hidden, torch.ones(hidden.shape[:2]), torch.zeros(hidden.shape[:2]))
+        shape = hidden.shape[:2]
+        return cls(
+            hidden, torch.ones(shape), torch.zeros(shape), torch.arange(shape[1]).expand(shape)
+        )
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Apply attention in which a token counts as often as its size, and update the scores.
@@ -56,6 +63,7 @@ class Tokens:
         lengths = summed(self.hidden.norm(dim=-1) * self.sizes) / sizes
         self.hidden = sums.mul_((lengths / sums.norm(dim=-1))[..., None])
         self.sizes, self.attention_score = sizes, summed(self.attention_score)
+        self.owners = groups.gather(1, self.owners)
 
 
 def _groups(points: Tensor, weights: Tensor, count: int) -> Tensor:

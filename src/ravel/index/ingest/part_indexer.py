@@ -55,7 +55,7 @@ def _journals(index: Path) -> Path:
 
 
 @dataclass
-class RegionIndexer:
+class PartIndexer:
     """Finds, encodes and commits the frames and people of files. `encoded` counts the crops."""
 
     store: Store
