@@ -26,7 +26,7 @@ from ravel.witnesses.extractive import ExtractiveWitness
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
 _MORE_HELP = (
     "`like 2` asks for more like that candidate, and `not 2` rules it out. `drop a red top` takes "
-    "a fact back. `found 2` ends the search. `seek person` and `seek thing` say what is "
+    "a fact back. `why 2` says what it fits. `found 2` ends the search. `seek person` and `seek thing` say what is "
     "sought. `copy 1 3 to FOLDER` copies originals."
 )
 _DEMO_ROUNDS = 5
@@ -112,6 +112,10 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
     elif marked := re.fullmatch(r"(like|not|found) *(#?\d(?:[\d ,#]|and|n?or)*)", command):
         for result in chosen(marked[2]):
             {"like": search.like, "not": search.reject, "found": search.found}[marked[1]](result)
+    elif asked := re.fullmatch(r"why #?(\d+)\??", command):
+        why = search.why(chosen(asked[1])[0])
+        for label, facts in (("Seems to fit", why.fits), ("Does not seem to fit", why.misfits)):
+            _console.print(printable(f"{label}: {' · '.join(facts) or 'nothing'}"))
     elif sought := re.fullmatch(r"seek (?:an? )?(\S+)", command):
         search.seek(sought[1])
     elif copied := re.fullmatch(r"(?i)copy (\d[\d ,]*) to (.+)", line.strip()):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.ranking.grounding import Grounding, with_noise
+from ravel.ranking.regions import Pictures
 from ravel.reading.bank import PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.questions import is_closed, read_question
 
@@ -32,16 +33,21 @@ class Planner:
         questions = reading.askable()
         if not questions:
             return None
-        answers, vectors = self._grounding.answers(reading.bank), observation.candidates.vectors
+        answers = self._grounding.answers(reading.bank)
+        pictures = self._grounding.pictures_of(observation.candidates)
         trust = BESIDE_PROBES if answers.fitted else 1
-        slots = {s: trust * _sharpness(s, reading.bank) for q in questions for s in q.slots}
-        probabilities = answers.probabilities(slots, vectors)
+        slots = {
+            s: trust * _sharpness(s, reading.bank, pictures) for q in questions for s in q.slots
+        }
+        probabilities = answers.probabilities(slots, pictures)
         probabilities |= {
             slot: probe.probabilities(observation.candidates.arrays)
             for slot, probe in answers.fitted.items()
         }
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
-        belief = np.reciprocal(np.arange(1, len(vectors) + 1, dtype=np.float32) + _FLATNESS)
+        belief = np.reciprocal(
+            np.arange(1, len(pictures.vectors) + 1, dtype=np.float32) + _FLATNESS
+        )
         belief /= belief.sum()
         earlier = observation.dialogue.questions
         touched = {slot for text in earlier for slot in read_question(text, reading.bank).slots}
@@ -58,16 +64,17 @@ class Planner:
         )
 
 
-def _sharpness(slot: Slot, bank: Bank) -> float:
+def _sharpness(slot: Slot, bank: Bank, pictures: Pictures) -> float:
     """How decisively a picture is taken to settle a slot, in log-odds for each unit of cosine.
 
-    Asked for the colour of shoes, an encoder mostly reports the colour of the top. Taken at face
-    value, that would make every question about a colour look like news.
+    Asked for the colour of shoes, a whole picture mostly reports the colour of the top. Taken at
+    face value, that would make every question about a colour look like news.
     """
     if slot.trait == PRESENCE:
         return WHETHER
     borrowed = slot.thing != bank.default and slot.trait in bank.things[bank.default].traits
-    return SECOND_HAND if borrowed else WHICH
+    is_apart = pictures.has_regions and bank.things[slot.thing].region
+    return SECOND_HAND if borrowed and not is_apart else WHICH
 
 
 def _outcomes(question: BankQuestion, probabilities: dict[Slot, Floats]) -> list[Floats]:

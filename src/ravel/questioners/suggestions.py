@@ -1,6 +1,6 @@
 """Answers that a person can give with one tap."""
 
-from ravel.dialogue import Floats
+from ravel.dialogue import Candidates
 from ravel.ranking.grounding import Grounding
 from ravel.reading.bank import KIND, PRESENCE, Bank
 from ravel.reading.facts import listed_fact
@@ -10,7 +10,7 @@ _MOST = 12
 _SHARPNESS = 50.0
 
 
-def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats) -> list[str]:
+def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Candidates) -> list[str]:
     """The bank's values for what is asked, those most likely among the `candidates` first."""
     asked, answers = read_question(question, bank), grounding.answers(bank)
     slots = [slot for slot in asked.slots if slot in answers.values]
@@ -21,9 +21,9 @@ def suggest(question: str, bank: Bank, grounding: Grounding, candidates: Floats)
         return ["yes", "no"]
     if things:
         return [listed_fact(bank, things[0]).text, "none"]
-    suggested = []
+    suggested, pictures = [], grounding.pictures_of(candidates)
     for slot in slots[:2]:
-        shares = answers.probabilities({slot: _SHARPNESS}, candidates)[slot].sum(axis=1)
+        shares = answers.probabilities({slot: _SHARPNESS}, pictures)[slot].sum(axis=1)
         for i in (-shares).argsort(kind="stable")[: _MOST // len(slots[:2])]:
             value = answers.values[slot][i]
             suggested.append(listed_fact(bank, value).text if slot.trait == KIND else value)

@@ -1,5 +1,6 @@
 """The default ranker: the dialogue is read as facts, and their log-likelihoods add up."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -7,7 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from ravel.dialogue import Dialogue, Floats
-from ravel.ranking.grounding import LOGIT_SCALE, Grounding, presence, with_noise
+from ravel.ranking.grounding import Grounding, presence, with_noise
+from ravel.ranking.phrase_evidence import PhraseEvidence, prompt_for, regions_of
+from ravel.ranking.regions import LOGIT_SCALE
 from ravel.reading.bank import Bank, Slot
 from ravel.reading.captions import caption, captions
 from ravel.reading.facts import Fact, listed_fact, settles, without_repeats
@@ -18,6 +21,11 @@ SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine betwee
 NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up
 FOR, AGAINST = 0.5, 0.7  # a positive fact counts in the caption too
 HEDGE, SCENE = 0.5, 0.3  # where a thing was lost need not be where it was photographed
+CAPTION = 0.6  # the captions' weight where regions count too
+REGIONS = {"head": 0.3, "upper": 0.6, "legs": 0.6, "feet": 0.3, "carried": 0.3}
+OVERLAP = (
+    0.5  # n phrases of one region repeat each other in part: their sum is divided by n ** this
+)
 UNLISTED_CHANCE = 0.15
 
 
@@ -34,6 +42,7 @@ class EvidenceRanker:
         self._log_normaliser = lru_cache(maxsize=None)(grounding.log_normaliser)
         rows = 2**25 // len(self._vectors)  # of N floats each: 128 MB for each cache
         self._support = lru_cache(maxsize=rows)(self._log_support)
+        self._phrases = PhraseEvidence(grounding)
         self._penalty = lru_cache(maxsize=rows)(self._log_penalty)
 
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:
@@ -46,6 +55,9 @@ class EvidenceRanker:
             for fact in _denials(reading)
             if not self._listed(fact, reading.bank)
         ]
+        wanted += [
+            text for r in readings for texts in self._by_region(r).values() for text in texts
+        ]
         for bank in {r.bank for r, texts in zip(readings, weighted, strict=True) if texts}:
             self._log_normaliser(bank)  # which needs no encoder, and so can go on while that loads
         if wanted:
@@ -57,14 +69,29 @@ class EvidenceRanker:
         if weighted:
             weights = np.array([*weighted.values()], np.float32)
             query = LOGIT_SCALE * weights @ self._grounding.texts([*weighted])
-            total += self._vectors @ query
-            total -= NORMALISER_WEIGHT * weights.sum() * self._log_normaliser(bank)
+            fit = self._vectors @ query - NORMALISER_WEIGHT * weights.sum() * self._log_normaliser(
+                bank
+            )
+            total += (CAPTION if self._by_region(reading) else 1) * fit
+        for region, prompts in sorted(self._by_region(reading).items()):
+            share = REGIONS[region] / max(sum(prompts.values()), 1) ** OVERLAP
+            for prompt, weight in sorted(prompts.items()):
+                total += share * weight * self._phrases.log_ratio(prompt, region)
         for slot, (values, weight) in sorted(_told_values(reading).items()):
             if slot in self._grounding.answers(bank).values:
                 total += weight * self._support(slot, values, bank)
         for fact in _denials(reading):
-            total += _weight(fact) * self._penalty(replace(fact, sure=True, turn=0), bank)
+            total += _weight(fact, bank) * self._penalty(replace(fact, sure=True, turn=0), bank)
         return total
+
+    def _by_region(self, reading: Reading) -> dict[str, dict[str, float]]:
+        """Gather the prompts of the phrases that speak of each region, with their weights."""
+        bank, prompts = reading.bank, defaultdict[str, dict[str, float]](dict)
+        if self._grounding.pictures.has_regions:
+            for fact in _positive(reading):
+                for region in regions_of(fact, bank):
+                    prompts[region][prompt_for(fact, bank)] = _weight(fact, bank)
+        return prompts
 
     def _listed(self, fact: Fact, bank: Bank) -> bool:
         """Tell whether precomputed answers say all that the fact says."""
@@ -87,15 +114,15 @@ class EvidenceRanker:
     def _log_support(self, slot: Slot, values: frozenset[str], bank: Bank) -> Floats:
         """Compute the log-likelihood of hearing that a slot has one of these values."""
         answers = self._grounding.answers(bank)
-        heard = with_noise(*answers.likelihood(slot, values, self._grounding.items, SHARPNESS))
+        heard = with_noise(*answers.likelihood(slot, values, self._grounding.pictures, SHARPNESS))
         return np.float32(1 if answers.has_probe(slot, values) else FOR) * np.log(heard)
 
     def _log_penalty(self, denial: Fact, bank: Bank) -> Floats:
         """Compute the log-likelihood of hearing a denial."""
-        answers, items = self._grounding.answers(bank), self._grounding.items
+        answers, pictures = self._grounding.answers(bank), self._grounding.pictures
         if self._listed(denial, bank):
             parts = settles(denial, bank).items()
-            holds = np.prod([answers.likelihood(*p, items, SHARPNESS)[0] for p in parts], axis=0)
+            holds = np.prod([answers.likelihood(*p, pictures, SHARPNESS)[0] for p in parts], axis=0)
         else:
             texts = [caption([denial], bank), caption([], bank)]
             weights = SHARPNESS * self._grounding.texts(texts)
@@ -106,31 +133,37 @@ class EvidenceRanker:
 
     def _weighted_captions(self, reading: Reading) -> dict[str, float]:
         """Write the captions. Doubts and the scene have their own, which count for less."""
-        bank = reading.bank
-        positive = without_repeats([fact for fact in reading.facts if fact.present], bank)
+        bank, positive = reading.bank, _positive(reading)
         subject = [fact for fact in positive if fact.sure and fact.thing == bank.subject][:1]
         weighted: dict[str, float] = {}
-        for weight in sorted({*map(_weight, positive)}):
-            if facts := [f for f in positive if _weight(f) == weight and not self._probed(f, bank)]:
+        for weight in sorted({_weight(fact, bank) for fact in positive}):
+            if facts := [
+                f for f in positive if _weight(f, bank) == weight and not self._probed(f, bank)
+            ]:
                 weighted |= dict.fromkeys(captions([*subject, *facts], bank), weight)
         return weighted
 
 
-def _weight(fact: Fact) -> float:
-    return SCENE if fact.scene else 1 if fact.sure else HEDGE
+@lru_cache(maxsize=1024)
+def _positive(reading: Reading) -> list[Fact]:
+    return without_repeats([fact for fact in reading.facts if fact.present], reading.bank)
+
+
+def _weight(fact: Fact, bank: Bank) -> float:
+    """Weigh a fact. A scene counts in full where it opens a search for a thing: it is the photo's."""
+    is_aside = fact.scene and (fact.turn > 1 or bank.subject != bank.default)
+    return SCENE if is_aside else 1 if fact.sure else HEDGE
 
 
 def _told_values(reading: Reading) -> dict[Slot, tuple[frozenset[str], float]]:
     """Merge what was told of each slot: the values of its surest accounts, and their weight."""
     told: dict[Slot, tuple[frozenset[str], float]] = {}
-    for fact in sorted((fact for fact in reading.facts if fact.present), key=_weight):
+    for fact in _positive(reading):
+        weight = _weight(fact, reading.bank)
         for slot, values in settles(fact, reading.bank).items():
-            earlier, weight = told.get(slot, (frozenset(), 0))
-            if values:
-                told[slot] = (
-                    (earlier if weight == _weight(fact) else frozenset()) | values,
-                    _weight(fact),
-                )
+            earlier, surest = told.get(slot, (frozenset(), 0))
+            if values and weight >= surest:
+                told[slot] = (earlier if weight == surest else frozenset()) | values, weight
     return told
 
 

@@ -5,16 +5,17 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from ravel.dialogue import Dialogue, Floats, Items
+from ravel.dialogue import Candidates, Dialogue, Floats, Items
 from ravel.models.encoders.adapted import probes_of
 from ravel.models.encoders.text_cache import TextVectors
+from ravel.ranking.regions import LOGIT_SCALE, Pictures, RegionSpace, log_sum_exp
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
 from ravel.reading.reader import read_dialogue
 from ravel.reading.reading import Reading
 from ravel.reading.sought import bank_named_in, bank_seeking
 
-LOGIT_SCALE = 100.0  # CLIP and SigLIP both train to about this
+IN_REGION = 0.7  # the share of an answer's cosine that comes from its region
 GOOD_FITS = 0.01  # the share of a gallery that sets what a good fit to the reference captions is
 NORMALISER_RANGE = 6.0  # pictures further than this below a good fit are of something else
 NOISE_RATE = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
@@ -24,49 +25,66 @@ _BEST_MATCHES = 16
 class AnswerModel:
     """P(answer | picture) for each slot that the bank's questions reveal."""
 
-    def __init__(self, bank: Bank, texts: TextVectors, centre: Floats) -> None:
+    def __init__(self, bank: Bank, statistics: "GalleryStatistics") -> None:
         slots = [slot for question in bank.questions for slot in question.slots]
         slots += [Slot(name) for name, thing in bank.things.items() if thing.chance]
         self.values = {slot: bank.values(slot) for slot in slots}
-        wordings = [answer_prompts(s, v, bank) for s, values in self.values.items() for v in values]
-        vectors = texts([text for wording in wordings for text in wording], keep=True)
-        answers = vectors.reshape(len(wordings), len(bank.subjects), -1).mean(axis=1)
-        ends = np.cumsum([len(values) for values in self.values.values()])
-        self._answers = dict(zip(self.values, np.split(answers, ends[:-1]), strict=True))
-        self._bank, self._centre = bank, centre
+        prompts = {
+            slot: [text for value in values for text in answer_prompts(slot, value, bank)]
+            for slot, values in self.values.items()
+        }
+        texts, gallery = statistics.texts, statistics.pictures
+        texts([text for wordings in prompts.values() for text in wordings], keep=True)
+
+        def by_value(rows: Floats) -> Floats:
+            means: Floats = rows.reshape(-1, len(bank.subjects), rows.shape[1]).mean(axis=1)
+            return means
+
+        self._answers = {slot: by_value(texts(prompts[slot], keep=True)) for slot in prompts}
+        self._in_region = {
+            slot: (region, by_value(gallery.space.blend(region, prompts[slot], keep=True)))
+            for slot in prompts
+            if gallery.has_regions and (region := bank.things[slot.thing].region)
+        }
+        self._bank, self._statistics = bank, statistics
         probes = probes_of(texts.encoder, bank.name)
         self.fitted = {Slot(*slot): probe for slot, probe in probes.items()}
 
-    def probabilities(self, slots: Mapping[Slot, float], vectors: Floats) -> dict[Slot, Floats]:
-        """For each slot, at the sharpness given for it: [values, N]."""
-        cosines = np.concatenate([self._answers[slot] for slot in slots]) @ vectors.T
+    def probabilities(self, slots: Mapping[Slot, float], pictures: Pictures) -> dict[Slot, Floats]:
+        """Compute a table [values, N] for each slot, at the sharpness given for it."""
+        cosines = np.concatenate([self._answers[slot] for slot in slots]) @ pictures.vectors.T
         ends = np.cumsum([len(self.values[slot]) for slot in slots])
         tables = {}
-        for (slot, sharpness), rows in zip(
-            slots.items(), np.split(cosines, ends[:-1]), strict=True
-        ):
+        for slot, rows in zip(slots, np.split(cosines, ends[:-1]), strict=True):
+            usual = self._answers[slot] @ self._statistics.centre
+            if slot in self._in_region:
+                region, blend = self._in_region[slot]
+                rows += IN_REGION * (blend @ pictures.region(region).T - rows)
+                usual += IN_REGION * (blend @ self._statistics.pictures.mean(region) - usual)
             if slot.trait == PRESENCE:
-                usual = self._answers[slot] @ self._centre
                 chance = self._bank.things[slot.thing].chance or 0
-                tables[slot] = presence(sharpness * (rows - usual[:, None]), chance)
+                tables[slot] = presence(slots[slot] * (rows - usual[:, None]), chance)
             else:
-                tables[slot] = softmax(sharpness * rows)
+                tables[slot] = softmax(slots[slot] * rows)
         return tables
 
     def has_probe(self, slot: Slot, values: Set[str]) -> bool:
         return slot in self.fitted and values <= {*self.fitted[slot].values}
 
     def likelihood(
-        self, slot: Slot, values: Set[str], items: Items, sharpness: float
+        self, slot: Slot, values: Set[str], pictures: Pictures, sharpness: float
     ) -> tuple[Floats, float]:
         """Compute P(one of these values | picture) [N], and the chance of guessing one."""
         listed: Sequence[str]
         if self.has_probe(slot, values):
-            listed, table = self.fitted[slot].values, self.fitted[slot].probabilities(items.arrays)
+            listed, table = (
+                self.fitted[slot].values,
+                self.fitted[slot].probabilities(pictures.arrays),
+            )
         else:
             listed, table = (
                 self.values[slot],
-                self.probabilities({slot: sharpness}, items.vectors)[slot],
+                self.probabilities({slot: sharpness}, pictures)[slot],
             )
         rows = [i for i, value in enumerate(listed) if value in values]
         return table[rows].sum(axis=0), len(rows) / len(table)
@@ -106,7 +124,8 @@ class GalleryStatistics:
     ) -> None:
         self.items, self.texts, self.banks = items, texts, banks
         self.bank_for = bank_for or lru_cache(maxsize=4096)(self._choose_bank)
-        self.answers = cache(lambda bank: AnswerModel(bank, texts, self.centre))
+        self.answers = cache(lambda bank: AnswerModel(bank, self))
+        self.pictures = Pictures(items, RegionSpace(texts))
         self.fit_of_all = cache(lambda bank: self.fit(bank, items.vectors))
         self.good_fit = cache(self._measure_good_fit)
         self._references = cache(lambda bank: texts(reference_captions(bank), keep=True))
@@ -119,12 +138,9 @@ class GalleryStatistics:
 
     def fit(self, bank: Bank, vectors: Floats) -> Floats:
         """Compute each vector's log-sum-exp over the bank's reference captions. [N, D] -> [N]."""
-        captions, fits = LOGIT_SCALE * self._references(bank), []
-        for start in range(0, len(vectors), 1024):
-            logits = captions @ vectors[start : start + 1024].T
-            logits -= (peak := logits.max(axis=0))
-            fits.append(peak + np.log(np.exp(logits, out=logits).sum(axis=0)))
-        return np.concatenate(fits)
+        captions = LOGIT_SCALE * self._references(bank)
+        blocks = (vectors[start : start + 1024] for start in range(0, len(vectors), 1024))
+        return np.concatenate([log_sum_exp(captions @ block.T) for block in blocks])
 
     def _measure_good_fit(self, bank: Bank) -> float:
         return float(np.quantile(self.fit_of_all(bank), 1 - GOOD_FITS))
@@ -157,6 +173,11 @@ class Grounding:
         self.items, self.texts, self.banks = items, texts, banks
         self.statistics = statistics or GalleryStatistics(items, texts, banks)
         self.centre, self.bank_for = self.statistics.centre, self.statistics.bank_for
+        whole = items is self.statistics.items
+        self.pictures = self.statistics.pictures if whole else self.pictures_of(items)
+
+    def pictures_of(self, items: Items | Candidates) -> Pictures:
+        return Pictures(items, self.statistics.pictures.space)
 
     def log_normaliser(self, bank: Bank) -> Floats:
         """log sum exp of each picture's fit to the reference captions: the divisor of Bayes' rule.

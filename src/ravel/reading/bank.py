@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -43,6 +43,7 @@ class Thing(_Table):
     names: list[str] = []
     places: list[str] = []  # words by which a question points at it
     group: str | None = None
+    region: Literal["head", "upper", "legs", "feet", "carried"] | None = None
     layers: bool = False  # two kinds can be there at once
     covers: dict[str, list[str]] = {}  # a kind, and the other things whose place it takes
     uncountable: bool = False

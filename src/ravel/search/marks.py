@@ -13,6 +13,8 @@ import numpy as np
 
 from ravel.dialogue import Floats
 from ravel.index.catalog import Catalog
+from ravel.ranking.grounding import GalleryStatistics
+from ravel.ranking.regions import Pictures
 
 TOWARDS, AWAY = 1.25, 0.5  # in standard deviations of the ranker's scores, for a cosine of 1
 
@@ -22,15 +24,16 @@ class Marks:
     """The pictures that a person has marked in one search.
 
     `example` is a float32 vector's bytes. Items are given by id, each liked one together with
-    those that it was preferred to.
+    those that it was preferred to. `liked_in` pairs an item with the regions that were liked.
     """
 
     example: bytes | None = None
     liked: tuple[tuple[str, tuple[str, ...]], ...] = ()
     rejected: tuple[str, ...] = ()
+    liked_in: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.example or self.liked or self.rejected)
+        return bool(self.example or self.liked or self.rejected or self.liked_in)
 
 
 class MarkScorer:
@@ -40,9 +43,14 @@ class MarkScorer:
     """
 
     def __init__(
-        self, catalog: Catalog, centre: Floats, products: Callable[[Floats], Floats]
+        self,
+        catalog: Catalog,
+        gallery: GalleryStatistics,
+        pictures: Pictures,
+        products: Callable[[Floats], Floats],
     ) -> None:
-        self._catalog, self._centre, self._products = catalog, centre, products
+        self._catalog, self._centre, self._products = catalog, gallery.centre, products
+        self._gallery, self._pictures = gallery.pictures, pictures
         self._similarities = lru_cache(maxsize=16)(self._compute_similarities)
 
     def rescore(self, scores: Floats, marks: Marks, gallery_scores: Floats) -> Floats:
@@ -57,16 +65,26 @@ class MarkScorer:
 
     def _compute_similarities(self, marks: Marks) -> Floats:
         """Project each item's unit direction from the centre onto the marks' direction. -> [N]."""
+        in_regions = marks.liked_in if self._pictures.has_regions else ()
+        wholes = [*marks.liked, *((id, ()) for id, _ in marks.liked_in if not in_regions)]
         liked = [
             (vector, self._vectors_of(beside))
-            for id, beside in marks.liked
+            for id, beside in wholes
             for vector in self._vectors_of([id])
         ]
         if marks.example:
             liked.append((np.frombuffer(marks.example, np.float32), self._vectors_of([])))
         query = direction(liked, list(self._vectors_of(marks.rejected)), self._centre)
         along = self._products(query) - self._centre @ query
-        return np.asarray(along / self._distances_from_centre, np.float32)
+        similarities = along / self._distances_from_centre
+        for id, regions in in_regions:
+            for row in self._catalog.find_all([id]):
+                example = Pictures(self._catalog.items(np.array([row])), self._gallery.space)
+                for region in regions:
+                    centre = self._gallery.mean(region)
+                    likeness = self._pictures.likeness(region, example.region(region)[0], centre)
+                    similarities += TOWARDS / len(regions) ** 0.5 * likeness
+        return np.asarray(similarities, np.float32)
 
     @cached_property
     def _distances_from_centre(self) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ravel.dialogue import Turn
 from ravel.index.catalog import Item
+from ravel.ranking.explanation import Explanation
 from ravel.search.filters import Filters
 
 
@@ -33,3 +34,4 @@ class SearchSummary:
     rejected: set[str]
     candidates: int
     results: list[Result]
+    explanations: list[Explanation]

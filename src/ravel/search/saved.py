@@ -36,6 +36,7 @@ class Step(BaseModel):
     text: str = ""
     about: str = ""
     beside: tuple[str, ...] = ()  # the ids of what a liked item was preferred to
+    regions: tuple[str, ...] = ()  # those in which it was liked, if not as a whole
     spoken: bool = False  # the mark came from the words of the answer before it
     by_meaning: bool = False  # the edit is from format 1, which worded facts its own way
 

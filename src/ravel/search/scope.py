@@ -14,13 +14,14 @@ from ravel.index import approximate
 from ravel.index.approximate import CompactVectors
 from ravel.index.catalog import Catalog, Mask
 from ravel.models.encoders.text_cache import TextVectors
+from ravel.ranking.explanation import Explanation, explain
 from ravel.ranking.grounding import GOOD_FITS, GalleryStatistics
 from ravel.reading.bank import Bank
 from ravel.roles import Resources, Role
 from ravel.search.filters import Filters
 from ravel.search.marks import Marks, MarkScorer
 
-SHORTLIST = 1_024  # candidates of a large gallery that are ranked exactly
+SHORTLIST = 2_048  # candidates of a large gallery that are ranked exactly
 LINEAR_RANKERS = ("evidence", "append")  # which use a vector only in dot products with texts
 
 Rows = NDArray[np.intp]
@@ -57,7 +58,7 @@ class Scope:
         self._roles: dict[str, Any] = {}
         self._building = threading.Lock()
         self.allowed = lru_cache(maxsize=32)(self._allowed)
-        self._mark_scorer = MarkScorer(catalog, statistics.centre, self._products)
+        self._mark_scorer = MarkScorer(catalog, statistics, statistics.pictures, self._products)
 
     def role(self, role: Role) -> Any:
         """Build a ranker or a questioner for this scope, or return the one built earlier."""
@@ -68,6 +69,13 @@ class Scope:
         loop = Loop(self._resources.items, self.role(request.ranker), request.questioner)
         (state,) = loop.restore([request.dialogue], [0])
         return Ranking(self.rows, loop, self._with_marks_and_filters(state, request))
+
+    def explain(self, dialogue: Dialogue, ids: Sequence[str]) -> list[Explanation]:
+        """Say which facts each of these items fits."""
+        rows, places = np.unique(self.catalog.find_all(ids), return_inverse=True)
+        resources = _resources_for(self.catalog.items(rows), self.grounding.statistics)
+        explanations = explain(dialogue, resources.grounding)
+        return [explanations[place] for place in places]
 
     def _with_marks_and_filters(self, state: State, request: RankRequest) -> State:
         scores = self._mark_scorer.rescore(state.scores, request.marks, state.scores)
@@ -131,6 +139,8 @@ class LargeScope(Scope):
         super().__init__(catalog, rows, statistics)
         self._statistics = statistics
         self._coarse = _resources_for(statistics.coarse.items, statistics.coarse)
+        coarse = statistics.coarse.pictures
+        self._mark_scorer = MarkScorer(catalog, statistics, coarse, self._products)
 
     def rank(self, request: RankRequest, count: int) -> Ranking:
         coarse_ranker = self._build_once(request.ranker, self._coarse)
@@ -142,10 +152,11 @@ class LargeScope(Scope):
             return Ranking(
                 rows, replace(loop, items=items), replace(coarse, scores=coarse.scores[:0])
             )
-        ranker = request.ranker.build(_resources_for(items, self._statistics))
-        loop = Loop(items, ranker, request.questioner)
+        resources = _resources_for(items, self._statistics)
+        loop = Loop(items, request.ranker.build(resources), request.questioner)
         (state,) = loop.restore([request.dialogue], [0])
-        scorer = MarkScorer(self.catalog, self._statistics.centre, items.vectors.dot)
+        pictures = resources.grounding.pictures
+        scorer = MarkScorer(self.catalog, self._statistics, pictures, items.vectors.dot)
         scores = scorer.rescore(state.scores, request.marks, coarse.scores)
         return Ranking(rows, loop, replace(state, scores=scores))
 

@@ -15,6 +15,7 @@ from ravel.errors import RavelError
 from ravel.index.catalog import Item
 from ravel.questioners.planner import Planner
 from ravel.questioners.suggestions import suggest
+from ravel.ranking.explanation import Explanation
 from ravel.reading.pointing import LAST, pointed_at
 from ravel.reading.reading import Reading
 from ravel.reading.sought import bank_seeking, sought_with
@@ -22,6 +23,7 @@ from ravel.roles import Role
 from ravel.search import exports, hints
 from ravel.search.duplicates import fold as fold_items
 from ravel.search.filters import Filters
+from ravel.search.likes import region_of, regions_liked
 from ravel.search.marks import Marks
 from ravel.search.media import Media
 from ravel.search.results import Result, SearchSummary
@@ -73,14 +75,15 @@ class Search:
     @property
     def suggestions(self) -> list[str]:
         """Short answers to the question, the likeliest first."""
-        best, grounding = self._ranking.state.best(Planner.looks_at), self._scope.grounding
-        if self.question is None or not len(best):
+        ranking, reading = self._ranking, self._reading
+        if self.question is None or not self.candidates:
             return []
-        bank = self._reading.bank
-        if self._reading.ambiguity:
-            return self._reading.ambiguity.choices(bank)
+        if reading.ambiguity:
+            return reading.ambiguity.choices(reading.bank)
+        loop = replace(ranking.loop, questioner=Planner(self._scope.grounding))
         with one_thread():
-            return suggest(self.question, bank, grounding, self._ranking.loop.items.vectors[best])
+            best = loop.observe(ranking.state).candidates
+            return suggest(self.question, reading.bank, self._scope.grounding, best)
 
     @property
     def round(self) -> int:
@@ -169,9 +172,9 @@ class Search:
         """End the search with this item. `undo`, or any further answer, reopens it."""
         self._change(steps=(*self.record.steps, self._step("found", item)), question=None)
 
-    def like(self, item: Item | str) -> None:
-        """Mark an item as "more like this", which raises the items that resemble it."""
-        self._mark("like", item)
+    def like(self, item: Item | str, part: str | None = None) -> None:
+        """Mark an item as "more like this", as a whole or in one `part`, such as `jacket`."""
+        self._mark("like", item, region_of(part, self._reading.bank) if part else ())
 
     def reject(self, item: Item | str) -> None:
         """Mark an item as "not this": it leaves the results, and its lookalikes fall a little."""
@@ -226,6 +229,16 @@ class Search:
                 ]
             fetched *= 4
 
+    def why(self, item: Item | str) -> Explanation:
+        """Say which of the facts that were `understood` an item fits, and which it does not."""
+        return self.explain([item])[0]
+
+    def explain(self, items: Sequence[Item | str]) -> list[Explanation]:
+        """Do as `why` does, for several items at once."""
+        ids = [self._id(item) for item in items]
+        with one_thread():
+            return self._scope.explain(self.dialogue, ids) if ids else []
+
     def save(self) -> str:
         """Keep the search in the index as it now stands. Returns the id for `Gallery.resume`."""
         self._saved.write(self.record)
@@ -237,6 +250,7 @@ class Search:
 
     def summary(self, count: int = 24) -> SearchSummary:
         """Gather what an export shows of this search, with its best `count` folded results."""
+        results = self.results(count, fold=True)
         return SearchSummary(
             description=self.record.description,
             example=self.record.example,
@@ -246,7 +260,8 @@ class Search:
             liked={item.id for item in self.liked},
             rejected={item.id for item in self.rejected},
             candidates=self.candidates,
-            results=self.results(count, fold=True),
+            results=results,
+            explanations=self.explain(results),
         )
 
     def begin(self) -> None:
@@ -254,29 +269,32 @@ class Search:
         self.filters.check(self._scope.catalog)
         self._change(ask=True, left_out=self.left_out)
 
-    def _mark(self, kind: _Mark, item: Item | str) -> None:
+    def _mark(self, kind: _Mark, item: Item | str, regions: tuple[str, ...] = ()) -> None:
         """Record a mark. The pending question stays, since its answer may be half typed."""
-        self._change(steps=(*self.record.steps, self._step(kind, item)), ask=bool(self.match))
+        self._change(
+            steps=(*self.record.steps, self._step(kind, item, regions)), ask=bool(self.match)
+        )
 
-    def _step(self, kind: _Mark, item: Item | str, *, spoken: bool = False) -> Step:
-        id, beside = self._scope.catalog.item(item.id if isinstance(item, Item) else item).id, []
+    def _step(self, kind: _Mark, item: Item | str, regions: tuple[str, ...] = ()) -> Step:
+        id, beside = self._id(item), []
         if kind == "like":
             passed = {id, *self.record.marks("like")}
             for result in self.results(_SHOWN_BESIDE, fold=True):
                 if passed.isdisjoint(one.id for one in (result, *result.similar)):
                     beside.append(result.id)
-        return Step(kind=kind, question=self.question, about=id, beside=(*beside,), spoken=spoken)
+        return Step(kind=kind, question=self.question, about=id, beside=(*beside,), regions=regions)
 
     def _spoken_marks(self, text: str, shown: Sequence[Item] | None) -> list[Step]:
         """Turn words such as `the second one is close` into marks. A find comes last."""
         pointed = sorted(pointed_at(self.question or "", text), key=lambda p: p[0] is Act.FOUND)
         if pointed and shown is None:
             shown = self.results(max(_SHOWN, *(number for _, number in pointed)))
-        steps = []
+        steps, regions = [], regions_liked(self.question or "", text, self._reading.bank)
         for act, number in pointed:
             if not shown or number > len(shown):
                 raise NoSuchCandidate(f"the candidates on show are 1 to {len(shown or ())}")
-            steps.append(self._step(_MARKS[act], shown[number - (number != LAST)], spoken=True))
+            step = self._step(_MARKS[act], shown[number - (number != LAST)], regions)
+            steps.append(step.model_copy(update={"spoken": True}))
         return steps
 
     def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
@@ -324,13 +342,21 @@ class Search:
         return self._cached_ranking
 
     def _rank(self, count: int) -> Ranking:
-        liked = tuple((id, step.beside) for id, step in self.record.marks("like").items())
-        marks = Marks(self._example, liked, tuple(self.record.marks("reject")))
+        likes = self.record.marks("like").values()
+        marks = Marks(
+            self._example,
+            tuple((step.about, step.beside) for step in likes if not step.regions),
+            tuple(self.record.marks("reject")),
+            tuple((step.about, step.regions) for step in likes if step.regions),
+        )
         request = RankRequest(
             self._ranker, self._scope.role(self._questioner), self.dialogue, marks, self.filters
         )
         with one_thread():
             return self._scope.rank(request, count)
+
+    def _id(self, item: Item | str) -> str:
+        return self._scope.catalog.item(item.id if isinstance(item, Item) else item).id
 
     def _marked(self, kind: str) -> list[Item]:
         return self._scope.catalog.at(self._scope.catalog.find_all(self.record.marks(kind)))

@@ -56,6 +56,7 @@ class Found(Change):
 
 class NewMark(_Asked):
     mark: Literal["like", "reject"] | None
+    part: str | None = Field(None, description="With `like`: only in this part, as `jacket`.")
 
 
 class NewIndexing(_Asked):
@@ -86,6 +87,11 @@ class ItemDetail(ItemView):
 class ResultView(ItemView):
     score: float
     similar: list["ResultView"]
+
+
+class ExplanationView(BaseModel):
+    fits: list[str]
+    misfits: list[str]
 
 
 class TurnView(BaseModel):

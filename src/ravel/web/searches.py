@@ -4,6 +4,7 @@ import base64
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -125,8 +126,17 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
         id: str, item: str, told: schema.NewMark, count: _Count = 24, fold: _Fold = True
     ) -> Response:
         """Mark an item: `like` is "more like this", `reject` is "not this", and null unmarks."""
-        act = {"like": Search.like, "reject": Search.reject, None: Search.unmark}[told.mark]
-        return _view(changed(id, lambda search: act(search, item)), count, fold)
+
+        def act(search: Search) -> None:
+            like = partial(search.like, part=told.part)
+            (like if told.mark == "like" else search.reject if told.mark else search.unmark)(item)
+
+        return _view(changed(id, act), count, fold)
+
+    @router.get("/{id}/why/{item}", response_model=schema.ExplanationView)
+    def why(id: str, item: str) -> Response:
+        """Say which of the facts that were understood an item fits, and which it does not."""
+        return Json(gallery.resume(id, **roles).why(item))
 
     @router.put("/{id}/filters", response_model=schema.SearchView)
     def narrow(id: str, filters: Filters, count: _Count = 24, fold: _Fold = True) -> Response:

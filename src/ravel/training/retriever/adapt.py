@@ -33,7 +33,7 @@ from ravel.models.encoders.loading import ReidEncoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.training_outputs import SETTINGS
 from ravel.progress import note, progress
-from ravel.ranking.grounding import LOGIT_SCALE
+from ravel.ranking.regions import LOGIT_SCALE
 from ravel.training.environment import Environment
 from ravel.training.recipe import Recipe
 from ravel.training.retriever.fit_probes import FittedProbes, extract_features, fit_probes

@@ -16,11 +16,11 @@ from torch import Tensor
 
 from ravel.batching import batched
 from ravel.datasets.records import Query
-from ravel.dialogue import Dialogue, Items, Turn, derive_seed
+from ravel.dialogue import Dialogue, Turn, derive_seed
 from ravel.dialogue.cleaning import sentences
 from ravel.dialogue.conduct import screen
 from ravel.files import replacing
-from ravel.index.vector_cache import cache_embeddings, digests_of
+from ravel.index.vector_cache import cache_embeddings, cached_items, digests_of
 from ravel.media.pictures import read_picture
 from ravel.models.encoders import probes
 from ravel.models.encoders.adapted import FittedSlot
@@ -100,7 +100,7 @@ def fit_probes(
 
     A slot is `used` only where its probe beats the stock encoder on the `held` queries.
     """
-    items = Items(features.paths, features.vectors.numpy())
+    items = cached_items(features.paths, encoder)
     grounding = Grounding(items, TextVectors(encoder, keep_all=True), load_banks())
     told = _with_silence_as_denial([_slot_values(query, grounding) for query in (*train, *held)])
     if not (slots := _learnable(train, told)):
@@ -119,9 +119,7 @@ def fit_probes(
     found = read[checked].split(model.sizes, 1)
     fitted = []
     for ((bank, slot), values), logs, truth in zip(slots.items(), found, truths, strict=True):
-        used = not held or _beats_stock(
-            grounding, bank, slot, values, features.vectors[checked], logs, truth
-        )
+        used = not held or _beats_stock(grounding, bank, slot, values, checked, logs, truth)
         fitted.append(FittedSlot(bank.name, *slot, tuple(values), used))
     names = ", ".join(f"{slot.thing} {slot.trait}" for slot in fitted if slot.used)
     note(f"Probes are used for {names}." if names else "No probe beats the stock encoder.")
@@ -156,7 +154,7 @@ def _beats_stock(
     bank: Bank,
     slot: Slot,
     values: list[str],
-    vectors: Tensor,
+    rows: Tensor,
     logs: Tensor,
     truth: Tensor,
 ) -> bool:
@@ -167,7 +165,7 @@ def _beats_stock(
     if truth.sum() < MIN_CHECKED:
         return False
     answers = grounding.answers(bank)
-    stock = answers.probabilities({slot: SHARPNESS}, vectors.numpy())[slot]
+    stock = answers.probabilities({slot: SHARPNESS}, grounding.pictures)[slot][:, rows.numpy()]
     gains = []
     for table in (stock[[answers.values[slot].index(v) for v in values]], logs.exp().numpy().T):
         heard = with_noise(table, 1 / len(values))
