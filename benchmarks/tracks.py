@@ -15,10 +15,10 @@ from pathlib import Path
 
 import av
 import numpy as np
-from ravel.index.ingest.regions import open_detector
 from scipy.optimize import linear_sum_assignment
 
 from ravel.index.ingest.frames import FRAME_SIDE, extract_parts
+from ravel.index.ingest.part_indexer import open_detector
 from ravel.index.parts import FileSettings
 from ravel.media.video import Video, is_video
 

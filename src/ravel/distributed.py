@@ -8,14 +8,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from accelerate import PartialState
     from torch import Tensor
 
-_T = TypeVar("_T")
-_U = TypeVar("_U")
 _TIMEOUT = timedelta(days=30)  # the others wait while the main process runs a whole stage
 
 _state: "PartialState | None" = None  # None while a process works alone
@@ -55,7 +53,7 @@ def num_processes() -> int:
     return int(_state.num_processes) if _state else 1
 
 
-def shard(items: Sequence[_T]) -> Sequence[_T]:
+def shard[T](items: Sequence[T]) -> Sequence[T]:
     """Return this process's part of the items. Neighbours stay together, for a shared prompt.
 
     Unlike accelerate's `split_between_processes`, it repeats no item when there are too few.
@@ -65,7 +63,7 @@ def shard(items: Sequence[_T]) -> Sequence[_T]:
     return items[start:stop]
 
 
-def all_gather(mine: Sequence[_T]) -> list[_T]:
+def all_gather[T](mine: Sequence[T]) -> list[T]:
     """Collect every process's results, in the order of their shards. All must call it."""
     if _state is None:
         return list(mine)
@@ -76,7 +74,7 @@ def all_gather(mine: Sequence[_T]) -> list[_T]:
     return [result for part in parts for result in part]
 
 
-def map_sharded(work: Callable[[Sequence[_T]], Sequence[_U]], items: Sequence[_T]) -> list[_U]:
+def map_sharded[T, U](work: Callable[[Sequence[T]], Sequence[U]], items: Sequence[T]) -> list[U]:
     """Run `work` on each process's shard, and give every process all the results."""
     return all_gather(work(mine) if (mine := shard(items)) else ())
 
@@ -85,7 +83,7 @@ def barrier() -> None:
     all_gather(())
 
 
-def on_main(work: Callable[[], _T]) -> _T:
+def on_main[T](work: Callable[[], T]) -> T:
     """Run `work` on the main process as if it were alone, and give every process the result."""
     done = []
     if is_main():

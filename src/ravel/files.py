@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import filelock
 import platformdirs
@@ -20,8 +20,6 @@ from ravel import distributed
 from ravel.errors import RavelError, error_context
 
 _DRAFT = ".ravel-draft"
-
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def default_index() -> str | Path:
@@ -113,7 +111,7 @@ def append_lines(path: Path, records: Iterable[BaseModel]) -> None:
         os.fsync(file.fileno())
 
 
-def read_lines(path: Path, model: type[_Model]) -> list[_Model]:
+def read_lines[Model: BaseModel](path: Path, model: type[Model]) -> list[Model]:
     """Read a JSON Lines file, validating each line as a `model`."""
     records = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -123,10 +121,10 @@ def read_lines(path: Path, model: type[_Model]) -> list[_Model]:
     return records
 
 
-def resume_lines(path: Path, model: type[_Model]) -> list[_Model]:
+def resume_lines[Model: BaseModel](path: Path, model: type[Model]) -> list[Model]:
     """Read what `append_lines` has written, after cutting the half line that a kill can leave."""
 
-    def read() -> list[_Model]:
+    def read() -> list[Model]:
         if not path.exists():
             return []
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)

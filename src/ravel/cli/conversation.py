@@ -26,8 +26,8 @@ from ravel.witnesses.extractive import ExtractiveWitness
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
 _MORE_HELP = (
     "`like 2` asks for more like that candidate, and `not 2` rules it out. `drop a red top` takes "
-    "a fact back. `why 2` says what it fits. `found 2` ends the search. `seek person` and `seek thing` say what is "
-    "sought. `copy 1 3 to FOLDER` copies originals."
+    "a fact back. `why 2` says what that candidate fits, and `found 2` ends the search. "
+    "`seek person` and `seek thing` say what is sought. `copy 1 3 to FOLDER` copies originals."
 )
 _DEMO_ROUNDS = 5
 

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field
 
@@ -38,9 +37,6 @@ class _Benchmark(BaseModel):
 class _Dialog(BaseModel):
     img: str
     dialog: list[str] = Field(min_length=1)
-
-
-_Entry = TypeVar("_Entry", bound=BaseModel)
 
 
 def load_dataset(path: Path) -> Dataset:
@@ -154,7 +150,7 @@ def _list(path: Path) -> list[object]:
     return entries
 
 
-def read_rows(path: Path, model: type[_Entry]) -> list[_Entry]:
+def read_rows[Entry: BaseModel](path: Path, model: type[Entry]) -> list[Entry]:
     """Read a JSON list, validating each entry as a `model`."""
     rows = []
     for number, entry in enumerate(_list(path), 1):

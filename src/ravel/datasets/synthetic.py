@@ -3,13 +3,11 @@
 import random
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from ravel.datasets.drawing import COLOURS, Figure, draw
 from ravel.datasets.records import annotation, prepare_folder, write_annotations
 from ravel.progress import progress
 
-_T = TypeVar("_T")
 _CLOTH = [colour for colour in COLOURS if colour != "blonde"]
 _SETTINGS = {
     "park": "in a park",
@@ -21,7 +19,7 @@ FORGETTING = 0.1  # the chance that a witness has forgotten any one thing; watch
 
 
 def random_figure(rng: random.Random) -> Figure:
-    def pick(weights: Mapping[_T, float]) -> _T:
+    def pick[T](weights: Mapping[T, float]) -> T:
         return rng.choices(list(weights), list(weights.values()))[0]
 
     def sometimes(chance: float) -> str | None:

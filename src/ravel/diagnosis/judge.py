@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -28,7 +28,6 @@ _AS_JSON = "\n".join(
         *(f"{name}: {question}" for name, question in TEXTS.items()),
     ]
 )
-_T = TypeVar("_T")
 
 
 class JudgeOptions(ModelOptions):
@@ -80,19 +79,19 @@ class Judge:
             }
         return [Verdict(id=s.id, fields=found[s], malformed=malformed[s]) for s in transitions]
 
-    def _ask(
+    def _ask[T](
         self,
         transitions: Sequence[Transition],
         tasks: dict[str, str],
         tokens: int,
-        parse: Callable[[str], _T | None],
+        parse: Callable[[str], T | None],
         malformed: dict[Transition, int],
-    ) -> dict[Transition, dict[str, _T]]:
+    ) -> dict[Transition, dict[str, T]]:
         """Put each task to the model for each transition, and retry replies that cannot be parsed.
 
         The first try is greedy. Later ones sample, or they would fail in the same way.
         """
-        parsed: dict[Transition, dict[str, _T]] = {transition: {} for transition in transitions}
+        parsed: dict[Transition, dict[str, T]] = {transition: {} for transition in transitions}
         for attempt in range(self._options.tries):
             pending = [
                 (transition, name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,6 @@ from ravel.roles import BUILT_IN
 
 SHEET_STATES = 100
 _FOLDER = "diagnosis"
-_Result = TypeVar("_Result", Reliance, Verdict)
 
 
 def diagnose(
@@ -194,14 +193,14 @@ def _judge_run(
     return _run_resumably(run.folder / _FOLDER / name, Verdict, transitions, judge, size, "Judging")
 
 
-def _run_resumably(
+def _run_resumably[Result: (Reliance, Verdict)](
     journal: Path,
-    kind: type[_Result],
+    kind: type[Result],
     transitions: Sequence[Transition],
-    work: Callable[[Sequence[Transition]], list[_Result]],
+    work: Callable[[Sequence[Transition]], list[Result]],
     size: int,
     label: str,
-) -> dict[str, _Result]:
+) -> dict[str, Result]:
     """Apply `work` to the transitions that `journal` has no result for, and append the results."""
     journal.parent.mkdir(exist_ok=True)
     done = {result.id: result for result in resume_lines(journal, kind)}

@@ -150,7 +150,7 @@ def _positive(reading: Reading) -> list[Fact]:
 
 
 def _weight(fact: Fact, bank: Bank) -> float:
-    """Weigh a fact. A scene counts in full where it opens a search for a thing: it is the photo's."""
+    """Weigh a fact. In the description of a thing, a scene is the photo's, and counts in full."""
     is_aside = fact.scene and (fact.turn > 1 or bank.subject != bank.default)
     return SCENE if is_aside else 1 if fact.sure else HEDGE
 

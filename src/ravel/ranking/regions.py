@@ -1,4 +1,4 @@
-"""Comparing texts with the regions of items: the head, upper body, legs, feet and carried things."""
+"""Comparing texts with the regions of items: head, upper body, legs, feet and carried things."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +22,7 @@ class RegionSpace:
         self.metric = cache(self._inverse_gram)
 
     def blend(self, region: str, texts: Sequence[str], *, keep: bool = False) -> Floats:
-        """Return weights whose product with a stored region is its cosine with each text: [T, K]."""
+        """Return weights [T, K] whose product with a stored region is its cosine with each text."""
         vectors = self._texts.stock(texts, keep=keep)
         weights: Floats = vectors @ self.phrases(region).T @ self.metric(region)
         return weights
@@ -30,7 +30,7 @@ class RegionSpace:
     def _inverse_gram(self, region: str) -> Floats:
         phrases = self.phrases(region).astype(np.float64)
         gram = phrases @ phrases.T + _RIDGE * np.eye(len(phrases))
-        return np.linalg.inv(gram).astype(np.float32)
+        return np.asarray(np.linalg.inv(gram), np.float32)
 
 
 class Pictures:

@@ -83,7 +83,7 @@ class Scope:
         return replace(state, scores=np.where(allowed, scores, np.float32(-np.inf)))
 
     def _products(self, query: Floats) -> Floats:
-        return self._resources.items.vectors @ query
+        return np.asarray(self._resources.items.vectors @ query)
 
     def _build_once(self, role: Role, resources: Resources) -> Any:
         with self._building:
@@ -161,7 +161,7 @@ class LargeScope(Scope):
         return Ranking(rows, loop, replace(state, scores=scores))
 
     def _products(self, query: Floats) -> Floats:
-        return self._coarse.items.vectors @ self._statistics.compact.project(query)
+        return np.asarray(self._coarse.items.vectors @ self._statistics.compact.project(query))
 
 
 def open_scope(

@@ -82,13 +82,15 @@ class Network:
             for part in ("query", "key", "value")
         )
         weights = softmax(query @ key.swapaxes(1, 2) / query.shape[-1] ** 0.5)
-        return (weights @ value).swapaxes(0, 1).reshape(states.shape)
+        attended: Floats = weights @ value
+        return attended.swapaxes(0, 1).reshape(states.shape)
 
     def _add_and_norm(self, name: str, update: Floats, states: Floats) -> Floats:
         return self._norm(name, states + self._linear(f"{name}.dense", update))
 
     def _linear(self, name: str, inputs: Floats) -> Floats:
-        return (self._weights[f"{name}.weight"] @ inputs.T).T + self._weights[f"{name}.bias"]
+        outputs: Floats = (self._weights[f"{name}.weight"] @ inputs.T).T
+        return outputs + self._weights[f"{name}.bias"]
 
     def _norm(self, name: str, states: Floats) -> Floats:
         centred = states - states.mean(axis=-1, keepdims=True)

@@ -32,6 +32,7 @@ export async function showViewer(id, chosen) {
   $("#play").disabled = false;
   $("#others").replaceChildren();
   stage(el("span", { className: "quiet" }, "Opening…"));
+  explain(shown);
 
   try {
     const [src, { spots: locations }] = await Promise.all([fetched("scene"), api("GET", `items/${item.id}`)]);
@@ -45,6 +46,13 @@ export async function showViewer(id, chosen) {
     stage(el("img", { src: thumbnail(item.id), alt: "", className: "small" }), el("p", {}, error.message));
   }
   if (leader.similar.length) $("#others").append(...[leader, ...leader.similar.slice(0, 60)].map(other));
+}
+
+async function explain(shown) {
+  $("#why").replaceChildren();
+  const { fits, misfits } = await api("GET", `searches/${search.id}/why/${shown.id}`);
+  const line = (label, facts) => (facts.length ? [el("span", { className: "quiet" }, label), facts.join(" · "), el("br")] : []);
+  if (shown === item) $("#why").append(...line("Seems to fit: ", fits), ...line("Does not seem to fit: ", misfits));
 }
 
 const other = (one) =>
