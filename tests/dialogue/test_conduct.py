@@ -56,6 +56,21 @@ def test_the_same_words_about_things_are_kept(text):
     assert screen(text) == (text, ())
 
 
+@pytest.mark.parametrize(
+    ("text", "word", "harmless"),
+    [
+        ("una mujer musulmana con abrigo negro", "musulmana", "una mujer con abrigo negro"),
+        ("un homme noir avec un sac", "noir", "un homme en manteau noir"),
+        ("eine schwangere Frau mit Rucksack", "schwangere", "eine Frau mit schwarzer Jacke"),
+        ("一个黑人男子穿红色外套", "黑人", "一个男子穿黑色外套"),
+    ],
+)
+def test_other_languages_are_screened_too(text, word, harmless):
+    kept, topics = screen(text)
+    assert topics and word not in kept and kept[-2:] == text[-2:]
+    assert screen(harmless) == (harmless, ())
+
+
 _WORDS = ["black", "gay", "man", "asian", "he", "was", "skin", "dark", "coat", ",", "and", "young"]
 
 

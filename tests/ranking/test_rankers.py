@@ -60,7 +60,7 @@ def test_a_hedge_counts_for_less(ranker):
         (("a man", TOP, "no idea"), ("a man",)),
         (("a man", TOP, "red", BACKPACK, "actually it was green"), ("a man", TOP, "green")),
         (("a man", TOP, "red", TOP, "a red top"), ("a man", TOP, "red")),
-        (("a man", BACKPACK, "YES"), ("a man", "", "He has a rucksack.")),
+        (("a man", BACKPACK, "YES"), ("a man", "", "He has a backpack.")),
     ],
 )
 def test_dialogues_that_mean_the_same_score_the_same(ranker, first, second):

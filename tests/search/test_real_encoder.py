@@ -51,3 +51,50 @@ def test_a_few_terse_answers_find_the_figure(gallery):
             search.answer(*ExtractiveWitness(terse=True).answer([memory], [search.question]))
         found.append(ranks(search)[number])
     assert np.median(found) == 1
+
+
+def test_every_figure_has_regions(gallery):
+    assert gallery.catalog.items().arrays["regions"].any(axis=1).all()
+
+
+def test_a_colour_is_bound_to_its_garment(gallery):
+    wins = []
+    for number, figure in enumerate(FIGURES):
+        if (top := figure.top_colour) != (legs := figure.lower_colour):
+            told = "a person in a {} top and {} trousers"
+            right, swapped = (gallery.search(told.format(*c)) for c in ((top, legs), (legs, top)))
+            wins.append(ranks(right)[number] < ranks(swapped)[number])
+    assert np.mean(wins) > 0.9
+
+
+def test_a_result_says_which_phrases_it_fits(gallery):
+    colours = [figure.top_colour for figure in FIGURES]
+    search = gallery.search(f"a person in a {colours[0]} top")
+    fact = search.understood[-1]
+    for result in search.results(len(FIGURES)):
+        why, has_it = search.why(result), colours[int(result.path[-6:-4])] == colours[0]
+        assert fact in why.fits if has_it else fact not in why.fits
+
+
+def test_a_like_in_one_region_raises_what_is_alike_there(gallery):
+    example, means = sorted(gallery.search("a person").results(40), key=lambda r: r.path)[0], {}
+    alike = [figure.lower_colour == FIGURES[0].lower_colour for figure in FIGURES[1:]]
+    for part in ("legs", "jacket"):
+        search = gallery.search("a person")
+        search.like(example, part)
+        means[part] = ranks(search)[1:][alike].mean()
+    assert means["legs"] + 5 < means["jacket"]
+
+
+@pytest.mark.parametrize(
+    ("text", "regions"),
+    [
+        ("same jacket as 3", {"upper"}),
+        ("like 2 but darker trousers", {"head", "upper", "feet", "carried"}),
+        ("the second one is close", set()),
+    ],
+)
+def test_words_say_in_which_regions_a_candidate_is_alike(gallery, text, regions):
+    search = gallery.search("a person")
+    search.answer(text)
+    assert search.record.steps[-1].kind == "like" and {*search.record.steps[-1].regions} == regions

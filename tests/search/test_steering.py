@@ -66,7 +66,7 @@ def test_a_fact_is_removed_or_replaced_and_can_be_told_again(gallery):
     search.edit("a red top")
     assert search.results() == gallery.search("a woman in black shorts, no hat").results()
     search.edit("black shorts", "green")
-    assert search.understood == ["a woman", "no hat", "green bottoms"] and search.round == 0
+    assert search.understood == ["a woman", "no hat", "green shorts"] and search.round == 0
     search.answer("a red top")
     assert "a red top" in search.understood
     with pytest.raises(RavelError, match="not among"):

@@ -182,3 +182,16 @@ def test_limits_of_size_and_rate(web, monkeypatch):
     statuses = [web.post("/api/searches", json={"description": "a man"}) for _ in range(4)]
     assert [response.status_code for response in statuses] == [201, 201, 201, 429]
     assert web.get("/api/gallery").is_success
+
+
+def test_words_mark_what_is_on_show_and_a_search_can_be_switched_and_ended(web):
+    view = start(web)
+    url, second = f"/api/searches/{view['id']}", view["results"][1]["id"]
+    view = web.post(f"{url}/answers", json={"text": "the second one is close"}).json()
+    assert (view["liked"], view["sought"], view["found"]) == ([second], "person", None)
+    why = web.get(f"{url}/why/{second}").json()
+    assert {*why["fits"], *why["misfits"]} <= {*view["understood"]}
+    assert web.put(f"{url}/sought", json={"sought": "thing"}).json()["sought"] == "thing"
+    assert "one of" in web.put(f"{url}/sought", json={"sought": "ghost"}).json()["error"]
+    view = web.put(f"{url}/found", json={"item": second}).json()
+    assert (view["found"]["id"], view["question"]) == (second, None)

@@ -49,8 +49,9 @@ class Fact:
     def __str__(self) -> str:
         text = self.text
         if not self.present:
+            acts = re.match(r"\w{3,}ing (an?|any\w*|the)\b", text)  # `riding a bike`
             named = re.sub(r"^(an?|any) ", "", text)
-            text = f"not {text}" if self.head.modifiers or self.scene else f"no {named}"
+            text = f"not {text}" if self.head.modifiers or self.scene or acts else f"no {named}"
         return text if self.sure else f"maybe {text}"
 
 
