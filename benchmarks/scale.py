@@ -122,7 +122,7 @@ def rewards(index, scratch, count):
     """GRPO's rewards for `count` states: 8 questions each, with every rank exact."""
     from ravel.training.environment import Environment
     from ravel.training.questioner.rewards import score_groups
-    from ravel.training.recipe import Reward
+    from ravel.training.recipe import RewardConfig
 
     (split, given), env = made_up(index, scratch, count), Environment.__new__(Environment)
     env.split, env.witness = split, Role("witness", "extractive").build()
@@ -130,7 +130,9 @@ def rewards(index, scratch, count):
     questions, start = [q.text for q in given.banks[1].questions[:8]], time.perf_counter()
     for query in split.queries:
         states = env.loop.start([query.description], [0])
-        score_groups(env, states, [(query.identity, query.remembered(0))], questions, Reward())
+        score_groups(
+            env, states, [(query.identity, query.remembered(0))], questions, RewardConfig()
+        )
     return {"s": (took := time.perf_counter() - start), "ms a state": 1000 * took / count}
 
 

@@ -35,6 +35,7 @@ REPLIES = [
     "sort of {a} and a bit {b}",
     "yes, and also a {a} {thing}",
 ]
+LONG_REPLY = "She had a {a} jacket on. I think her trousers were {b}. There was no {other} though."
 WORDS = {
     "a": ["mauve", "ochre", "teal", "rusty", "plum", "coral", "slate", "mint", "sandy", "copper"],
     "b": ["tartan", "shiny", "baggy", "frayed", "ribbed", "paisley", "velvet", "mesh", "tweed"],
@@ -85,7 +86,7 @@ def indexing(folder, index, precision):
     from ravel.models.encoders.loading import open_encoder
 
     encoder = open_encoder(DEFAULT_ENCODER, precision=precision)
-    encoder.encode_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
+    encoder.embed_images([Image.new("RGB", (8, 8))])  # loaded before the clock starts, as above
     gallery, start = Gallery(index, encoder), time.perf_counter()
     rate = gallery.add(folder).encoded / (time.perf_counter() - start)
     return {"pictures a second": rate}
@@ -97,28 +98,31 @@ def enlarge(index, large, count):
     from ravel.index.ingest.scan import File
     from ravel.index.schema import Entry, Row
     from ravel.index.store import Store
-    from ravel.models.encoders.embeddings import Embedding
+    from ravel.models.encoders.embeddings import Embeddings
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
-    real = loading.load(small)[1]
+    _, real, arrays = loading.load(small)
+    size, real = real.shape[1], np.hstack([real, arrays["regions"]])
     store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
     for start in range(0, count, 50_000):
         numbers = range(start, min(start + 50_000, count))
         shares = rng.dirichlet([0.5] * 3, len(numbers)).astype(np.float32)
         mixed = sum(shares[:, [i]] * rng.choice(real, len(numbers)) for i in range(3))
         entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in numbers]
-        vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
-        store.put([*map(Row, entries, map(Embedding, vectors))], replacing=False)
+        mixed /= np.linalg.norm(mixed[:, :size], axis=1, keepdims=True)
+        embeddings = Embeddings(mixed[:, :size], {"regions": mixed[:, size:]}).unstack()
+        store.put([*map(Row, entries, embeddings)], replacing=False)
     start = time.perf_counter()
     loading.prepare(store)  # as `ravel index` does last
     return {"preparing s": time.perf_counter() - start}
 
 
 def replies():
-    """Answers whose wording no bank lists and no earlier answer had."""
+    """Answers in wording that no earlier answer had. Every other one has three sentences."""
     rng = random.Random(0)
-    for template in itertools.cycle(REPLIES):
-        yield template.format(**{name: rng.choice(words) for name, words in WORDS.items()})
+    for short in itertools.cycle(REPLIES):
+        for template in (short, LONG_REPLY):
+            yield template.format(**{name: rng.choice(words) for name, words in WORDS.items()})
 
 
 def percentiles(seconds):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ravel import Gallery, RavelError
-from ravel.questioners.suggestions import suggest
+from ravel.questioners.suggested_answers import suggest
 from ravel.reading.reader import read_dialogue
 
 ODD_NAME = "=1+1 <b>\udcff.png"

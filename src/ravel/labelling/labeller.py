@@ -18,10 +18,10 @@ from ravel.models.llm.chat import Sampling
 from ravel.models.llm.options import ModelOptions
 from ravel.models.llm.prompting import PromptTemplate
 from ravel.reading.bank import KIND, Bank, Slot
+from ravel.reading.dialogue_state import Reading
 from ravel.reading.facts import Fact, listed_fact, settles
 from ravel.reading.mentions import Mention
 from ravel.reading.reader import read_dialogue
-from ravel.reading.reading import Reading
 from ravel.reading.sought import bank_named_in
 
 SENTENCE_WORDS = 4  # a shorter reply is rewritten as a sentence

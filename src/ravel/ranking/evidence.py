@@ -13,9 +13,9 @@ from ravel.ranking.phrase_evidence import PhraseEvidence, prompt_for, regions_of
 from ravel.ranking.regions import LOGIT_SCALE
 from ravel.reading.bank import Bank, Slot
 from ravel.reading.captions import caption, captions
+from ravel.reading.dialogue_state import Reading
 from ravel.reading.facts import Fact, listed_fact, settles, without_repeats
 from ravel.reading.lexicon import lexicon_of
-from ravel.reading.reading import Reading
 
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up

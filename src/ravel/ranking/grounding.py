@@ -11,8 +11,8 @@ from ravel.models.encoders.text_cache import TextVectors
 from ravel.ranking.regions import LOGIT_SCALE, Pictures, RegionSpace, log_sum_exp
 from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
+from ravel.reading.dialogue_state import Reading
 from ravel.reading.reader import read_dialogue
-from ravel.reading.reading import Reading
 from ravel.reading.sought import bank_named_in, bank_seeking
 
 IN_REGION = 0.7  # the share of an answer's cosine that comes from its region

@@ -6,6 +6,7 @@ from functools import lru_cache
 from ravel.dialogue import Dialogue, Retraction
 from ravel.reading import corrections
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
+from ravel.reading.dialogue_state import Ambiguity, Reading
 from ravel.reading.facts import Fact, listed_fact, read_phrase
 from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import covered_by, may_be_same
@@ -19,9 +20,8 @@ from ravel.reading.questions import (
     read_question,
     spell_out_choice,
 )
-from ravel.reading.reading import Ambiguity, Reading
 from ravel.reading.reply import ReplyReader, subject_question
-from ravel.reading.verdicts import verdict_facts
+from ravel.reading.yes_no import verdict_facts
 from ravel.tagging.labels import MARKS, PHRASES, Act, Context
 from ravel.tagging.tagger import tag
 

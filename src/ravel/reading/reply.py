@@ -6,6 +6,7 @@ from dataclasses import replace
 from ravel.reading import corrections
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.corrections import Target
+from ravel.reading.dialogue_state import Ambiguity
 from ravel.reading.facts import (
     Fact,
     completed,
@@ -19,7 +20,6 @@ from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import DENIAL, Mention, is_among, may_be_same
 from ravel.reading.phrases import Phrase
 from ravel.reading.questions import Asked, optional_things
-from ravel.reading.reading import Ambiguity
 from ravel.tagging.labels import Act
 from ravel.tagging.tagger import Span
 

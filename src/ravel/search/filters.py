@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from ravel.errors import RavelError, error_context
 from ravel.index.catalog import Catalog, Mask
+from ravel.index.date_parsing import local_time
 from ravel.index.ingest.scan import absolute
-from ravel.index.times import local_time
 
 _KINDS = ("photos", "videos")
 

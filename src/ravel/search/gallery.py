@@ -18,6 +18,7 @@ from ravel.errors import RavelError, error_context
 from ravel.files import default_index
 from ravel.index import forgetting, loading
 from ravel.index.catalog import Catalog, Item
+from ravel.index.date_parsing import cutoff, local_time
 from ravel.index.encoder_check import check_encoder
 from ravel.index.ingest.options import OWN_CLOCK, IndexOptions
 from ravel.index.ingest.scan import absolute
@@ -26,7 +27,6 @@ from ravel.index.migration import count_packed
 from ravel.index.reindexing import add_regions, change_encoder
 from ravel.index.storage import index_path
 from ravel.index.store import Store
-from ravel.index.times import cutoff, local_time
 from ravel.index.vector_cache import digests_of
 from ravel.models.encoders.base import DEFAULT_ENCODER, Encoder
 from ravel.models.encoders.loading import Precision, open_encoder

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ravel.index.catalog import Item
 from ravel.index.thumbnails import Thumbnails
-from ravel.reading.reading import Reading
+from ravel.reading.dialogue_state import Reading
 from ravel.search.filters import Filters
 from ravel.search.scope import Scope
 

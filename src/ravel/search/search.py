@@ -14,16 +14,16 @@ from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError
 from ravel.index.catalog import Item
 from ravel.questioners.planner import Planner
-from ravel.questioners.suggestions import suggest
+from ravel.questioners.suggested_answers import suggest
 from ravel.ranking.explanation import Explanation
+from ravel.reading.dialogue_state import Reading
 from ravel.reading.pointing import LAST, pointed_at
-from ravel.reading.reading import Reading
 from ravel.reading.sought import bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import exports, hints
 from ravel.search.duplicates import fold as fold_items
 from ravel.search.filters import Filters
-from ravel.search.likes import region_of, regions_liked
+from ravel.search.liked_regions import region_of, regions_liked
 from ravel.search.marks import Marks
 from ravel.search.media import Media
 from ravel.search.results import Result, SearchSummary

@@ -15,8 +15,8 @@ from ravel.index.catalog import NotFound
 from ravel.index.storage import IndexBusy
 from ravel.search import Gallery
 from ravel.web import items, schema, searches
-from ravel.web.adding import Adder, Forbidden
 from ravel.web.guard import Guard
+from ravel.web.indexing_jobs import Adder, Forbidden
 from ravel.web.schema import Json
 
 MAX_BODY = 48 * 2**20  # holds an example picture of 32 MB, in base 64
