@@ -5,6 +5,9 @@
 Each folder holds `gt/gt.txt` and the clip as one video file. Only the frames that Ravel samples
 at its default rate are scored, and a box matches a label at an IoU of 0.5. The ceiling is the
 IDF1 of the same boxes with no mistake of identity. Detections are cached in `--scratch`.
+
+The tracker's constants were chosen on PETS09-S2L1, which is `vtest.avi` in Debian's `opencv-doc`.
+The TUD clips are held out, but give only 15 and 6 frames, so their figures are rough.
 """
 
 import argparse
@@ -34,7 +37,8 @@ def track(clip, cache):
         detected.add(time)
         if (key := f"{time:.3f}") not in known:
             known[key] = open_detector(SETTINGS.detector)(image, FRAME_SIDE).tolist()
-            cache.write_text(json.dumps(known))
+            cache.with_suffix(".tmp").write_text(json.dumps(known))
+            cache.with_suffix(".tmp").replace(cache)  # whole, even if the run is interrupted
         return np.array(known[key], np.float32).reshape(-1, 5)
 
     frames, tracks = {}, []
@@ -118,7 +122,8 @@ def main():
         clips, truth = [p for p in folder.glob("*") if is_video(p.name)], folder / "gt" / "gt.txt"
         if len(clips) != 1 or not truth.is_file():
             parser.error(f"{folder} must hold gt/gt.txt and one video")
-        name = f"{folder.name}-{clips[0].stat().st_size}-{FRAME_SIDE}.json"
+        detector = Path(SETTINGS.detector).name
+        name = f"{folder.name}-{clips[0].stat().st_size}-{detector}-{FRAME_SIDE}.json"
         frames = track(clips[0], arguments.scratch / name)
         labels = read_labels(truth, clips[0], frames)
         people, tracks = (len(set().union(*boxes.values())) for boxes in (labels, frames))
