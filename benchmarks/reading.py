@@ -68,7 +68,7 @@ def verdicts(cases):
     agreed = 0
     for case in cases:
         tagged = tag(case["answer"], context_of(case["question"]), case["question"])
-        said = tagged.of(Act.YES, Act.NO)[-1:] or tagged.of(Act.DENY) or tagged.of(Act.UNKNOWN)
+        said = tagged.of(Act.YES, Act.NO) or tagged.of(Act.DENY) or tagged.of(Act.UNKNOWN)
         label = said[0].act.name.lower().replace("deny", "no") if said else "other"
         agreed += label == case["label"]
         if label != case["label"]:

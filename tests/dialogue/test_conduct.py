@@ -45,7 +45,7 @@ def test_the_part_is_cut_and_named(text, kept, topic):
         "a black men's jacket",
         "a race car",
         "a white baby changing bag",
-        "a banana skin",
+        "a snake skin bag",
         "a black ladies handbag",
         "dressed in black, male",
         "skinny jeans, skin-tight",

@@ -35,7 +35,7 @@ _CLAUSE_END = (
 _FOR_WHOM = (  # `a black ladies handbag` is about a handbag
     r"(?:chef|nurse|doctor|waiter|soldier|(?:security )?guard|(?:police )?officer) "
     r"(?:uniform|hat|cap|jacket|coat|apron|scrubs|outfit|costume|vest)|"
-    r"(?:men|women|children|child|baby|kid|toddler)'s|man bag|"
+    r"(?:men|women|children|child|baby|kid|toddler)'s|(?:ladies|kids|girls|boys)'|man bag|"
     r"(?:ladies|kids|girls|boys|baby|family|student|adult|child) "
     r"(?!(?:in|on|at|with|and|or|who|near|by|from|was|is|were|are|had|has|\w+ed)\b)"
     r"(?:(?!\w+ing\b)\w|sling|(?:changing|swimming|shopping|running|walking|riding) "

@@ -4,12 +4,10 @@
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from ravel.dialogue.conduct import screen
 from ravel.dialogue.gate import why_invalid
@@ -26,18 +24,9 @@ from ravel.dialogue.records import (
 )
 from ravel.dialogue.roles import Questioner, Ranker, Witness
 from ravel.errors import RavelError
+from ravel.threads import one_thread
 
 TOP_K = 4  # the candidates that the paper's questioner sees
-
-_NUMPY_THREADS = ThreadpoolController().select(prefix="libscipy_openblas")
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """Limit numpy's BLAS to one thread.
-
-    Its workers spin after a product, and take cores from the encoder, which runs next.
-    """
-    return _NUMPY_THREADS.limit(limits=1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from ravel.reading.captions import caption, captions
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.facts import Fact, listed_fact, settles, without_repeats
 from ravel.reading.lexicon import lexicon_of
+from ravel.reading.mentions import kind_of
 
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up
@@ -96,7 +97,13 @@ class EvidenceRanker:
     def _listed(self, fact: Fact, bank: Bank) -> bool:
         """Tell whether precomputed answers say all that the fact says."""
         slots, known = settles(fact, bank), self._grounding.answers(bank).values
-        return fact.listed and bool(slots) and all(v and s in known for s, v in slots.items())
+        exact = all(m.noun == m.thing or kind_of(m, bank) for m in fact.mentions)  # not `a poncho`
+        return (
+            fact.listed
+            and exact
+            and bool(slots)
+            and all(v and s in known for s, v in slots.items())
+        )
 
     def _probed(self, fact: Fact, bank: Bank) -> bool:
         """Tell whether probes say all that the fact says: not so for `a dark blue top`."""

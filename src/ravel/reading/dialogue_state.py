@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ravel.reading.bank import KIND, PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.corrections import Target
 from ravel.reading.facts import Fact, name_of, settles
-from ravel.reading.mentions import covered_by, is_generic, kind_of
+from ravel.reading.mentions import covered_by, kind_of
 from ravel.reading.questions import read_question
 
 
@@ -52,7 +52,7 @@ class Reading:
             if fact.present:
                 told |= settles(fact, bank).keys()
                 closed += [name for m in fact.mentions for name in covered_by(m, bank)]
-            elif fact.thing and is_generic(fact.head, bank) and not fact.head.modifiers:
+            elif fact.thing and fact.head.noun == fact.thing and not fact.head.modifiers:
                 closed += [fact.thing, *bank.members(fact.thing)]
         return told | {
             Slot(name, trait)

@@ -44,6 +44,8 @@ def _continues(text: str, first: Span, second: Span, lexicon: Lexicon) -> bool:
     one, other = (read_phrase(text[s.start : s.end], lexicon) for s in (first, second))
     if first.act is Act.SCENE or not (gap or one.thing):
         return not gap
+    if gap == "," and one.listed and not one.head.noun:  # `a long, red coat`
+        return one.head.terms[0].name == ARTICLE and bool(other.thing)
     is_part = one.thing != lexicon.bank.subject or one.thing == lexicon.bank.default
     return gap in ("", "with") and is_part and not other.thing
 
@@ -59,6 +61,10 @@ def _facts(text: str, span: Span, lexicon: Lexicon) -> Iterator[Fact]:
         ends = [t.end for t in terms if start < t.end <= end and t.name not in _SMALL_WORDS]
         if ends:
             fact = _read(words[start : ends[-1]].strip(), lexicon)
+            if span.bare and fact.thing == lexicon.bank.subject and not fact.listed:
+                fact = replace(
+                    fact, mentions=(replace(fact.head, thing=None, noun=""),)
+                )  # a simile
             yield replace(fact, present=span.act is not Act.DENY, sure=not span.hedged)
 
 

@@ -68,12 +68,12 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
     verdicts = [] if tagged.of(*MARKS) else tagged.of(Act.YES, Act.NO)
     # Words beside a candidate's number answer no question, and those after a no are not about the
     # thing that was denied.
-    denied = verdicts and verdicts[-1].act is Act.NO and optional_things(asked, bank)
+    denied = verdicts and verdicts[0].act is Act.NO and optional_things(asked, bank)
     reader = ReplyReader(before.facts, Asked() if denied or tagged.of(*MARKS) else asked, bank)
     reader.read(phrases_in(answer, tagged, bank))
     if verdicts and (asked.closed or not reader.corrected):
         goes_on = _answers(reader.added, asked, bank)
-        for fact in verdict_facts(verdicts[-1], question, asked, bank, goes_on=goes_on):
+        for fact in verdict_facts(verdicts[0], question, asked, bank, goes_on=goes_on):
             reader.add(fact)
     after = Reading(bank, tuple(reader.facts), before.spent, None, reader.ambiguity)
     after = replace(after, unread=tagged.language == "other")
@@ -144,9 +144,7 @@ def _read_edit(before: Reading, edited: Fact, text: str) -> Reading:
     asked = Asked((Slot(edited.thing, KIND),) if edited.thing else ())
     reader = ReplyReader(before.facts, asked, bank, edited)
     if (verdicts := tagged.of(Act.YES, Act.NO)) and not tagged.of(*PHRASES):
-        reader.add(
-            replace(edited, present=verdicts[-1].act is Act.YES, sure=not verdicts[-1].hedged)
-        )
+        reader.add(replace(edited, present=verdicts[0].act is Act.YES, sure=not verdicts[0].hedged))
     elif not says_unknown(text):
         phrases = phrases_in(text, tagged, bank, keep=True)
         reader.read([(replace(span, corrects=False), fact) for span, fact in phrases])

@@ -10,7 +10,6 @@ import numpy as np
 
 from ravel.dialogue import Dialogue
 from ravel.dialogue.conduct import screen
-from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError
 from ravel.index.catalog import Item
 from ravel.questioners.planner import Planner
@@ -30,6 +29,7 @@ from ravel.search.results import Result, SearchSummary
 from ravel.search.saved import SavedSearches, SearchRecord, Step
 from ravel.search.scope import Ranking, RankRequest, Scope
 from ravel.tagging.labels import Act
+from ravel.threads import one_thread
 
 MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200

@@ -10,9 +10,11 @@ import numpy as np
 from ravel.tagging.labels import FLAGS, LANGUAGES, PHRASES, PROTECTED, SOUGHT, Act, Context
 from ravel.tagging.network import Floats, load_network, softmax
 from ravel.tagging.tokens import Token, tokenize
+from ravel.threads import one_thread
 
 # The probabilities from which a decision is made. Each errs towards keeping the witness's words.
 _CORRECTS, _PROTECTED, _FOREIGN = 0.7, 0.5, 0.9
+_SURELY_PROTECTED = 0.8  # which one word of a span must reach
 _KEEP = 0.5  # log-odds against setting a word aside
 _ACTS = list(Act)
 
@@ -51,7 +53,8 @@ def tag(text: str, context: Context = Context.OPEN_ANSWER, question: str = "") -
     if not (tokens := tokenize(text)):
         return Tagged()
     text = text.encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
-    logits = load_network().logits(text, tokens, context, question)
+    with one_thread():
+        logits = load_network().logits(text, tokens, context, question)
     languages, sought = softmax(logits["language"]), softmax(logits["sought"])
     return Tagged(
         tuple(_spans(tokens, softmax(logits["act"]), logits["flags"])),
@@ -99,5 +102,7 @@ def _protected(tokens: list[Token], topics: Floats) -> Iterator[tuple[str, int, 
     for ruled_out, run in groupby(range(len(tokens)), lambda i: 1 - topics[i, 0] > _PROTECTED):
         if ruled_out:
             places = list(run)
+            if 1 - topics[places, 0].min() < _SURELY_PROTECTED:
+                continue
             topic = PROTECTED[topics[places, 1:].sum(axis=0).argmax()]
             yield topic, tokens[places[0]].start, tokens[places[-1]].end

@@ -14,11 +14,11 @@ from typing import Any
 
 import uvicorn
 
-from ravel.dialogue.loop import one_thread
 from ravel.errors import RavelError, error_context
 from ravel.index.ingest.scan import absolute
 from ravel.progress import note
 from ravel.search import Gallery
+from ravel.threads import one_thread
 from ravel.web.app import create_app
 from ravel.web.guard import is_loopback
 
