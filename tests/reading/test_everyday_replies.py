@@ -88,7 +88,7 @@ def test_a_patterns_colour_is_not_the_garments():
         ("a man", GLASSES, "ya", ["glasses"]),
         ("a man", GLASSES, "yess", ["glasses"]),
         ("a man", TOP, "like a wine colour", ["a wine colour top"]),
-        ("a man", TOP, "like a granny smith apple", ["a granny smith apple top"]),
+        ("a man", TOP, "like a granny smith apple", ["a granny smith apple colour top"]),
         ("a man", TOP, "more like orange", ["an orange top"]),
         (
             "a woman",
@@ -184,15 +184,31 @@ def test_an_unlisted_thing_is_the_subject(text, fact):
     assert subject.thing == OBJECTS.subject and subject.text.endswith(fact)
 
 
-def test_nothing_is_asked_about_the_top_of_someone_in_a_dress():
-    questions = read("a woman in a red dress").askable()
-    assert questions and all(slot.thing != "top" for q in questions for slot in q.slots)
+@pytest.mark.parametrize(
+    ("description", "thing"),
+    [
+        ("a woman in a red dress", "top"),
+        ("a man in a navy suit", "bottoms"),
+        ("a bald man", "hair"),
+    ],
+)
+def test_nothing_is_asked_about_a_thing_whose_place_is_taken(description, thing):
+    questions = read(description).askable()
+    assert questions and all(slot.thing != thing for q in questions for slot in q.slots)
 
 
-def test_a_word_typed_over_a_fact_keeps_its_thing():
-    edit = Turn(edit_question("a red jacket"), "black")
-    told = Dialogue("a red jacket", (edit,), (Retraction(0, "a red jacket"),))
-    assert [str(fact) for fact in read_dialogue(told, PEOPLE).facts] == ["a black jacket"]
+@pytest.mark.parametrize(
+    ("chip", "typed", "fact"),
+    [
+        ("a red jacket", "black", "a black jacket"),
+        ("a blue denim jacket", "black", "a black denim jacket"),
+        ("a pink coat", "cardigan", "a pink cardigan"),
+        ("a pink coat", "a white shirt", "a white shirt"),
+    ],
+)
+def test_a_word_typed_over_a_fact_keeps_the_rest_of_it(chip, typed, fact):
+    told = Dialogue(chip, (Turn(edit_question(chip), typed),), (Retraction(0, chip),))
+    assert [str(fact) for fact in read_dialogue(told, PEOPLE).facts] == [fact]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,22 +21,31 @@ from ravel.reading.mentions import kind_of
 
 SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine between them
 NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up
-FOR, AGAINST = 0.5, 0.7  # a positive fact counts in the caption too
+AGAINST = 0.75  # the weight of a denial
 HEDGE, SCENE = 0.5, 0.3  # where a thing was lost need not be where it was photographed
-CAPTION = 0.6  # the captions' weight where regions count too
-REGIONS = {"head": 0.3, "upper": 0.6, "legs": 0.6, "feet": 0.3, "carried": 0.3}
+REGIONS = {"head": 0.3, "upper": 0.5, "legs": 0.6, "feet": 0.85, "carried": 0.85}
 OVERLAP = (
-    0.5  # n phrases of one region repeat each other in part: their sum is divided by n ** this
+    0.2  # n phrases of one region repeat each other in part: their sum is divided by n ** this
 )
 UNLISTED_CHANCE = 0.15
 
 
-class EvidenceRanker:
-    """score = the fit of a caption of the positive facts + each fact's own log-likelihood.
+class _Weights(NamedTuple):
+    """The weights of the captions, and of each slot that was told, which counts in them too."""
 
-    The caption binds colours to garments and carries any word. The per-fact terms let a negative
-    count against a picture, where an encoder would read `no backpack` as `backpack`. A fact
-    that an adapted encoder has probes for needs no caption, and their likelihood counts in full.
+    caption: float
+    slot: float
+
+
+_WHOLE, _BY_REGION = _Weights(1, 0.5), _Weights(0.35, 0.75)
+
+
+class EvidenceRanker:
+    """Scores by a caption of the positive facts, each phrase in its region, and each slot.
+
+    The caption carries any word, and a region binds a colour to its garment. The slots let a denial
+    count against a picture, where an encoder would read `no backpack` as `backpack`. A fact that an
+    adapted encoder has probes for is left to them, and their likelihood counts in full.
     """
 
     def __init__(self, grounding: Grounding) -> None:
@@ -73,7 +83,7 @@ class EvidenceRanker:
             fit = self._vectors @ query - NORMALISER_WEIGHT * weights.sum() * self._log_normaliser(
                 bank
             )
-            total += (CAPTION if self._by_region(reading) else 1) * fit
+            total += self._weights(bank).caption * fit
         for region, prompts in sorted(self._by_region(reading).items()):
             share = REGIONS[region] / max(sum(prompts.values()), 1) ** OVERLAP
             for prompt, weight in sorted(prompts.items()):
@@ -85,12 +95,16 @@ class EvidenceRanker:
             total += _weight(fact, bank) * self._penalty(replace(fact, sure=True, turn=0), bank)
         return total
 
+    def _weights(self, bank: Bank) -> _Weights:
+        has_regions = any(thing.region for thing in bank.things.values())
+        return _BY_REGION if has_regions and self._grounding.pictures.has_regions else _WHOLE
+
     def _by_region(self, reading: Reading) -> dict[str, dict[str, float]]:
         """Gather the prompts of the phrases that speak of each region, with their weights."""
         bank, prompts = reading.bank, defaultdict[str, dict[str, float]](dict)
         if self._grounding.pictures.has_regions:
             for fact in _positive(reading):
-                for region in regions_of(fact, bank):
+                for region in () if self._probed(fact, bank) else regions_of(fact, bank):
                     prompts[region][prompt_for(fact, bank)] = _weight(fact, bank)
         return prompts
 
@@ -122,7 +136,9 @@ class EvidenceRanker:
         """Compute the log-likelihood of hearing that a slot has one of these values."""
         answers = self._grounding.answers(bank)
         heard = with_noise(*answers.likelihood(slot, values, self._grounding.pictures, SHARPNESS))
-        return np.float32(1 if answers.has_probe(slot, values) else FOR) * np.log(heard)
+        return np.float32(
+            1 if answers.has_probe(slot, values) else self._weights(bank).slot
+        ) * np.log(heard)
 
     def _log_penalty(self, denial: Fact, bank: Bank) -> Floats:
         """Compute the log-likelihood of hearing a denial."""

@@ -13,9 +13,9 @@ from ravel.reading.bank import PRESENCE, Bank, Slot
 from ravel.reading.captions import answer_prompts, reference_captions
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.reader import read_dialogue
-from ravel.reading.sought import bank_named_in, bank_seeking
+from ravel.reading.sought import bank_named_in, bank_seeking, names_a_person
 
-IN_REGION = 0.7  # the share of an answer's cosine that comes from its region
+IN_REGION = 0.9  # the share of an answer's cosine that comes from its region
 GOOD_FITS = 0.01  # the share of a gallery that sets what a good fit to the reference captions is
 NORMALISER_RANGE = 6.0  # pictures further than this below a good fit are of something else
 NOISE_RATE = 0.1  # the chance that an answer is wrong, which bounds what it can cost the target
@@ -146,8 +146,13 @@ class GalleryStatistics:
         return float(np.quantile(self.fit_of_all(bank), 1 - GOOD_FITS))
 
     def _choose_bank(self, description: str) -> Bank:
-        """Where its words leave that open, its best matches decide."""
-        if named := bank_named_in(description, self.banks):
+        """Choose by the words, or where they leave it open, by their best matches.
+
+        They do so if they seem to seek a thing and yet name a person: `someone who dropped a bag`.
+        """
+        things, people = self.banks[:2]
+        named = bank_named_in(description, self.banks)
+        if named and not (named is things and names_a_person(description, people)):
             return named
         matches = self.items.vectors @ self.texts([description])[0]
         best = self.items.vectors[np.argsort(-matches, kind="stable")[:_BEST_MATCHES]]

@@ -13,7 +13,7 @@ from ravel.reading.captions import caption
 from ravel.reading.facts import Fact
 from ravel.reading.mentions import covered_by
 
-TEMPERATURE = 1.0  # divides the encoder's logits
+TEMPERATURE = 1.25  # divides the encoder's logits
 WRONG = 0.1  # the chance that a phrase is wrong or cannot be seen, which bounds what it can cost
 
 

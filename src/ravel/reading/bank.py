@@ -45,7 +45,7 @@ class Thing(_Table):
     group: str | None = None
     region: Literal["head", "upper", "legs", "feet", "carried"] | None = None
     layers: bool = False  # two kinds can be there at once
-    covers: dict[str, list[str]] = {}  # a kind, and the other things whose place it takes
+    covers: dict[str, list[str]] = {}  # a kind or a noun, and the things whose place it takes
     uncountable: bool = False
     typical: float = Field(0, ge=0, le=1)  # how often a description mentions it
 

@@ -18,7 +18,7 @@ from ravel.reading.lexicon import (
 from ravel.reading.mentions import Mention, find_mentions, is_among, slots_of
 
 _PRONOUN = re.compile(r"\bones?\b(?! (?:side|of|shoulder|arm|hand|leg))")
-_ADJECTIVES = 3  # the most words that read well before a noun
+_ADJECTIVES = 4  # the most words that read well before a noun
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Fact:
         text = self.text
         if not self.present:
             acts = re.match(r"\w{3,}ing (an?|any\w*|the)\b", text)  # `riding a bike`
-            named = re.sub(r"^(an?|any) ", "", text)
+            named = re.sub(r"^(an?|any|the|his|her|their|my) ", "", text)
             text = f"not {text}" if self.head.modifiers or self.scene or acts else f"no {named}"
         return text if self.sure else f"maybe {text}"
 

@@ -100,9 +100,15 @@ def _with_tail(head: Mention, tail: Mention, lexicon: Lexicon) -> list[Mention]:
 
 
 def _of_parts(head: Mention, lexicon: Lexicon) -> Iterator[Mention]:
-    """Give a part the modifiers that suit it alone: `a blonde woman` speaks of hair."""
+    """Give a part the modifiers that suit it alone: `a blonde woman` speaks of hair.
+
+    So too its kinds, as in `a bald man` and `a v-neck top`.
+    """
     bank = lexicon.bank
     for term in head.terms:
+        name, kind = lexicon.nouns.get(term.name, (None, None))
+        if name and kind and name != head.thing and bank.things[name].link == "with":
+            yield Mention(name, term.name, (), (term,))
         suited = [name for name in bank.things if lexicon.suits(term.name, name)]
         part, *others = suited or [bank.default]
         if not (others or part in (bank.default, head.thing) or bank.things[part].chance):
@@ -160,4 +166,4 @@ def is_among(mention: Mention, told: Sequence[Mention], bank: Bank) -> bool:
 def covered_by(mention: Mention, bank: Bank) -> list[str]:
     """List the other things whose place a mention takes, as a dress does a top's."""
     covers = bank.things[mention.thing].covers if mention.thing else {}
-    return covers.get(kind_of(mention, bank) or "", [])
+    return covers.get(mention.noun, covers.get(kind_of(mention, bank) or "", []))

@@ -18,7 +18,8 @@ _SMALL_WORDS = (ARTICLE, CONJUNCTION, PREPOSITION)
 def phrases_in(text: str, tagged: Tagged, bank: Bank, *, keep: bool = False) -> list[Phrase]:
     """List a text's phrases, each as its span and as a fact that is still to be completed.
 
-    The whole text is one if it cannot be read, or if it has no phrase and is to `keep`.
+    The whole text is one if it cannot be read, or if it has no phrase and is either to `keep` or
+    all in the bank's words.
     """
     lexicon = lexicon_of(bank, tagged.language)
     spans: list[Span] = []
@@ -30,9 +31,11 @@ def phrases_in(text: str, tagged: Tagged, bank: Bank, *, keep: bool = False) -> 
     if tagged.language == "other":
         spans = []
     phrases = [(span, fact) for span in spans for fact in _facts(text, span, lexicon)]
-    if not phrases and (keep or tagged.language == "other") and lexicon.terms(text):
-        words = " ".join(text.lower().split()).strip(" .!?")
-        return [(Span(Act.TELL, 0, len(text)), _read(words, lexicon))]
+    if not phrases and lexicon.terms(text):
+        whole = _read(" ".join(text.lower().split()).strip(" .!?"), lexicon)
+        is_known = whole.listed and bool(whole.thing or whole.head.modifiers)
+        if keep or tagged.language == "other" or (is_known and not tagged.of(Act.YES, Act.NO)):
+            return [(Span(Act.TELL, 0, len(text)), whole)]
     return phrases
 
 

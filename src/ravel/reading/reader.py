@@ -147,5 +147,20 @@ def _read_edit(before: Reading, edited: Fact, text: str) -> Reading:
         reader.add(replace(edited, present=verdicts[0].act is Act.YES, sure=not verdicts[0].hedged))
     elif not says_unknown(text):
         phrases = phrases_in(text, tagged, bank, keep=True)
-        reader.read([(replace(span, corrects=False), fact) for span, fact in phrases])
+        if amended := _amended(edited, [fact for _, fact in phrases], bank):
+            reader.add(amended)
+        else:
+            reader.read([(replace(span, corrects=False), fact) for span, fact in phrases])
     return replace(before, facts=tuple(reader.facts), unread=tagged.language == "other")
+
+
+def _amended(edited: Fact, typed: list[Fact], bank: Bank) -> Fact | None:
+    """Put a lone quality or a lone noun in place of a fact's own, if that is what was typed."""
+    if len(typed) != 1 or not (edited.present and (new := typed[0]).present and new.listed):
+        return None
+    bare = not new.head.noun
+    if not (bare or (len(new.head.terms) == 1 and new.thing)):
+        return None
+    options = corrections.targets([edited], new, bank, bare=bare)
+    facts = corrections.correct([edited], options[0], new, bank, bare=bare) if options else []
+    return next((fact for fact in facts if fact.text != edited.text), None)

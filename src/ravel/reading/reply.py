@@ -1,5 +1,6 @@
 """Reading one reply: each tagged span becomes a fact, in the light of the question."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -85,7 +86,14 @@ class ReplyReader:
 
     def _completed(self, bare: Fact) -> Fact:
         about = self._referent(bare.head.modifiers)
-        fact = completed(bare.text, about, lexicon_of(self._bank, bare.language)) if about else bare
+        words, traits = bare.text, {slot.trait.split()[-1] for slot in self._asked.slots}
+        if (
+            traits in ({"colour"}, {"pattern"})
+            and not bare.head.modifiers
+            and bare.language == "en"
+        ):
+            words += "" if re.search("colou?r|pattern", words) else f" {min(traits)}"  # a simile
+        fact = completed(words, about, lexicon_of(self._bank, bare.language)) if about else bare
         return replace(fact, present=bare.present, sure=bare.sure)
 
     def _referent(self, modifiers: Sequence[str]) -> Fact | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ravel.errors import RavelError
 from ravel.reading.bank import Bank
-from ravel.reading.lexicon import keys
+from ravel.reading.lexicon import keys, lexicon_of
 from ravel.tagging.labels import Context
 from ravel.tagging.tagger import tag
 
@@ -22,6 +22,12 @@ def bank_seeking(sought: str, banks: Sequence[Bank]) -> Bank:
     if (bank := by_name.get(sought.strip().lower())) is None:
         raise RavelError(f"what is sought is one of {', '.join(by_name)}, not {sought!r}")
     return bank
+
+
+def names_a_person(description: str, people: Bank) -> bool:
+    lexicon = lexicon_of(people, tag(description, Context.DESCRIPTION).language)
+    things = (lexicon.nouns.get(term.name) for term in lexicon.terms(description))
+    return any(thing and thing[0] == people.subject for thing in things)
 
 
 def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
