@@ -94,7 +94,7 @@ def test_bad_input_gets_one_line(ravel, tmp_path, arguments, cause):
 
 def test_marks_copies_and_an_export_in_the_terminal(ravel, index, tmp_path):
     typed = (
-        f"Like #2\nnot 1\nnot 99\ndrop it\ncopy 1\ndrop the hat\ncopy 1, 2 to {tmp_path / 'Out'}\n"
+        f"not 1\nLike #2\nnot 99\ndrop it\ncopy 1\ndrop the hat\ncopy 1, 2 to {tmp_path / 'Out'}\n"
     )
     done = ravel(
         "search", "a man in a hat", "--index", index, "--export", tmp_path / "a.html", input=typed

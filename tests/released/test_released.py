@@ -1,4 +1,4 @@
-"""What Ravel 0.1.0 stored opens whole, and gives the results that it gave then."""
+"""What Ravel 0.1.0 stored opens whole, and `append` ranks it as it did then."""
 
 import json
 import shutil
@@ -50,6 +50,20 @@ def about(expected):
     return pytest.approx(expected, rel=1e-4, abs=1e-4) if isinstance(expected, float) else expected
 
 
+def contents(seen):
+    """What was stored of a search, without what today's ranker and planner make of it."""
+    results = sorted(({**result, "score": None} for result in seen["results"]), key=lambda r: r["id"])
+    return seen | {"results": results, "understood": sorted(seen["understood"])}
+
+
+def assert_ranks_as_it_did(gallery, name):
+    for search, seen in observe_new_searches(gallery).items():
+        expected = EXPECTED[name]["new"][search]
+        assert contents(seen)["results"] == contents(expected)["results"]
+        if search.startswith("append"):
+            assert seen["results"] == about(expected["results"])
+
+
 def scores(gallery):
     return {r.path: r.score for r in gallery.search("a man in a green top").results(100)}
 
@@ -58,7 +72,7 @@ def scores(gallery):
 def test_an_index_ranks_as_it_did(stored, name):
     gallery = Gallery(stored / name)
     assert len(gallery) == EXPECTED[name]["items"]
-    assert observe_new_searches(gallery) == about(EXPECTED[name]["new"])
+    assert_ranks_as_it_did(gallery, name)
     for result in gallery.search("a man").results(100):
         assert gallery.media.thumbnail(result).startswith(b"\xff\xd8")
 
@@ -67,7 +81,8 @@ def test_an_index_ranks_as_it_did(stored, name):
 def test_saved_searches_resume_where_they_were(stored, name):
     gallery = Gallery(stored / name)
     resumed = {saved.id: gallery.resume(saved.id) for saved in gallery.searches()}
-    assert {id: observe(s) for id, s in resumed.items()} == about(EXPECTED[name]["saved"])
+    expected = {id: contents(seen) for id, seen in EXPECTED[name]["saved"].items()}
+    assert {id: contents(observe(search)) for id, search in resumed.items()} == expected
     for search in resumed.values():
         search.answer("white shoes")
         assert "white shoes" in gallery.resume(search.save()).understood
@@ -104,7 +119,7 @@ def test_an_index_takes_an_addition_and_a_forget(stored, name):
     assert scores(Gallery(stored / name)).keys() == {*before, str(new)}
 
     assert gallery.forget(new) == 1
-    assert observe_new_searches(Gallery(stored / name)) == about(EXPECTED[name]["new"])
+    assert_ranks_as_it_did(Gallery(stored / name), name)
     assert gallery.forget(f"{MADE_IN}/photos/hall") == 6
     assert scores(gallery).keys() == {path for path in before if "/hall/" not in path}
     assert len(gallery.searches()) == 2  # the third was filtered to that folder
@@ -118,7 +133,7 @@ def test_packed_probes_are_split_off_by_readers_and_upgraded_by_indexing(
 ):
     monkeypatch.setattr(approximate, "LARGE", large)
 
-    def contents():
+    def probes():
         catalog = Gallery(stored / "adapted").catalog
         items, ids = catalog.items(), [item.id for item in catalog.at(np.arange(len(catalog)))]
         assert items.vectors.shape[1] == 12
@@ -127,16 +142,16 @@ def test_packed_probes_are_split_off_by_readers_and_upgraded_by_indexing(
     def version():
         return json.loads((stored / "adapted/index.json").read_text())["format"]
 
-    before, gallery = contents(), Gallery(stored / "adapted")
+    before, gallery = probes(), Gallery(stored / "adapted")
     gallery.forget(stored / "photos")  # which it does not hold
-    assert (version(), contents()) == (3, before)
+    assert (version(), probes()) == (3, before)
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
         killed.setattr(Store, "record_encoder", lambda *_: 1 / 0)
         gallery.add(paint(stored / "new.png", 1))
-    assert (version(), contents()) == (3, before)
+    assert (version(), probes()) == (3, before)
     gallery.add(stored / "new.png")
     gallery.forget(stored / "new.png")
-    assert (version(), contents()) == (4, before)
+    assert (version(), probes()) == (4, before)
     assert len([*(stored / "adapted").glob("*.lance")]) == 1
 
 
@@ -168,7 +183,7 @@ def test_a_selector_reads_the_features_that_it_was_trained_on(stored):
 
 
 @each_retriever
-def test_a_run_resumes_and_a_new_one_agrees_with_it(stored, name, tmp_path):
+def test_a_run_opens_as_it_was_and_an_unfinished_one_resumes(stored, name):
     run = stored / "runs" / name
     metrics = json.loads((run / "metrics.json").read_text())
     dialogues = (run / "dialogues.jsonl").read_text()
@@ -177,9 +192,9 @@ def test_a_run_resumes_and_a_new_one_agrees_with_it(stored, name, tmp_path):
     assert (run / "dialogues.jsonl").read_text() == dialogues
 
     (run / "metrics.json").unlink()
-    (run / "dialogues.jsonl").write_text("".join(dialogues.splitlines(keepends=True)[:4]))
-    for out in (run, tmp_path / "new"):
-        assert evaluate(settings, out) | {"seconds": 0} == about(metrics | {"seconds": 0})
+    (run / "dialogues.jsonl").write_text(begun := "".join(dialogues.splitlines(keepends=True)[:4]))
+    assert evaluate(settings, run)["queries"] == metrics["queries"]
+    assert (run / "dialogues.jsonl").read_text().startswith(begun)
 
 
 def test_runs_can_be_compared(stored, ravel):

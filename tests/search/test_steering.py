@@ -167,7 +167,7 @@ def test_nothing_is_written_unasked_and_never_what_conduct_cut(tmp_path):
 def test_every_suggestion_is_understood_as_an_answer(bank):
     given = resources(["a man", "a hat"])
     for question in bank.questions:
-        suggestions = suggest(question.text, bank, given.grounding, given.items.vectors)
+        suggestions = suggest(question.text, bank, given.grounding, given.items)
         readings = [read_dialogue(dialogue("", question.text, told), bank) for told in suggestions]
         assert len({reading.facts for reading in readings}) == len(suggestions) > 1, question.text
         things = {slot.thing for slot in question.slots}

@@ -34,7 +34,7 @@ def phrases_in(text: str, tagged: Tagged, bank: Bank, *, keep: bool = False) -> 
     if not phrases and lexicon.terms(text):
         whole = _read(" ".join(text.lower().split()).strip(" .!?"), lexicon)
         is_known = whole.listed and bool(whole.thing or whole.head.modifiers)
-        if keep or tagged.language == "other" or (is_known and not tagged.of(Act.YES, Act.NO)):
+        if keep or tagged.language == "other" or is_known:
             return [(Span(Act.TELL, 0, len(text)), whole)]
     return phrases
 

@@ -67,6 +67,8 @@ class ReplyReader:
 
     def add(self, fact: Fact) -> None:
         """Add a fact that was not said before. Within a reply, `a hat` yields to `a red hat`."""
+        if _says_nothing(fact, self._bank):
+            return
         fact = replace(fact, turn=self._turn)
         for old in [old for old in self.added if says_all_of(fact, old, self._bank)]:
             self.added.remove(old)
@@ -207,6 +209,13 @@ class ReplyReader:
             self.add(completed(new.text, listed_fact(bank, target.mention.noun), self._lexicon))
         told = [m for fact in self.facts if fact.present for m in fact.mentions]
         return bare or (new.listed and all(is_among(m, told, bank) for m in new.mentions))
+
+
+def _says_nothing(fact: Fact, bank: Bank) -> bool:
+    """Tell whether a fact only names what is always there: `a person`, `a top`."""
+    head, *others = fact.mentions
+    is_plain = fact.listed and fact.present and not (others or head.modifiers)
+    return is_plain and head.noun == head.thing and not bank.things[head.noun].chance
 
 
 def _is_bare(span: Span, fact: Fact) -> bool:

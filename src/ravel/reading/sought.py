@@ -39,4 +39,7 @@ def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
         if any(f" {c} " in words.replace(f" no {c} ", " ") for c in cues):
             return bank
     personal = tag(description, Context.DESCRIPTION).personal
-    return people if personal > _CLEAR else objects if personal < -_CLEAR else None
+    if personal > _CLEAR:
+        return people
+    is_thing = any(term.name == objects.subject for term in lexicon_of(objects).terms(description))
+    return objects if is_thing or personal < -_CLEAR else None
