@@ -7,7 +7,7 @@ set -euo pipefail
 part=$1 data=$2 runs=$3
 five=$(dirname "$0")/five-questions.txt
 
-run() { echo "== $1" >&2; ravel evaluate "$data" --out "$runs/$1" "${@:2}" | tail -n 1; }
+run() { echo "== $1" >&2; ravel evaluate "$data" --precision quick --out "$runs/$1" "${@:2}" | tail -n 1; }
 
 if [[ $part != models ]]; then
   for questioner in planner none once random simrv fixed; do
