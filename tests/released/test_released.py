@@ -52,7 +52,9 @@ def about(expected):
 
 def contents(seen):
     """What was stored of a search, without what today's ranker and planner make of it."""
-    results = sorted(({**result, "score": None} for result in seen["results"]), key=lambda r: r["id"])
+    results = sorted(
+        ({**result, "score": None} for result in seen["results"]), key=lambda r: r["id"]
+    )
     return seen | {"results": results, "understood": sorted(seen["understood"])}
 
 
