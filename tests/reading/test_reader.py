@@ -97,6 +97,10 @@ def test_a_reply_is_read_in_the_light_of_its_question(question, answer, facts):
         (("a man, no bag", HAT, "he had a backpack"), ["a backpack", "no bag"]),
         (("a man with a red backpack", HAT, "sorry, it was a handbag"), ["a red handbag"]),
         (("a man in a red hoodie", TOP, "dark red"), ["a dark red hoodie", "a red hoodie"]),
+        (
+            ("a man in a red top", HAT, "a dark jacket", HAT, "sorry, the top was blue"),
+            ["a blue top", "a dark jacket"],
+        ),
         (("a man in a white shirt", HAT, "a blue coat"), ["a blue coat", "a white shirt"]),
         (("a man in a red poncho", HAT, "actually it was green"), ["a green poncho"]),
     ],

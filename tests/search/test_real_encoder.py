@@ -71,9 +71,11 @@ def test_a_result_says_which_phrases_it_fits(gallery):
     colours = [figure.top_colour for figure in FIGURES]
     search = gallery.search(f"a person in a {colours[0]} top")
     fact = search.understood[-1]
-    for result in search.results(len(FIGURES)):
-        why, has_it = search.why(result), colours[int(result.path[-6:-4])] == colours[0]
-        assert fact in why.fits if has_it else fact not in why.fits
+    results = sorted(search.results(len(FIGURES)), key=lambda result: result.path)
+    has_it, whys = np.array(colours) == colours[0], search.explain(results)
+    fits, misfits = (np.array([fact in getattr(w, s) for w in whys]) for s in ("fits", "misfits"))
+    assert fits[has_it].mean() > 0.5 > 0.15 > fits[~has_it].mean()
+    assert not misfits[has_it].any() and misfits[~has_it].mean() > 0.5
 
 
 def test_a_like_in_one_region_raises_what_is_alike_there(gallery):

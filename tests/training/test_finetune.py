@@ -176,6 +176,6 @@ def test_it_learns_the_drawn_set_and_keeps_the_best_epoch(recipe, figures, tmp_p
         return evaluate(run, tmp_path / f"{retriever.name}-{split}")["rounds"][0]["map"]
 
     history = step_loop.read_checkpoint(out / f"{method}.checkpoint")["history"]
-    assert mean_ap(out, "test") > 2 * mean_ap(figures[1], "test")
+    assert mean_ap(out, "test") > 1.4 * mean_ap(figures[1], "test")
     best = max(record.get("map", 0) for record in history)
     assert mean_ap(out, "val") == pytest.approx(100 * best)

@@ -8,7 +8,7 @@ from ravel.ranking.phrase_evidence import PhraseEvidence, prompt_for, regions_of
 
 # Log-likelihood ratios against the gallery. Between them, the picture leaves a phrase open.
 _SHOWN, _NOT_SHOWN = 0.3, -1.0
-_CLEARLY_SHOWN = 1.3  # what it takes to contradict a denial, since most things are absent
+_CLEARLY_SHOWN = 0.6  # what it takes to contradict a denial, since most things are absent
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def explain(dialogue: Dialogue, grounding: Grounding) -> list[Explanation]:
         ratios = evidence.log_ratio(prompt, next(iter(regions_of(fact, reading.bank)), None))
         shown, hidden = ratios > _SHOWN, ratios < _NOT_SHOWN
         verdicts[str(fact)] = (
-            (shown, hidden) if fact.present else (ratios < 0, ratios > _CLEARLY_SHOWN)
+            (shown, hidden) if fact.present else (ratios < -_SHOWN, ratios > _CLEARLY_SHOWN)
         )
     return [
         Explanation(*(tuple(f for f in verdicts if verdicts[f][side][row]) for side in (0, 1)))

@@ -28,6 +28,7 @@ def targets(known: Sequence[Fact], new: Fact, bank: Bank, *, bare: bool) -> list
     if bare:
         return [target for target in told if _conflicts(target.mention, new.head, bank)]
     same = [target for target in told if _is_same(target, new, bank)]
+    same = [target for target in same if target.mention.noun == new.head.noun] or same
     kin = _family(new.thing, bank)
     return same or [target for target in told if kin and _family(target.mention.thing, bank) == kin]
 
@@ -50,7 +51,7 @@ def correct(
     facts = []
     for fact in known:
         for mention in reversed(fact.mentions if fact.present and not fact.scene else ()):
-            if mention == target.mention or may_be_same(mention, target.mention, bank):
+            if _restates(mention, target.mention, bank):
                 fact = _rewritten(fact, mention, new, bank, bare)
         facts.append(fact)
     return facts
@@ -112,6 +113,12 @@ def _is_same(target: Target, new: Fact, bank: Bank) -> bool:
         return may_be_same(target.mention, new.head, bank)
     names = name_of(target.fact, bank, target.mention), name_of(new, bank)
     return keys(names[0])[-1:] == keys(names[1])[-1:]
+
+
+def _restates(mention: Mention, other: Mention, bank: Bank) -> bool:
+    """Tell whether two mentions are of one thing: they share a noun, or else a value."""
+    shared = mention.noun == other.noun or _values(mention, bank) & _values(other, bank)
+    return mention == other or (bool(shared) and may_be_same(mention, other, bank))
 
 
 def _is_covered(target: Target, denial: Fact, bank: Bank) -> bool:

@@ -62,6 +62,7 @@ class GrpoTrainer:
         at_reference = self._policy.lora.equals(self._reference)  # then K3 and its gradient are 0
         drop_idle = settings.beta == 0 or (at_reference and settings.reuse == 1)
         loss = kl = 0.0
+        engine.forget_drafts()  # which a resumed run would not have
         shard = distributed.shard(range(len(pool)))
         mine = with_on_policy_histories(pool, shard, number, self._policy, self._env, self._recipe)
         for places in batched([*mine], self._sampled_together):

@@ -82,6 +82,14 @@ class Engine:
     def new_cache(self) -> PrefixCache:
         return PrefixCache(self.decoder, self._axes)
 
+    def forget_drafts(self) -> None:
+        """Make what is sampled next independent of earlier replies.
+
+        Drafts change the shape of a pass, and in 16 bits its rounding can then change a sample.
+        """
+        if self.model.dtype != torch.float32:
+            self._drafter = NgramDrafter(self.template.ends)
+
     def clear_cache(self) -> None:
         """Drop what `complete` has kept of its latest prompts."""
         self._latest = self.new_cache()
