@@ -14,7 +14,7 @@ CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the pap
 AGAIN_DISCOUNT = 0.25  # what an answer passed over is seldom remembered at the second asking
 WORTH_ASKING = 0.0005  # expected gain in log rank
 WHETHER, WHICH, SECOND_HAND = 105.0, 65.0, 48.0  # see `_sharpness`
-BESIDE_PROBES = 0.5  # a probe knows its doubts, and the stock encoder would outbid it
+BESIDE_PROBES = 0.5  # a probe knows its doubts, and a whole picture would outbid it
 _ANSWERS = 128  # joint answers simulated for one question, at most
 _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
@@ -35,7 +35,7 @@ class Planner:
             return None
         answers = self._grounding.answers(reading.bank)
         pictures = self._grounding.pictures_of(observation.candidates)
-        trust = BESIDE_PROBES if answers.fitted else 1
+        trust = BESIDE_PROBES if answers.fitted and not pictures.has_regions else 1
         slots = {
             s: trust * _sharpness(s, reading.bank, pictures) for q in questions for s in q.slots
         }

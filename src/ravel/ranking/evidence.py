@@ -54,26 +54,27 @@ class EvidenceRanker:
         rows = 2**25 // len(self._vectors)  # of N floats each: 128 MB for each cache
         self._support = lru_cache(maxsize=rows)(self._log_support)
         self._phrases = PhraseEvidence(grounding)
+        self._weighted_captions = lru_cache(maxsize=1024)(self._write_captions)
         self._penalty = lru_cache(maxsize=rows)(self._log_penalty)
 
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:
         readings = [self._grounding.read(dialogue) for dialogue in dialogues]
         weighted = [self._weighted_captions(reading) for reading in readings]
-        wanted = [text for texts in weighted for text in texts]
-        wanted += [
-            caption([fact], reading.bank)
-            for reading in readings
-            for fact in _denials(reading)
-            if not self._listed(fact, reading.bank)
-        ]
-        wanted += [
-            text for r in readings for texts in self._by_region(r).values() for text in texts
-        ]
         for bank in {r.bank for r, texts in zip(readings, weighted, strict=True) if texts}:
             self._log_normaliser(bank)  # which needs no encoder, and so can go on while that loads
-        if wanted:
-            self._grounding.texts(wanted)  # one batch through the encoder
+        self.encode(dialogues)
         return np.stack([self._total(*pair) for pair in zip(readings, weighted, strict=True)])
+
+    def encode(self, dialogues: Sequence[Dialogue]) -> None:
+        """Pass all the texts that these dialogues need through the encoder, as one batch."""
+        wanted: list[str] = []
+        for reading in map(self._grounding.read, dialogues):
+            bank = reading.bank
+            wanted += self._weighted_captions(reading)
+            wanted += [caption([f], bank) for f in _denials(reading) if not self._listed(f, bank)]
+            wanted += [text for texts in self._by_region(reading).values() for text in texts]
+        if wanted:
+            self._grounding.texts(wanted)
 
     def _total(self, reading: Reading, weighted: dict[str, float]) -> Floats:
         total, bank = np.zeros(len(self._vectors), np.float32), reading.bank
@@ -154,7 +155,7 @@ class EvidenceRanker:
         weight = np.float32(1 if self._probed(denial, bank) else AGAINST)
         return weight * np.log(with_noise(1 - holds, 0.5))
 
-    def _weighted_captions(self, reading: Reading) -> dict[str, float]:
+    def _write_captions(self, reading: Reading) -> dict[str, float]:
         """Write the captions. Doubts and the scene have their own, which count for less."""
         bank, positive = reading.bank, _positive(reading)
         subject = [fact for fact in positive if fact.sure and fact.thing == bank.subject][:1]

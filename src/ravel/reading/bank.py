@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ravel import formats
 from ravel.dialogue import why_invalid
@@ -17,6 +17,7 @@ from ravel.files import read_text
 BUILT_IN = Path(__file__).parent / "banks"
 MAX_BANK_BYTES = 2**20
 KIND, PRESENCE = "kind", "presence"
+Region = Literal["head", "upper", "legs", "feet", "carried"]
 
 
 class Slot(NamedTuple):
@@ -43,7 +44,7 @@ class Thing(_Table):
     names: list[str] = []
     places: list[str] = []  # words by which a question points at it
     group: str | None = None
-    region: Literal["head", "upper", "legs", "feet", "carried"] | None = None
+    region: Annotated[Region, BeforeValidator(lambda name: str(name).strip().lower())] | None = None
     layers: bool = False  # two kinds can be there at once
     covers: dict[str, list[str]] = {}  # a kind or a noun, and the things whose place it takes
     uncountable: bool = False

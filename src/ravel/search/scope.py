@@ -14,6 +14,7 @@ from ravel.index import approximate
 from ravel.index.approximate import CompactVectors
 from ravel.index.catalog import Catalog, Mask
 from ravel.models.encoders.text_cache import TextVectors
+from ravel.ranking.evidence import EvidenceRanker
 from ravel.ranking.explanation import Explanation, explain
 from ravel.ranking.grounding import GOOD_FITS, GalleryStatistics
 from ravel.reading.bank import Bank
@@ -143,6 +144,8 @@ class LargeScope(Scope):
         self._mark_scorer = MarkScorer(catalog, statistics, coarse, self._products)
 
     def rank(self, request: RankRequest, count: int) -> Ranking:
+        if isinstance(exact := self.role(request.ranker), EvidenceRanker):
+            exact.encode([request.dialogue])  # one batch serves both passes
         coarse_ranker = self._build_once(request.ranker, self._coarse)
         loop = Loop(self._coarse.items, coarse_ranker, request.questioner)
         (coarse,) = loop.restore([request.dialogue], [0])
