@@ -16,10 +16,10 @@ import numpy as np
 from ravel import Gallery
 from ravel.datasets.readers import load_dataset
 from ravel.dialogue.cleaning import sentences
-from ravel.index.ingest.scan import File
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
 from ravel.index.vector_cache import cached_items
+from ravel.index.volumes import File
 from ravel.models.encoders.base import DEFAULT_ENCODER
 from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.loading import open_encoder

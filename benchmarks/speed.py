@@ -95,9 +95,9 @@ def indexing(folder, index, precision):
 def enlarge(index, large, count):
     """An index of `count` items, each a mix of three real vectors."""
     from ravel.index import loading
-    from ravel.index.ingest.scan import File
     from ravel.index.schema import Entry, Row
     from ravel.index.store import Store
+    from ravel.index.volumes import File
     from ravel.models.encoders.embeddings import Embeddings
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)

@@ -4,8 +4,8 @@ import hashlib
 import io
 import json
 import os
+import secrets
 import shutil
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 from ravel import distributed
 from ravel.errors import RavelError, error_context
 
-_DRAFT = ".ravel-draft"
+DRAFT = ".ravel-draft"
 
 
 def default_index() -> str | Path:
@@ -48,14 +48,18 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file to write atomically: a kill leaves the old file or the new one, never a part."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file to write atomically: a kill leaves the old file or the new one, never a part.
+
+    A `private` file is its owner's alone.
+    """
     if not isinstance(path, Path):  # an object store takes an object whole, or not at all
         yield (content := io.BytesIO())
         path.write_bytes(content.getvalue())
         return
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}{_DRAFT}")
+    draft = path.with_name(f".{secrets.token_hex(12)}{DRAFT}")
     try:
+        draft.touch(0o600 if private else 0o666)
         with draft.open("wb") as file:
             yield file
             file.flush()
@@ -68,7 +72,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder to fill, so that `folder` appears whole or not at all."""
-    draft = folder.with_name(f".{folder.name}{_DRAFT}")
+    draft = folder.with_name(f".{folder.name}{DRAFT}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
@@ -87,8 +91,12 @@ def write_whole(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=2, default=str) + "\n"
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_whole(path, json.dumps(content, indent=2, default=str) + "\n")
+    write_whole(path, as_json(content))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -145,7 +153,7 @@ def only_writer(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise RavelError(f"another process is writing to {folder}") from None
     with lock:
-        for draft in filter(Path.is_file, folder.glob(f".*{_DRAFT}")):
+        for draft in filter(Path.is_file, folder.glob(f".*{DRAFT}")):
             draft.unlink()  # which a kill has left
         yield
 

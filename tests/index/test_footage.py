@@ -109,7 +109,7 @@ def test_a_cut_off_file_gives_what_it_has(gallery, tmp_path, capsys):
     (folder / "half.mkv").write_bytes(data[: len(data) * 2 // 5])
     (folder / "headless.mp4").write_bytes(crossing(tmp_path / "whole.mp4").read_bytes()[:3000])
     report = gallery.add(folder, people=True)
-    assert items(gallery)[0].start == 1 and "half.mkv seems cut off" in capsys.readouterr().err
+    assert items(gallery)[0].start == 1 and "half.mkv: cut off" in capsys.readouterr().err
     assert [*report.skipped] == [str(folder / "headless.mp4")]
 
 

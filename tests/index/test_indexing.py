@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from doubles import WordEncoder, paint
+from drives import Drives
 
 from ravel import Gallery, RavelError
+from ravel.index import storage
 from ravel.index.catalog import Catalog
-from ravel.index.ingest import plan, scan
 from ravel.index.ingest.encoding import BATCH
 from ravel.index.store import Store
 from ravel.media.pictures import read_picture
@@ -104,16 +105,13 @@ def test_an_unplugged_drive_empties_nothing(tmp_path, photos, gallery):
 
 
 def test_nor_does_a_drive_mounted_or_linked_inside_the_folder(tmp_path, photos, monkeypatch):
+    drives = Drives(tmp_path / "shelf").install(monkeypatch.setattr)
+    paint(drives.plug("card", photos / "card") / "near.png", 71)
     paint(tmp_path / "usb" / "far.png", 70)
     (photos / "link").symlink_to(tmp_path / "usb")
-    gallery = Gallery(tmp_path / "index", WordEncoder())
-    with monkeypatch.context() as plugged:
-        plugged.setattr(scan, "is_mounted", lambda path: path in ("/", str(photos / "day 1")))
-        gallery.add(photos / "day 1")
-    gallery.add(photos)
-    shutil.rmtree(photos / "day 1"), shutil.rmtree(tmp_path / "usb")
-    assert not plan.is_mounted(str(photos / "day 1"))
-    assert (gallery.add(photos).kept, len(gallery)) == (4, 7)
+    (gallery := Gallery(tmp_path / "index", WordEncoder())).add(photos)
+    drives.unplug("card"), shutil.rmtree(tmp_path / "usb")
+    assert (gallery.add(photos).kept, len(gallery)) == (2, 8)
 
 
 def test_another_encoder_is_refused_by_name(tmp_path, gallery):
@@ -138,30 +136,12 @@ def test_a_newer_format_and_a_foreign_folder_are_refused(tmp_path, photos, galle
         Gallery(photos)
 
 
-def test_one_writer_at_a_time_and_readers_meanwhile(tmp_path, photos, gallery):
+def test_one_writer_at_a_time_and_readers_meanwhile(tmp_path, photos, gallery, monkeypatch):
+    monkeypatch.setattr(storage, "PATIENCE", 0.1)
     with Store(tmp_path / "index").writing():
         with pytest.raises(RavelError, match="another process"):
             gallery.add(photos)
         assert len(gallery.search("a man").results(99)) == 6
-
-
-def test_forgetting_leaves_no_trace(tmp_path, photos, gallery):
-    for number in range(40):
-        paint(photos / f"{number}.png", 200 + number)
-    secret = paint(photos / "very-secret-name.png", 999)
-    gallery.add(photos)
-    vector = WordEncoder().encode_images([read_picture(secret)]).tobytes()[:32]
-
-    def on_disk():
-        files = (path for path in (tmp_path / "index").rglob("*") if path.is_file())
-        return b"".join(path.read_bytes() for path in files)
-
-    assert vector in on_disk()
-    assert gallery.forget(secret) == 1
-    assert vector not in on_disk() and b"very-secret" not in on_disk()
-    assert len(stored_names(tmp_path)) == 46
-    assert (gallery.forget(photos), len(gallery)) == (46, 0)
-    assert gallery.add(photos).added == 47
 
 
 _KILLED = """

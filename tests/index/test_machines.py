@@ -121,7 +121,7 @@ def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, det
         monkeypatch.setattr(storage, "LEASE", 4)
         time.sleep(4.1)
         with pytest.raises(RavelError, match="has lapsed"):
-            store.remove([str(media / "a.png")])
+            store.remove([store.entries()[0].file])
     assert bucket.exists("pictures/desk/.lock-1")  # as a killed writer leaves it too
     gallery.reindex(CoatEncoder("another"))
     assert gallery.forget(media / "secret-yard.mp4") == len(local) - 1

@@ -9,9 +9,9 @@ from doubles import PEOPLE, WordEncoder, paint, resources, unit
 
 from ravel import Gallery
 from ravel.index import approximate, loading
-from ravel.index.ingest.scan import File
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
+from ravel.index.volumes import File
 from ravel.models.encoders.embeddings import Embedding
 from ravel.search import scope
 

@@ -13,6 +13,7 @@ from ravel import Gallery
 from ravel.search import snapshots
 from ravel.web import guard, schema
 from ravel.web.app import MAX_BODY, create_app
+from ravel.web.tokens import Tokens
 
 HERE, TOKEN = "http://127.0.0.1:8420", "0123456789abcdef"
 
@@ -32,9 +33,14 @@ def gallery(tmp_path, photos):
     return gallery
 
 
+def client(gallery, **options):
+    app = create_app(gallery, tokens=Tokens(TOKEN), **options)
+    return TestClient(app, HERE, headers={"Authorization": f"Bearer {TOKEN}"})
+
+
 @pytest.fixture
 def web(gallery, photos):
-    return TestClient(create_app(gallery, roots=[str(photos)]), HERE)
+    return client(gallery, roots=[str(photos)])
 
 
 def start(web, description="a man in a red top"):

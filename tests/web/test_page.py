@@ -14,8 +14,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from ravel import Gallery
 from ravel.web.app import create_app
+from ravel.web.tokens import Tokens
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+TOKEN = "0123456789abcdef"
 _MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=20_000)
 
@@ -26,7 +28,7 @@ class Server:
 
     def start(self):
         gallery = Gallery(self.folder / "index", CoatEncoder())
-        app = create_app(gallery, roots=[str(self.folder / "media")])
+        app = create_app(gallery, tokens=Tokens(TOKEN), roots=[str(self.folder / "media")])
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}/"

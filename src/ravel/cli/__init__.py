@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ravel.cli import datasets, evaluation, searching, training
+from ravel.cli import datasets, evaluation, library, searching, training
 from ravel.errors import RavelError
 from ravel.extras import explain_missing_extra
 
@@ -20,11 +20,12 @@ app = typer.Typer(
 )
 for command in (
     searching.demo,
-    searching.index,
+    library.index,
     searching.search,
     searching.serve,
-    searching.reindex,
-    searching.forget,
+    library.library,
+    library.reindex,
+    library.forget,
     evaluation.evaluate,
     evaluation.compare,
     evaluation.diagnose,

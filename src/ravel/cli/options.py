@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,15 @@ Encoder = Annotated[
         "[default: the index's own, or SigLIP 2]",
     ),
 ]
+Device = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="cpu, cuda, cuda:1 or mps. [default: $RAVEL_DEVICE, or the best that torch can use]",
+        callback=lambda name: name and os.environ.update(RAVEL_DEVICE=name),
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Questioner = Annotated[
     str,
@@ -51,6 +61,15 @@ WitnessOptions = Annotated[
     list[str] | None,
     Option("--witness-option", "-W", metavar=_PAIR, help="An option of the witness."),
 ]
+
+
+def existing(index: str | None) -> str | None:
+    """Return the index's name, and raise if it is absent, so that a misspelt one is not created."""
+    from ravel.index.storage import index_path
+
+    if index is not None and not index_path(index).exists():
+        raise RavelError(f"there is no index in {index}: make one with `ravel index`")
+    return index
 
 
 def seconds(text: str | None) -> float | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,11 @@ from ravel.dialogue import Arrays, Floats, Items, take_rows
 from ravel.errors import RavelError
 from ravel.index import schema as layout
 from ravel.index.approximate import CompactVectors
+from ravel.index.item_ids import ItemIds
 from ravel.index.loading import load
 from ravel.index.schema import Entry
 from ravel.index.store import Store
+from ravel.index.volumes import is_offline
 from ravel.media.views import WHOLE, Box, Location, view_name
 from ravel.models.encoders.regions import REGION_ARRAY
 
@@ -62,8 +64,14 @@ class Item:
     def end(self) -> float | None:
         return (self.track or self.locations)[-1].time
 
+    @property
+    def offline(self) -> bool:
+        """Whether the item's drive is unplugged. Its thumbnail is still there."""
+        return is_offline(self.entry.file)
+
     def as_json(self) -> dict[str, Any]:
-        told = {name: getattr(self, name) for name in ("path", "id", "box", "time", "start", "end")}
+        names = ("path", "id", "box", "time", "start", "end", "offline")
+        told = {name: getattr(self, name) for name in names}
         return told | {"taken": self.taken and self.taken.isoformat()}
 
 
@@ -80,7 +88,8 @@ class Catalog:
         self.is_video: Mask = ~np.isnan(seconds[0])
         taken = self._table["taken"].to_numpy().astype("datetime64[s]")
         self.first_time, self.last_time = taken + np.nan_to_num(seconds).astype("timedelta64[s]")
-        self.find = lru_cache(maxsize=2**16)(partial(_row_of, self._table["id"]))
+        self._ids = ItemIds(self._table)
+        self.find = self._ids.row
 
     def __len__(self) -> int:
         return len(self._table)
@@ -108,6 +117,10 @@ class Catalog:
         """Return the rows of those of these items that are still in the index."""
         return [row for row in map(self.find, ids) if row is not None]
 
+    def copies(self, ids: Iterable[str]) -> list[int]:
+        """Return the rows of these items, and of every copy of them."""
+        return [row for id in ids for row in self._ids.copies(id)]
+
     def item(self, id: str) -> Item:
         if (row := self.find(id)) is None:
             raise NotFound("the index has no such item")
@@ -115,7 +128,7 @@ class Catalog:
 
     def at(self, rows: NDArray[np.intp] | list[int]) -> list[Item]:
         """Return the items in these rows."""
-        table = self._table.take(np.asarray(rows, np.intp))
+        table = self._table.take(rows := np.asarray(rows, np.intp))
         return [
             Item(
                 id=id,
@@ -126,7 +139,7 @@ class Catalog:
                 track=part.track if part else (),
             )
             for id, entry, part in zip(
-                table["id"].to_pylist(),
+                self._ids.at(rows),
                 layout.entries_of(table),
                 layout.parts_of(table),
                 strict=True,
@@ -139,14 +152,17 @@ class Catalog:
         found = pc.or_(pc.equal(paths, os.fsencode(root)), pc.starts_with(paths, inside))
         return np.asarray(found.to_numpy(), bool)
 
+    def on_volume(self, volume: str) -> Mask:
+        return np.asarray(pc.equal(self._table["volume"], volume).to_numpy(), bool)
+
     @cached_property
     def person_candidates(self) -> Mask:
         """The mask of items that a search for a person covers.
 
         These are the people that were detected, and the files in which none was.
         """
-        paths = self._table["path"]
-        peopled = pc.is_in(paths, paths.filter(self.is_person).unique())
+        files = pc.utf8_slice_codeunits(self._table["id"], 0, layout.ID_LENGTH)
+        peopled = pc.is_in(files, files.filter(self.is_person).unique())
         return np.asarray(self.is_person | ~peopled.to_numpy(), bool)
 
     @cached_property
@@ -181,11 +197,6 @@ class _Names(Sequence[str]):
         return view_name(
             os.fsdecode(self._paths[row].as_py()), locations[0] if locations else WHOLE
         )
-
-
-def _row_of(ids: Any, id: str) -> int | None:
-    row = pc.index(ids, id).as_py() if id.isascii() else -1
-    return None if row < 0 else row
 
 
 def _counted(paths: Any) -> dict[str, int]:

@@ -1,8 +1,8 @@
-"""Reading and upgrading an index of format 3 that was made with probes.
+"""Reading and upgrading an index of format 3.
 
-That format has no named arrays: it appends the probes' log-probabilities to each vector, scaled
-down. Readers split them off in memory, and the first indexing rewrites the table. Without probes,
-a table of format 3 is the same as one of format 4, and is used as it is.
+That format lacks four columns, which readers fill in. It has no named arrays either: it appends any
+probes' log-probabilities to each vector, scaled down, and readers split them off in memory. The
+first indexing rewrites the table.
 """
 
 from collections.abc import Iterator
@@ -36,23 +36,26 @@ def unpack(stored: Embeddings, packed: int) -> Embeddings:
 
 
 def upgrade(store: Store, encoder: Encoder) -> None:
-    """Rewrite a table with packed probes in the current format. The caller holds the write lock.
+    """Rewrite a table of format 3 in the current one. The caller holds the write lock.
 
     The old table serves until the manifest names the new one, so a kill loses nothing.
     """
-    if not (packed := count_packed(store, encoder)):
+    if not ((made := store.manifest()) and store.has_format_3_table()):
         return
-    check_encoder(store, encoder)
+    if packed := count_packed(store, encoder):
+        check_encoder(store, encoder)
     store.drop_other_tables()
-    draft = store.draft(encoder.fingerprint, [PROBE_ARRAY])
+    draft = store.draft(made.fingerprint, [PROBE_ARRAY] if packed else [])
     with store.table() as table:
-        if table is not None and table.count_rows():
-            draft.overwrite(_unpacked_batches(table, packed))
-    draft.record_encoder(encoder.name, encoder.fingerprint)
+        if table.count_rows():
+            draft.overwrite(_upgraded_batches(table, packed))
+    store.expect_purge()  # of what format 3 left behind
+    draft.record_encoder(made.encoder, made.fingerprint)
     store.drop_other_tables()
 
 
-def _unpacked_batches(table: Any, packed: int) -> Iterator[Any]:
+def _upgraded_batches(table: Any, packed: int) -> Iterator[Any]:
     for rows in map(pa.table, table.search().limit(None).to_batches(BATCH)):
+        metadata = layout.completed(rows).select(layout.METADATA_COLUMNS)
         embeddings = unpack(layout.embeddings_of(rows), packed)
-        yield from layout.with_embeddings(rows.drop_columns("vector"), embeddings).to_batches()
+        yield from layout.with_embeddings(metadata, embeddings).to_batches()

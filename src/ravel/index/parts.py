@@ -11,7 +11,10 @@ DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
 class FileSettings(BaseModel):
-    """The settings with which a file is indexed. `start` and `end` are seconds into a video."""
+    """The settings with which a file is indexed. `start` and `end` are seconds into a video.
+
+    Only a folder has a `zone`, which is that of its camera's clock.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -20,6 +23,7 @@ class FileSettings(BaseModel):
     fps: float = Field(default=2, ge=0.01, le=60)
     start: float = Field(default=0, ge=0)
     end: float | None = Field(default=None, gt=0)
+    zone: str | None = None
 
     def for_file(self, *, video: bool) -> "FileSettings":
         """Reset the settings that make no difference to a photo, or to a video."""

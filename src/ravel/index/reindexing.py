@@ -7,9 +7,12 @@ from PIL.Image import Image
 from ravel.batching import batched
 from ravel.errors import RavelError
 from ravel.index.encoder_check import check_encoder
+from ravel.index.forgetting import clean_up
 from ravel.index.ingest.encoding import BATCH, digest_files, encode_files, encode_parts
 from ravel.index.schema import Row
 from ravel.index.store import Store
+from ravel.index.thumbnails import Thumbnails
+from ravel.index.volumes import is_offline
 from ravel.media.pictures import UnreadablePicture
 from ravel.media.views import read_location
 from ravel.models.encoders.base import Encoder, array_shapes
@@ -32,27 +35,28 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
 
     The old vectors serve until every item has a new one, so a kill or a fault loses nothing.
     """
-    made, stored = store.manifest(), store.entries()
+    made, stored = store.manifest(), set(store.entries())
     if made and made.fingerprint == encoder.fingerprint and not store.lacks(array_shapes(encoder)):
         store.record_encoder(encoder.name, encoder.fingerprint)
         return store.drop_other_tables()
     draft = store.draft(encoder.fingerprint, array_shapes(encoder))
-    drafted = draft.entries().items()
-    draft.remove([path for path, entry in drafted if stored.get(path) != entry or not entry.done])
-    left = store.rows_not_in(draft)
-    digests, unreadable = digest_files([*dict.fromkeys(row.entry.file.path for row in left)])
-    changed = {
-        path: "it has changed" for path, new in digests.items() if new != stored[path].digest
-    }
-    _require_all(unreadable | changed)
+    if stale := [entry.file for entry in draft.entries() if entry not in stored or not entry.done]:
+        store.expect_purge()
+        draft.remove(stale)
+    left, thumbnails = store.rows_not_in(draft), Thumbnails(store.folder)
+    entries = [*dict.fromkeys(row.entry for row in left)]
+    _require_all({e.file.path: "its drive is offline" for e in entries if is_offline(e.file)})
+    by_path = {entry.file.path: entry for entry in entries}
+    digests, unreadable = digest_files([*by_path], {e.file.path for e in entries if e.video})
+    changed = [e.file.path for e in entries if digests.get(e.file.path, e.digest) != e.digest]
+    _require_all(unreadable | dict.fromkeys(changed, "it has changed"))
 
     wholes = {row.entry.file.path: row.entry.digest for row in left if row.part is None}
     known = draft.embeddings_of(set(wholes.values())).keys()
     for batch in encode_files(wholes, encoder, known, draft.embeddings_of):
         _require_all(batch.skipped)
-        rows = [
-            Row(stored[path], batch.embeddings[digest]) for path, digest in batch.digests.items()
-        ]
+        thumbnails.put_whole({wholes[path]: image for path, image in batch.encoded.items()})
+        rows = [Row(by_path[p], batch.embeddings[digest]) for p, digest in batch.digests.items()]
         draft.put(rows, replacing=False)
 
     parts = [row for row in left if row.part]
@@ -65,6 +69,7 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
     draft.compact()
     draft.record_encoder(encoder.name, encoder.fingerprint)
     store.drop_other_tables()
+    clean_up(store, journals=False)
 
 
 def add_regions(store: Store, encoder: Encoder) -> None:

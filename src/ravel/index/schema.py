@@ -1,6 +1,7 @@
 """The columns of the index's table, and the conversions between its rows and Python records.
 
-There is a row for each item, which repeats what is known of its file.
+There is a row for each item, which repeats what is known of its file. The column `id` is a row's
+key, and is made from its file's place. An item's public id is made from its file's content.
 """
 
 import hashlib
@@ -15,12 +16,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ravel.batching import batched
 from ravel.dialogue import Floats
-from ravel.index.ingest.scan import File
 from ravel.index.parts import FileSettings, Part
+from ravel.index.volumes import SYSTEM, File
 from ravel.media.views import Location
 from ravel.models.encoders.embeddings import Embedding, Embeddings, is_filled
 
@@ -38,6 +40,10 @@ _FILE_FIELDS = [
     ("clock", pa.string()),
     ("plan", pa.string()),
     ("done", pa.bool_()),
+    ("volume", pa.string()),
+    ("stamp", pa.int64()),
+    ("video", pa.bool_()),
+    ("dating", pa.int64()),
 ]
 _PART_FIELDS = [(LOCATIONS, pa.list_(pa.float64())), (TRACK, pa.list_(pa.float64()))]
 SCHEMA = pa.schema(
@@ -46,6 +52,9 @@ SCHEMA = pa.schema(
 METADATA_COLUMNS: list[str] = SCHEMA.names[:-1]
 FILE_COLUMNS = [name for name, _ in _FILE_FIELDS]
 _WHOLE_ONLY = FileSettings()
+# Format 3 lacks these columns, and `video`: it took the files with these names for videos.
+_NOT_IN_FORMAT_3 = {"volume": SYSTEM, "stamp": 0, "dating": 0}
+_VIDEOS_IN_FORMAT_3 = r"\.(mp4|m4v|mov|3gp|mkv|webm|avi|mts|m2ts)$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +62,7 @@ class Entry:
     """What the index knows of one file.
 
     `clock` says whether the capture time `taken` is the file's own or the user's. `done` is false
-    until all of the file's parts are stored.
+    until all of the file's parts are stored. `dating` changes with the sidecars and the zone.
     """
 
     file: File
@@ -62,6 +71,8 @@ class Entry:
     clock: Literal["file", "user"] | None = None
     settings: FileSettings = _WHOLE_ONLY
     done: bool = True
+    video: bool = False
+    dating: int = 0
 
     def moment(self, seconds: float | None) -> datetime | None:
         """Return the capture time of the point that lies `seconds` into the file."""
@@ -81,6 +92,17 @@ def file_id(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:ID_LENGTH]
 
 
+def file_key(file: File) -> str:
+    """Return the start of the keys of a file's rows."""
+    return file_id(file.volume + file.path)
+
+
+def content_ids(table: Any) -> Any:
+    """Compute each row's id by content: its file's digest, and then its part's id."""
+    parts = pc.utf8_slice_codeunits(table["id"], ID_LENGTH)
+    return pc.binary_join_element_wise(table["digest"], parts, "")
+
+
 def _part_id(part: Part) -> str:
     """Hash a part's locations. Saved searches hold these ids, so the hashed text must not vary."""
     spelled = [f"Spot(time={time!r}, box={box!r})" for time, box in part.locations]
@@ -91,7 +113,7 @@ def as_table(rows: Sequence[Row]) -> Any:
     """Convert rows to an Arrow table in the stored layout."""
     records = [
         {
-            "id": file_id(entry.file.path) + (_part_id(part) if part else ""),
+            "id": file_key(entry.file) + (_part_id(part) if part else ""),
             "path": os.fsencode(entry.file.path),
             "size": entry.file.size,
             "mtime_ns": entry.file.mtime_ns,
@@ -101,6 +123,10 @@ def as_table(rows: Sequence[Row]) -> Any:
             "clock": entry.clock,
             "plan": entry.settings.model_dump_json(exclude_defaults=True),
             "done": entry.done,
+            "volume": entry.file.volume,
+            "stamp": entry.file.stamp,
+            "video": entry.video,
+            "dating": entry.dating,
             LOCATIONS: part and _flat(part.locations),
             TRACK: part and _flat(part.track),
         }
@@ -139,25 +165,28 @@ def embedding_columns(schema: Any) -> list[str]:
 
 def read(table: Any, columns: Sequence[str], where: str | None = None) -> Any:
     """Read these columns of a LanceDB table as an Arrow table."""
-    query = table.search().select(list(columns)).limit(None)
-    return (query.where(where) if where else query).to_arrow()
+    held = set(table.schema.names)
+    query = table.search().select([name for name in columns if name in held]).limit(None)
+    rows = (query.where(where) if where else query).to_arrow()
+    return rows if held.issuperset(columns) else completed(rows).select(list(columns))
+
+
+def completed(table: Any) -> Any:
+    """Add to rows of format 3, with their paths, the columns that they lack."""
+    for name, value in _NOT_IN_FORMAT_3.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    videos = pc.match_substring_regex(table["path"], _VIDEOS_IN_FORMAT_3, ignore_case=True)
+    return table.append_column("video", videos)
 
 
 def entries_of(table: Any) -> list[Entry]:
-    columns = (table[name].to_pylist() for name in FILE_COLUMNS)
-    return [
-        Entry(
-            File(os.fsdecode(path), size, mtime_ns, os.fsdecode(mount)),
-            digest,
-            taken,
-            clock,
-            _parse_settings(settings),
-            done,
-        )
-        for path, size, mtime_ns, mount, digest, taken, clock, settings, done in zip(
-            *columns, strict=True
-        )
-    ]
+    return [*map(_entry, *(table[name].to_pylist() for name in FILE_COLUMNS))]
+
+
+def _entry(*row: Any) -> Entry:
+    path, size, mtime_ns, mount, digest, taken, clock, plan, done, volume, stamp, *rest = row
+    file = File(os.fsdecode(path), size, mtime_ns, os.fsdecode(mount), volume, stamp)
+    return Entry(file, digest, taken, clock, _parse_settings(plan), done, *rest)
 
 
 def parts_of(table: Any) -> list[Part | None]:

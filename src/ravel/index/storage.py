@@ -1,5 +1,6 @@
 """The operations that differ between an index in a folder and one under a prefix in S3."""
 
+import os
 import shutil
 import threading
 import time
@@ -11,8 +12,10 @@ from typing import Any, cast
 import filelock
 
 from ravel.errors import RavelError
+from ravel.files import DRAFT, as_json, replacing
 from ravel.index.ingest.scan import absolute
 
+PATIENCE = 10.0  # seconds to wait for another writer, such as a watcher, to finish
 LEASE = 60.0  # seconds after which the lock of a writer that has died is taken over
 
 
@@ -30,12 +33,43 @@ def index_path(index: str | Path) -> Path:
         from upath import UPath
     except ImportError:
         raise RavelError("an index in S3 needs the extra: pip install 'ravel-search[s3]'") from None
-    place: Any = UPath(f"s3://{str(index)[3:].strip('/')}", use_listings_cache=False)
+    place: Any = UPath(
+        f"s3://{str(index)[3:].strip('/')}",
+        use_listings_cache=False,
+        client_kwargs={"region_name": _region()},
+    )
     try:
         place.fs.call_s3("head_bucket", Bucket=place.drive)
     except (OSError, botocore.exceptions.BotoCoreError) as error:
         raise RavelError(f"cannot open the bucket {place.drive}: {error}") from None
     return cast(Path, place)
+
+
+def lance_options(index: Path) -> dict[str, str]:
+    return {"region": region} if not isinstance(index, Path) and (region := _region()) else {}
+
+
+def _region() -> str | None:
+    """Name S3's region for both clients: left alone, botocore does not read `AWS_REGION`."""
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+
+
+def make_private(path: Path) -> None:
+    """Take all rights to a file or a folder from others, if it is this user's own."""
+    with suppress(OSError):
+        if isinstance(path, Path) and (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
+
+
+def write_private_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path, private=True) as file:
+        file.write(as_json(content).encode())
+
+
+def drop_drafts(index: Path) -> None:
+    """Delete the half-written files that a kill has left."""
+    for draft in (*index.glob(f".*{DRAFT}"), *index.glob(f"searches/.*{DRAFT}")):
+        draft.unlink(missing_ok=True)
 
 
 def make_folder(folder: Path) -> None:
@@ -59,13 +93,33 @@ def write_lock(index: Path) -> Iterator[Callable[[], None]]:
             yield check
         return
     try:
-        lock = filelock.FileLock(index / ".lock").acquire(1)
+        lock = filelock.FileLock(index / ".lock", mode=0o600).acquire(PATIENCE)
     except filelock.Timeout:
         raise IndexBusy(f"another process is writing to {index}") from None
     except OSError as error:
         raise RavelError(f"cannot write to the index {index}: {error.strerror}") from None
     with lock:
-        yield lambda: None
+        _require_hard_links(index)
+        try:
+            yield lambda: None
+        finally:  # Lance has no setting for its files' mode
+            for folder in index.iterdir():
+                for path in (folder, *(folder.rglob("*") if folder.name != "thumbnails" else ())):
+                    make_private(path)
+
+
+def _require_hard_links(index: Path) -> None:
+    """Refuse a file system on which Lance cannot commit, and no file can be private."""
+    link = index / ".link"
+    try:
+        link.unlink(missing_ok=True)
+        link.hardlink_to(index / ".lock")
+        link.unlink()
+    except OSError as error:
+        raise RavelError(
+            f"cannot keep an index in {index}: making a hard link failed ({error.strerror}), as it "
+            "does on FAT and exFAT. The pictures can stay there: put the index on another drive"
+        ) from None
 
 
 @contextmanager

@@ -22,12 +22,12 @@ class Thumbnails:
     def __init__(self, index: Path) -> None:
         self._folder = index / "thumbnails"
 
-    def put(self, digest: str, location: Location, image: Image) -> bytes:
+    def put(self, digest: str, location: Location, image: Image) -> None:
         path = self.path(digest, location)
+        make_folder(self._folder)
         make_folder(path.parent)
-        with replacing(path) as file:
-            file.write(jpeg := as_jpeg(image, SIDE))
-        return jpeg
+        with replacing(path, private=True) as file:
+            file.write(as_jpeg(image, SIDE))
 
     def put_whole(self, images: Mapping[str, Image]) -> None:
         """Write whole pictures' thumbnails by digest, in parallel: each write waits on I/O."""

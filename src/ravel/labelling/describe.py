@@ -21,7 +21,8 @@ from ravel.files import (
 from ravel.index.ingest.encoding import digest_files
 from ravel.index.ingest.scan import absolute, is_within, scan
 from ravel.labelling.labeller import Label, Labeller, LabellerOptions
-from ravel.media.pictures import UnreadablePicture, as_jpeg, looks_like_picture, read_picture
+from ravel.media.kinds import kind_of
+from ravel.media.pictures import UnreadablePicture, as_jpeg, read_picture
 from ravel.progress import note, progress
 from ravel.reading.bank import load_banks
 
@@ -42,7 +43,7 @@ def describe_folder(
     loaded, root, out = load_banks(banks), absolute(folder), Path(absolute(out))
     own = [str(out / "imgs")] if (out / _SETTINGS).exists() else []
     found = scan([root])
-    paths = [p for p in found.files if not is_within(p, own) and looks_like_picture(p)]
+    paths = [p for p in found.files if not is_within(p, own) and kind_of(p) == "picture"]
     digests, skipped = digest_files(sorted(paths))
     skipped |= found.unreachable
     originals = {digest: path for path, digest in reversed(digests.items())}

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from functools import lru_cache, partial
 from pathlib import Path
@@ -18,11 +18,14 @@ from ravel.errors import RavelError, error_context
 from ravel.files import default_index
 from ravel.index import forgetting, loading
 from ravel.index.catalog import Catalog, Item
-from ravel.index.date_parsing import cutoff, local_time
+from ravel.index.date_parsing import cutoff
 from ravel.index.encoder_check import check_encoder
-from ravel.index.ingest.options import OWN_CLOCK, IndexOptions
+from ravel.index.ingest.options import IndexOptions
+from ravel.index.ingest.refresh import present_folders, refresh_index
+from ravel.index.ingest.report import IndexReport
 from ravel.index.ingest.scan import absolute
-from ravel.index.ingest.update import IndexReport, update_index
+from ravel.index.ingest.update import update_index
+from ravel.index.library import Library, survey
 from ravel.index.migration import count_packed
 from ravel.index.reindexing import add_regions, change_encoder
 from ravel.index.storage import index_path
@@ -31,14 +34,14 @@ from ravel.index.vector_cache import digests_of
 from ravel.models.encoders.base import DEFAULT_ENCODER, Encoder
 from ravel.models.encoders.loading import Precision, open_encoder
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.models.weights import canonical_name, locate
+from ravel.progress import note
 from ravel.reading.bank import load_banks
 from ravel.reading.sought import bank_named_in, bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import examples
 from ravel.search.filters import Filters
 from ravel.search.media import Media, copy_originals
-from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, new_id
+from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, example_folders, new_id
 from ravel.search.scope import LINEAR_RANKERS, Scope, open_scope
 from ravel.search.search import Search, screen_text
 from ravel.search.snapshots import Snapshot, Snapshots
@@ -68,7 +71,10 @@ class Gallery:
         if encoder is None:
             encoder = made.encoder if made else DEFAULT_ENCODER
         self._use(_open_encoder(encoder))
-        self.media, self._saved = Media(self._store.folder), SavedSearches(self._store.folder)
+        self.media, self._saved = (
+            Media(self._store.folder),
+            SavedSearches(self._store, lambda: self.catalog),
+        )
         self._snapshots, self._scoping = Snapshots(self._store, self._load), threading.Lock()
         if made and made.encoder != self._encoder.name:
             check_encoder(self._store, self._encoder)
@@ -89,55 +95,85 @@ class Gallery:
         start: float | None = None,
         end: float | None = None,
         taken: str | date | None = None,
+        zone: str | None = None,
+        restore: bool | None = None,
         confined: Sequence[str] | None = None,
         ray: bool = False,
         upgrade: bool = True,
     ) -> IndexReport:
         """Bring the index up to date with these folders and files.
 
-        An option that is None keeps the value that the folder or the file had before. With
-        `upgrade`, an index that has no regions gets them, which encodes every item again.
+        An option that is None keeps the value that the folder or the file had before. A forgotten
+        path comes back if it is named; with `restore` True all under it does, and with False none.
+        With `upgrade`, an index that has no regions gets them, which encodes every item again.
         """
-        given = {"people": people, "fps": fps, "start": start, "end": end}
-        given |= {"detector": detector and canonical_name(detector)}  # type: ignore[dict-item]
-        if detector:
-            locate(canonical_name(detector))  # before a folder remembers a misspelt one
-        with error_context("the capture time"):
-            moment = taken if taken is None or taken == OWN_CLOCK else local_time(taken)
-        options = IndexOptions(
-            {k: v for k, v in given.items() if v is not None}, moment, confined, ray
-        )
-        with self._store.writing():
-            roots = _absolute(paths)
-            report = update_index(self._store, self._encoder, roots, options)
+        given = {"people": people, "detector": detector, "fps": fps, "zone": zone}
+        given |= {"start": start, "end": end}
+        options = IndexOptions.of(given, taken, confined=confined, ray=ray, restore=restore)
+        with self._writing():
+            report = update_index(self._store, self._encoder, _absolute(paths), options)
             if upgrade:
                 add_regions(self._store, self._encoder)
-            self._prepare_for_search()
-        if self._snapshots.prepare:
-            self._snapshots.renew()
         return report
+
+    def refresh(self, *within: _Paths, settle: float = 0) -> IndexReport:
+        """Scan again the added folders whose drives are present, or those `within` some paths.
+
+        A file that changed in the last `settle` seconds is left for later.
+        """
+        with self._writing():
+            return refresh_index(self._store, self._encoder, _absolute(within) or None, settle)
+
+    def watch(self, stop: threading.Event | None = None) -> None:
+        """Index each change in the added folders, until `stop` is set or the user interrupts."""
+        from ravel.index.watching import SETTLE, Watcher
+
+        with suppress(KeyboardInterrupt):
+            Watcher(
+                lambda: [*present_folders(self._store)],
+                lambda roots: self.refresh([*roots], settle=SETTLE),
+                {str(self._store.folder)},
+                stop or threading.Event(),
+            ).run()
+
+    def library(self) -> Library:
+        """List the added folders, with the state of their drives, and the problem files."""
+        return survey(self._store, self.catalog)
 
     def reindex(self, encoder: str | Path | Encoder) -> None:
         """Encode every item again, and from then on use this encoder. A rerun resumes."""
         encoder = _open_encoder(encoder)
-        with self._store.writing():
+        with self._writing():
             if not len(self):
                 raise RavelError(f"the index {self._store.folder} has no pictures")
             change_encoder(self._store, encoder)
             self._use(encoder)
-            self._prepare_for_search()
 
-    def forget(self, *paths: _Paths, older_than: str | timedelta | date | None = None) -> int:
-        """Erase all that is stored of these files, or of old ones. Returns the number of items."""
+    def forget(
+        self,
+        *paths: _Paths,
+        older_than: str | timedelta | date | None = None,
+        missing_ok: bool = True,
+    ) -> int:
+        """Erase these files, or old ones, and keep them out. Returns the number of items.
+
+        Unless `missing_ok`, a path of which the index knows nothing is an error.
+        """
         before = None if older_than is None else cutoff(older_than)
         roots = set(_spellings(paths)) if paths or before is None else None
-        if self._store.manifest() is None:
+        if self._store.is_new():
             raise RavelError(f"there is no index in {self._store.folder}, so nothing to forget")
-        with self._store.writing():
+        with self._writing():
             erasure = forgetting.plan_erasure(self._store, roots, before)
-            self._saved.forget(erasure)
+            searches = self._saved.forget(erasure)
             count = forgetting.erase(self._store, erasure)
-            self._prepare_for_search()
+        if erasure.copies:
+            first = erasure.copies[0].file.path
+            note(f"Copies elsewhere stay in the index: {len(erasure.copies):,}, such as {first}.")
+        unknown = [str(path) for path in _flat(paths) if not erasure.knows(_spellings([path]))]
+        if unknown and not (missing_ok or searches):
+            others = f" (of the other paths, {count:,} items are forgotten)" if count else ""
+            raise RavelError(f"the index has nothing of {', '.join(unknown)}{others}")
         return count
 
     def search(
@@ -173,6 +209,7 @@ class Gallery:
             sought=sought,
             example=example,
             example_digest=None if like is None else digests_of([str(like)])[str(like)],
+            example_folders=() if like is None else example_folders(absolute(like)),
             within=tuple(_spellings([within])),
             filters=filters or Filters(),
         )
@@ -250,8 +287,16 @@ class Gallery:
     def _load(self) -> Catalog:
         return Catalog(self._store, count_packed(self._store, self._encoder))
 
-    def _prepare_for_search(self) -> None:
-        loading.prepare(self._store, count_packed(self._store, self._encoder))
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Hold the write lock, and afterwards make the changed index ready to be searched."""
+        with self._store.writing():
+            before = self._store.manifest(), self._store.version()
+            self._saved.upgrade()
+            yield
+            loading.prepare(self._store, count_packed(self._store, self._encoder))
+        if self._snapshots.prepare and before != (self._store.manifest(), self._store.version()):
+            self._snapshots.renew()
 
     def _use(self, encoder: Encoder) -> None:
         def encode(example: str) -> Floats:

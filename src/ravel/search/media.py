@@ -2,19 +2,24 @@
 
 import filecmp
 import itertools
+import os
 import shutil
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from ravel.errors import RavelError, error_context
 from ravel.files import replacing
 from ravel.index.catalog import Item, NotFound
-from ravel.index.thumbnails import Thumbnails
+from ravel.index.ingest.encoding import digest_files
+from ravel.index.thumbnails import SIDE, Thumbnails
+from ravel.index.volumes import Volumes
 from ravel.media.pictures import as_jpeg
 from ravel.media.video import Video
 from ravel.media.views import DETAIL_SIDE, read_location, read_scene
 
 CLIP_SECONDS = 16.0
+_LONGEST_STEM = 230  # bytes, of the 255 that a name can have
 _LEAD = 2.0  # seconds of a clip before its item appears, and after it is gone
 
 
@@ -25,13 +30,14 @@ class Media:
         self.thumbnails = Thumbnails(index)
 
     def thumbnail(self, item: Item, number: int = 0) -> bytes:
-        """Return a JPEG of one of the item's locations. Once made, it needs no original file."""
+        """Return a JPEG of one of the item's locations. It needs no original file."""
         if not 0 <= number < len(item.locations):
             raise NotFound("the item has no such picture")
         digest, location = item.entry.digest, item.locations[number]
         if (path := self.thumbnails.path(digest, location)).exists():
             return path.read_bytes()
-        return self.thumbnails.put(digest, location, read_location(str(original(item)), location))
+        # Not kept: the item may have been forgotten since its search was opened.
+        return as_jpeg(read_location(str(original(item)), location), SIDE)
 
     def scene(self, item: Item, side: int = 2 * DETAIL_SIDE) -> bytes:
         """Return a JPEG of the whole photo, or of the whole frame at the item's best moment."""
@@ -54,11 +60,24 @@ def clip_range(item: Item) -> tuple[float, float]:
 def original(item: Item) -> Path:
     """Return the path of an item's file, and raise if that has gone or changed since indexing."""
     path, file = Path(item.path), item.entry.file
+    if item.offline:
+        raise NotFound(f"{path} is on a drive that is not plugged in")
     if not path.is_file():
         raise NotFound(f"{path} is gone, or its drive is not plugged in")
-    if (path.stat().st_size, path.stat().st_mtime_ns) != (file.size, file.mtime_ns):
+    if not (Volumes().is_unchanged(file) or _has_content(path, item)):
         raise NotFound(f"{path} has changed since it was indexed: index its folder again")
     return path
+
+
+def _has_content(path: Path, item: Item) -> bool:
+    status = path.stat()
+    same_size = status.st_size == item.entry.file.size
+    return same_size and _digest(str(path), status.st_ino, status.st_ctime_ns) == item.entry.digest
+
+
+@lru_cache(maxsize=1024)
+def _digest(path: str, *_state: int) -> str | None:
+    return digest_files([path], [path])[0].get(path)
 
 
 def copy_originals(items: Iterable[Item], folder: Path) -> list[Path]:
@@ -84,5 +103,6 @@ def copy_originals(items: Iterable[Item], folder: Path) -> list[Path]:
 
 def names_for(path: Path) -> Iterable[str]:
     """Yield a file's name, and then numbered variants of it without end."""
-    numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
+    stem = os.fsencode(path.stem)[:_LONGEST_STEM].decode(errors="ignore")
+    numbered = (f"{stem} ({number}){path.suffix}" for number in itertools.count(2))
     return itertools.chain([path.name], numbered)

@@ -1,8 +1,9 @@
 """Saving a search in its index, as the list of steps that its person took."""
 
+import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,12 +14,15 @@ from pydantic import BaseModel, ConfigDict
 from ravel import formats
 from ravel.dialogue import Dialogue, Retraction, Turn
 from ravel.errors import RavelError, error_context
-from ravel.files import write_json
-from ravel.index.catalog import NotFound
+from ravel.index.catalog import Catalog, NotFound
 from ravel.index.forgetting import Erasure
-from ravel.index.storage import make_folder
+from ravel.index.forgotten import hashed
+from ravel.index.ingest.scan import lineage
+from ravel.index.storage import make_folder, write_private_json
+from ravel.index.store import Store
 from ravel.reading.questions import edit_question
 from ravel.search.filters import Filters
+from ravel.search.following import Anchors, anchors_of, followed
 
 MAX_SAVED = 10_000
 
@@ -54,12 +58,18 @@ class SearchRecord(BaseModel):
     description: str
     example: str | None = None
     example_digest: str | None = None  # of its file, so that forgetting the file reaches it
+    example_folders: tuple[str, ...] = ()  # the hashes of its path and of the folders above
+    anchors: dict[str, Anchors] = {}  # of each path in `within` and `filters`
     sought: str | None = None  # if the person chose it
     within: tuple[str, ...] = ()
     filters: Filters = Filters()
     steps: tuple[Step, ...] = ()
     question: str | None = None
     revision: int = 0
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.within, *self.filters.paths()]
 
     @property
     def round(self) -> int:
@@ -88,10 +98,23 @@ class SearchRecord(BaseModel):
         return self.steps[-1].about if self.steps and self.steps[-1].kind == "found" else None
 
 
-def _migrated(record: SearchRecord) -> SearchRecord:
-    if record.format > 1:
-        return record
-    steps = [step.model_copy(update={"by_meaning": step.kind == "edit"}) for step in record.steps]
+def example_folders(path: str) -> tuple[str, ...]:
+    return tuple(map(hashed, lineage(path)))
+
+
+def _migrated(record: SearchRecord, store: Store) -> SearchRecord:
+    """Convert a search of format 1, whose marks hold ids that were made from paths."""
+    ids = store.content_ids({id for step in record.steps for id in (step.about, *step.beside)})
+    steps = [
+        step.model_copy(
+            update={
+                "by_meaning": step.kind == "edit",
+                "about": ids.get(step.about, step.about),
+                "beside": tuple(ids.get(id, id) for id in step.beside),
+            }
+        )
+        for step in record.steps
+    ]
     return record.model_copy(update={"format": formats.SEARCH.version, "steps": tuple(steps)})
 
 
@@ -111,10 +134,12 @@ def new_id() -> str:
 class SavedSearches:
     """The folder of saved searches in an index, with a JSON file for each."""
 
-    def __init__(self, index: Path) -> None:
-        self._folder = index / "searches"
+    def __init__(self, store: Store, catalog: Callable[[], Catalog]) -> None:
+        self._store, self._catalog, self._folder = store, catalog, store.folder / "searches"
 
     def write(self, record: SearchRecord) -> None:
+        anchors = {p: record.anchors.get(p) or anchors_of(p, self._catalog()) for p in record.paths}
+        record = record.model_copy(update={"anchors": anchors})
         make_folder(self._folder)
         path = self._path(record.id)
         if not path.exists() and len(self._paths()) >= MAX_SAVED:
@@ -122,26 +147,42 @@ class SavedSearches:
                 f"an index keeps at most {MAX_SAVED:,} searches: delete some, or run "
                 "`ravel forget --older-than`"
             )
-        write_json(path, record.model_dump())
+        write_private_json(path, record.model_dump())
 
     def read(self, id: str) -> SearchRecord:
-        with error_context(path := self._existing(id)):
-            return _migrated(SearchRecord.model_validate(formats.SEARCH.read(path)))
+        """Read a search, with its filters on the paths where their pictures are now."""
+        return self._followed(self._read(id))
+
+    def upgrade(self) -> None:
+        """Rewrite the searches of format 1, before any path that their marks depend on changes."""
+        if not self._store.has_format_3_table():
+            return
+        paths = {entry.digest: entry.file.path for entry in self._store.entries()}
+        for record, changed in self.newest_first():
+            if source := paths.get(record.example_digest or ""):
+                record = record.model_copy(update={"example_folders": example_folders(source)})
+            self.write(record)
+            if isinstance(path := self._path(record.id), Path):
+                os.utime(path, (changed.timestamp(),) * 2)
 
     def delete(self, id: str) -> None:
         self._existing(id).unlink()
 
-    def forget(self, erasure: Erasure) -> None:
+    def forget(self, erasure: Erasure) -> int:
         """Delete the searches that began from a forgotten file, or are limited to one.
 
-        An erasure by age alone also deletes the searches of that age.
+        An erasure by age alone also deletes the searches of that age. Returns their number.
         """
-        digests, before = set(erasure.digests.values()), erasure.before
+        before, count = erasure.before, 0
+        sources = {*map(hashed, erasure.paths if before else erasure.roots or ())}
         for record, changed in self.newest_first():
             old = erasure.roots is None and before is not None and changed < before
-            named = any(map(erasure.covers, (*record.within, *record.filters.paths())))
-            if old or named or record.example_digest in digests:
-                self.delete(record.id)
+            named = any(map(erasure.covers, {*record.paths, *self._followed(record).paths}))
+            shown = record.example_digest in erasure.digests or sources & {*record.example_folders}
+            if old or named or shown:
+                self._path(record.id).unlink(missing_ok=True)
+                count += 1
+        return count
 
     def newest_first(self) -> Iterator[tuple[SearchRecord, datetime]]:
         """Yield each readable search with the time of its last change, the latest first."""
@@ -151,7 +192,22 @@ class SavedSearches:
                 dated.append((path.stat().st_mtime, path.stem))
         for changed, id in sorted(dated, reverse=True):
             with suppress(RavelError):
-                yield self.read(id), datetime.fromtimestamp(changed)
+                yield self._read(id), datetime.fromtimestamp(changed)
+
+    def _read(self, id: str) -> SearchRecord:
+        with error_context(path := self._existing(id)):
+            record = SearchRecord.model_validate(formats.SEARCH.read(path))
+        return _migrated(record, self._store) if record.format == 1 else record
+
+    def _followed(self, record: SearchRecord) -> SearchRecord:
+        now = {path: followed(path, held, self._catalog()) for path, held in record.anchors.items()}
+        filters = {k: now[v] for k, v in record.filters if k in ("folder", "source") and v in now}
+        changes = {
+            "within": tuple(now.get(path, path) for path in record.within),
+            "filters": record.filters.model_copy(update=filters),
+            "anchors": {now[path]: held for path, held in record.anchors.items()},
+        }
+        return record.model_copy(update=changes)
 
     def _existing(self, id: str) -> Path:
         if not (re.fullmatch("[0-9a-f]{24}", id) and self._path(id).exists()):

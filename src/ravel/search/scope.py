@@ -94,7 +94,7 @@ class Scope:
 
     def _allowed(self, filters: Filters, rejected: tuple[str, ...]) -> Mask:
         kept = filters.mask(self.catalog)
-        kept[self.catalog.find_all(rejected)] = False
+        kept[self.catalog.copies(rejected)] = False
         return kept[self.rows]
 
 

@@ -27,6 +27,11 @@ class Snapshot:
     catalog: Catalog
     scopes: LRUCache[object, Scope] = field(default_factory=lambda: LRUCache(3))
 
+    def can_lag(self, manifest: Manifest | None) -> bool:
+        """Tell whether nothing was forgotten or encoded anew from this to a later `manifest`."""
+        ours, theirs = (m and m.model_dump(exclude={"unpurged"}) for m in (self.manifest, manifest))
+        return ours == theirs
+
 
 class Snapshots:
     """Hands out the newest snapshot of a store, and loads another when the store changes.
@@ -48,7 +53,7 @@ class Snapshots:
             if held and (held.manifest, held.version) == (manifest, version):
                 return held
             may_lag = self.prepare and self._took > _QUICK
-            if not (held and held.manifest == manifest and may_lag):
+            if not (held and held.can_lag(manifest) and may_lag):
                 if held:
                     self._held = held = None
                     gc.collect()  # its caches hold it in cycles, and its memory is needed
@@ -68,7 +73,7 @@ class Snapshots:
                 self.prepare(new)
             with self._lock:
                 held = self._held
-                if held is None or (held.manifest == new.manifest and held.version < new.version):
+                if held is None or (held.can_lag(new.manifest) and held.version < new.version):
                     self._held = new
             del held, new
             gc.collect()
@@ -76,6 +81,12 @@ class Snapshots:
 
     def _load(self) -> Snapshot:
         start = time.monotonic()
-        new = Snapshot(self._store.manifest(), self._store.version(), self._read())
+        state = self._store.manifest(), self._store.version()
+        try:
+            new = Snapshot(*state, self._read())
+        except RavelError:
+            if state == (self._store.manifest(), self._store.version()):
+                raise
+            return self._load()  # a writer erased the version that was being read
         self._took = time.monotonic() - start
         return new

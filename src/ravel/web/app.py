@@ -12,12 +12,14 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ravel.errors import RavelError
 from ravel.index.catalog import NotFound
+from ravel.index.library import Library
 from ravel.index.storage import IndexBusy
 from ravel.search import Gallery
 from ravel.web import items, schema, searches
 from ravel.web.guard import Guard
 from ravel.web.indexing_jobs import Adder, Forbidden
 from ravel.web.schema import Json
+from ravel.web.tokens import Tokens
 
 MAX_BODY = 48 * 2**20  # holds an example picture of 32 MB, in base 64
 _LISTED = 2_000  # folders, and videos, that the filters offer
@@ -28,7 +30,7 @@ def create_app(
     gallery: Gallery,
     *,
     roots: Sequence[str] = (),
-    token: str | None = None,
+    tokens: Tokens,
     names: Collection[str] = (),
     roles: Mapping[str, Any] | None = None,
     practice: str | None = None,
@@ -49,6 +51,16 @@ def create_app(
             "practice": practice,
         }
         return Json(view)
+
+    @app.get("/api/library", response_model=Library, tags=["gallery"])
+    def library() -> Response:
+        """List the added folders, with the state of their drives, and the problem files."""
+        return Json(gallery.library())
+
+    @app.post("/api/forgetting", response_model=schema.Forgotten, tags=["gallery"])
+    def forget(asked: schema.NewForgetting) -> Response:
+        """Erase a folder or a file under the roots from the index, and keep it out."""
+        return Json({"items": adder.forget(asked.path)})
 
     @app.get("/api/folders", response_model=schema.Listing, tags=["gallery"])
     def folders(path: str | None = None) -> Response:
@@ -76,7 +88,7 @@ def create_app(
     for kind in (RavelError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
-    app.add_middleware(Guard, token=token, names=names)
+    app.add_middleware(Guard, tokens=tokens, names=names)
     return app
 
 

@@ -1,7 +1,6 @@
 """Checking each request's host name, origin, rate and token."""
 
 import ipaddress
-import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -11,6 +10,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ravel.web.tokens import Tokens
 
 # For each client address. A page of results reads some dozens of thumbnails.
 READS, CHANGES, WRONG_TOKENS = map(limits.parse, ("12000/minute", "1200/minute", "60/minute"))
@@ -37,7 +38,7 @@ class Guard:
     """
 
     app: ASGIApp
-    token: str | None
+    tokens: Tokens
     names: Collection[str]
 
     def __post_init__(self) -> None:
@@ -65,24 +66,24 @@ class Guard:
         client = request.client.host if request.client else ""
         if not self._rates.hit(READS if reading else CHANGES, client):
             return _refusal(429, "too many requests: wait a minute")
-        return self._check_token(request, self.token, client, opening) if self.token else None
+        return self._check_token(request, client, opening)
 
-    def _check_token(
-        self, request: Request, token: str, client: str, opening: bool
-    ) -> Response | None:
-        if not self._rates.test(WRONG_TOKENS, client):
-            return _refusal(429, "too many wrong tokens: wait a minute")
+    def _check_token(self, request: Request, client: str, opening: bool) -> Response | None:
         cookie = f"ravel-{request.scope['server'][1]}"  # cookies do not tell ports apart
         linked = request.query_params.get("token") if opening else None
         bearer = request.headers.get("authorization", "").partition(" ")[2]
         given = linked or bearer or request.cookies.get(cookie, "")
-        if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-            self._rates.hit(WRONG_TOKENS, client)
+        if not self.tokens.admit(given):
+            # The right token always passes: on loopback, a stale tab shares its owner's address.
+            if not self._rates.hit(WRONG_TOKENS, client):
+                return _refusal(429, "too many wrong tokens: wait a minute")
             return _refusal(401, "open the link that `ravel serve` printed, with its token")
         if not linked:
             return None
         response = RedirectResponse("./", 303)  # so that the token leaves the address bar
-        response.set_cookie(cookie, token, httponly=True, secure=request.url.scheme == "https")
+        response.set_cookie(
+            cookie, self.tokens.lasting, httponly=True, secure=request.url.scheme == "https"
+        )
         return response
 
     def _is_ours(self, host: str) -> bool:
@@ -94,7 +95,7 @@ class Guard:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             return False
-        return is_loopback(name) or name in self.names or (bool(self.token) and _is_address(name))
+        return is_loopback(name) or name in self.names or _is_address(name)
 
 
 def _is_address(host: str) -> bool:

@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -27,6 +28,11 @@ class _Stopped(Exception):
     pass
 
 
+def _lower_priority() -> None:
+    if sys.platform == "linux":  # where a thread has a priority of its own
+        os.nice(_NICENESS)
+
+
 class Adder:
     """Runs one indexing at a time in a thread, and reports its progress in `status`."""
 
@@ -34,6 +40,8 @@ class Adder:
         self.roots, self.status, self._gallery = list(roots), Indexing(), gallery
         self._starting, self._stop = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
+        self._watcher: threading.Thread | None = None
+        self._closed, self._asked = threading.Event(), list[None]()
         self._searches, self._waited, self._quiet = 0, 0.0, threading.Condition()
 
     async def give_way(self) -> AsyncIterator[None]:
@@ -74,13 +82,51 @@ class Adder:
             self._thread.join(30)
         return self.status
 
+    def forget(self, path: str) -> int:
+        """Erase a path under the roots, and return the number of items."""
+        with error_context("the folder"):
+            if not self._is_allowed(path):
+                raise Forbidden(f"to forget {path} from here, start the server with it as a --root")
+        with self._ahead_of_watching():
+            return self._gallery.forget(path, missing_ok=False)
+
+    def watch(self) -> None:
+        """Follow the index's folders in a thread, which steps aside for whatever a user asks."""
+
+        def step_aside(*_: object) -> None:
+            if self._asked or self._closed.is_set():
+                raise IndexBusy("a user's request comes first")
+            self._pause()
+
+        def follow() -> None:
+            _lower_priority()
+            WATCHER.set(step_aside)
+            self._gallery.watch(self._closed)
+
+        self._watcher = threading.Thread(target=follow, daemon=True)
+        self._watcher.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.stop()
+        if self._watcher:
+            self._watcher.join(30)
+
+    @contextmanager
+    def _ahead_of_watching(self) -> Iterator[None]:
+        self._asked.append(None)
+        try:
+            yield
+        finally:
+            self._asked.pop()
+
     def _run(self, folder: Path, asked: NewIndexing) -> None:
-        if sys.platform == "linux":  # where a thread has a priority of its own
-            os.nice(_NICENESS)
-        WATCHER.set(self._watch)
+        _lower_priority()
+        WATCHER.set(self._show_progress)
         try:
             settings = asked.model_dump(exclude={"path"})
-            report = self._gallery.add(folder, confined=self.roots, **settings)
+            with self._ahead_of_watching():
+                report = self._gallery.add(folder, confined=self.roots, **settings)
             self._update(state="done", report=asdict(report))
         except _Stopped:
             self._update(state="stopped")
@@ -89,10 +135,13 @@ class Adder:
             if not isinstance(error, RavelError | OSError):
                 raise
 
-    def _watch(self, label: str, done: int, total: int) -> None:
+    def _show_progress(self, label: str, done: int, total: int) -> None:
         if self._stop.is_set():
             raise _Stopped
         self._update(label=label, done=done, total=total)
+        self._pause()
+
+    def _pause(self) -> None:
         if time.monotonic() > self._waited + _PATIENCE / 4:
             with self._quiet:
                 self._quiet.wait_for(lambda: not self._searches, _PATIENCE)

@@ -66,6 +66,16 @@ class NewIndexing(_Asked):
     start: float | None = Field(None, ge=0)
     end: float | None = Field(None, gt=0)
     taken: str | None = None
+    zone: str | None = None
+    restore: bool | None = Field(None, description="True brings back all that was forgotten here.")
+
+
+class NewForgetting(_Asked):
+    path: str = Field(description="A folder or a file under one of the server's roots.")
+
+
+class Forgotten(BaseModel):
+    items: int
 
 
 class ItemView(BaseModel):
@@ -76,6 +86,7 @@ class ItemView(BaseModel):
     start: float | None
     end: float | None
     taken: datetime | None
+    offline: bool = Field(description="Whether its drive is unplugged.")
 
 
 class ItemDetail(ItemView):

@@ -1,8 +1,6 @@
-"""Starting the server, which needs a token unless only this machine can reach it."""
+"""Starting the server."""
 
 import os
-import re
-import secrets
 import socket
 import sys
 import threading
@@ -21,6 +19,7 @@ from ravel.search import Gallery
 from ravel.threads import one_thread
 from ravel.web.app import create_app
 from ravel.web.guard import is_loopback
+from ravel.web.tokens import Tokens, new_token, server_token
 
 
 def has_browser() -> bool:
@@ -45,6 +44,7 @@ def serve(
     roles: Mapping[str, Any] | None = None,
     practice: str | None = None,
     browse: bool = False,
+    watch: bool = True,
 ) -> None:
     """Serve the page until interrupted, and print its address once it can be opened."""
     folders, names = [*map(absolute, roots)], {name.lower() for name in allowed_hosts}
@@ -58,27 +58,25 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener:
         address, port = listener.getsockname()[:2]
-        token = _token(needed=bool(names) or not is_loopback(address))
+        token = server_token()
         if not is_loopback(address):
             names |= {host.lower(), name := socket.gethostname().lower(), f"{name}.local"}
+        ticket = new_token()
+        tokens = Tokens(token, {ticket})
         app = create_app(
-            gallery, roots=folders, token=token, names=names, roles=roles, practice=practice
+            gallery, roots=folders, tokens=tokens, names=names, roles=roles, practice=practice
         )
         gallery.keep_ready(**roles or {})
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
-        print(url := url + (f"?token={token}" if token else ""), flush=True)
+        print(f"{url}?token={token}", flush=True)
         note("Open that address in a browser. Ctrl+C stops the server.")
-        if browse:
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        if browse:  # other accounts can read a command line, so this link works only once
+            link = f"{url}?token={ticket}"
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        if watch:
+            app.state.adder.watch()
         config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=5)
         with suppress(KeyboardInterrupt), one_thread():  # the setting is the whole process's
             uvicorn.Server(config).run([listener])
-        app.state.adder.stop()
-
-
-def _token(*, needed: bool) -> str | None:
-    token = os.environ.get("RAVEL_TOKEN")
-    if token and not re.fullmatch(r"[A-Za-z0-9_.~-]{16,}", token):
-        raise RavelError("RAVEL_TOKEN must be at least 16 letters, digits, `-` or `_`")
-    return token or (secrets.token_urlsafe(24) if needed else None)
+        app.state.adder.close()

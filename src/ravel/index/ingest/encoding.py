@@ -13,7 +13,6 @@ from PIL.Image import Image
 
 from ravel.batching import batched
 from ravel.media.pictures import UnreadablePicture, check_size, read_picture
-from ravel.media.video import is_video
 from ravel.models.encoders.base import Encoder, embed_images
 from ravel.models.encoders.embeddings import Embedding, Embeddings
 from ravel.progress import duration, note, progress
@@ -36,13 +35,15 @@ class EncodedFiles:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def digest_files(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+def digest_files(
+    paths: Sequence[str], videos: Collection[str] = ()
+) -> tuple[dict[str, str], dict[str, str]]:
     """Return the digest of each file's content, and the reason for each file that has none."""
     digests, skipped = {}, {}
     with progress("Checking files", len(paths)) as advance:
         for path in paths:
             try:
-                if not is_video(path):
+                if path not in videos:
                     check_size(path, Path(path).stat().st_size)
                 with Path(path).open("rb") as file:
                     digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:32]

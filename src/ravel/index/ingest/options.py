@@ -1,51 +1,28 @@
-"""The options of one indexing, and the settings that each folder remembers from earlier ones."""
+"""The options of one indexing, and the entry that they give a file."""
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from ravel.dialogue import derive_seed
 from ravel.errors import RavelError, error_context
-from ravel.files import read_json, write_json
-from ravel.index.ingest.scan import File, is_within, lineage
+from ravel.index.date_parsing import local_time
+from ravel.index.ingest.scan import Scan
 from ravel.index.parts import FileSettings
 from ravel.index.schema import Entry
-from ravel.media.pictures import UnreadablePicture, capture_time
-from ravel.media.video import Video, is_video
+from ravel.index.volumes import File
+from ravel.media.dates import capture_time, check_zone, sidecars_of
+from ravel.models.weights import canonical_name, locate
 
 OWN_CLOCK = "file"  # as a capture time: go back to the one in the file
+OWN_ZONE = "local"  # as a zone: go back to this machine's
 _RANGE = ("start", "end")  # true of the files that are there now, not of any that come later
-
-
-class FolderSettings:
-    """The `FileSettings` that each folder remembers. A folder's own override its parents'."""
-
-    def __init__(self, index: Path) -> None:
-        self._path = index / "folders.json"
-        self._saved = read_json(self._path) if self._path.exists() else {}
-        self._settings = dict(self._saved)
-        with error_context(self._path):
-            for settings in self._settings.values():
-                FileSettings.model_validate(settings)
-
-    def of(self, path: str) -> dict[str, Any]:
-        roots = filter(self._settings.__contains__, lineage(path)) if self._settings else ()
-        return {key: value for root in roots for key, value in self._settings[root].items()}
-
-    def set(self, roots: Collection[str], settings: dict[str, Any]) -> None:
-        for folder in (*self._settings, *roots) if settings else ():
-            if is_within(folder, roots):
-                self._settings[folder] = self._settings.get(folder, {}) | settings
-
-    def forget(self, roots: Collection[str]) -> None:
-        self._settings = {f: s for f, s in self._settings.items() if not is_within(f, roots)}
-
-    def save(self) -> None:
-        if self._settings != self._saved:
-            write_json(self._path, self._settings)
-            self._saved = dict(self._settings)
+_SIDECARS = (".xmp", ".json")
 
 
 @dataclass(frozen=True)
@@ -53,48 +30,75 @@ class IndexOptions:
     """What a user asks of one indexing.
 
     `settings` has the fields of `FileSettings` that were given. A link that leads out of the
-    folders `confined` is not followed.
+    folders `confined` is not followed. A file that changed in the last `settle` seconds is left
+    for later. `Admission` explains `restore`.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
     taken: object = None  # a datetime, or OWN_CLOCK
     confined: Sequence[str] | None = None
     ray: bool = False
+    restore: bool | None = None
+    settle: float = 0
 
-    def __post_init__(self) -> None:
+    @classmethod
+    def of(cls, given: dict[str, Any], taken: str | date | None, **others: Any) -> Self:
+        """Check the options as a user gives them, with None for a setting that is left alone."""
+        settings = {name: value for name, value in given.items() if value is not None}
+        if detector := settings.get("detector"):
+            settings["detector"] = canonical_name(detector)
+            locate(settings["detector"])  # before a folder remembers a misspelt one
+        if zone := settings.get("zone"):
+            settings["zone"] = None if zone.lower() == OWN_ZONE else check_zone(zone)
         with error_context("indexing"):
-            settings = FileSettings.model_validate(self.settings)
-        if settings.end is not None and settings.end <= settings.start:
+            checked = FileSettings.model_validate(settings)
+        if checked.end is not None and checked.end <= checked.start:
             raise RavelError("indexing: the end must come after the start")
+        with error_context("the capture time"):
+            moment = taken if taken is None or taken == OWN_CLOCK else local_time(taken)
+        return cls(settings, moment, **others)
 
     @property
     def lasting(self) -> dict[str, Any]:
         """The given settings that a folder remembers."""
         return {key: value for key, value in self.settings.items() if key not in _RANGE}
 
-    def entry(self, file: File, digest: str, like: Entry | None, folder: dict[str, Any]) -> Entry:
-        """Work out the entry that a file should have.
+    def entry(self, earlier: Entry, file: File, folder: dict[str, Any], dating: int) -> Entry:
+        """Work out the entry that a file should have, from its `earlier` one.
 
-        `like` is its own earlier entry, or that of a file with the same content.
+        `folder` has its folder's settings, and `dating` is from `dating_stamps`.
         """
-        settled = like and like.clock and like.done and like.file == file
-        if like and settled and not (folder or self.settings or self.taken):
-            return like
-        entry = replace(like, file=file, digest=digest, done=True) if like else Entry(file, digest)
+        is_dated = earlier.clock and (earlier.file, earlier.dating) == (file, dating)
+        if is_dated and earlier.done and not (folder or self.settings or self.taken):
+            return earlier
         changes = dict(folder)
-        if like and like.digest != digest and is_video(file.path):  # other footage, same name
-            entry, changes = replace(entry, clock=None), changes | {"start": 0, "end": None}
         if not self.settings.keys().isdisjoint(_RANGE):
             changes |= {"start": self.settings.get("start", 0), "end": self.settings.get("end")}
-        entry = replace(
-            entry, settings=_with_changes(entry.settings, (*changes.items(),), is_video(file.path))
-        )
+        settings = _with_changes(earlier.settings, (*changes.items(),), earlier.video)
+        entry = replace(earlier, file=file, settings=settings, dating=dating, done=True)
         if isinstance(self.taken, datetime):
             return replace(entry, taken=self.taken, clock="user")
-        known = entry.clock == "user" or (entry.clock and like and like.digest == digest)
-        if known and not self.taken:
+        if (is_dated or entry.clock == "user") and not self.taken:
             return entry
-        return replace(entry, taken=_taken(file.path), clock="file")
+        taken = capture_time(file.path, video=entry.video, zone=folder.get("zone"))
+        return replace(entry, taken=taken, clock="file")
+
+
+def dating_stamps(found: Scan, roots: Collection[str]) -> Callable[[str, str | None], int]:
+    """Return a function that hashes what dates a file from outside: its sidecars and a zone."""
+    beside = {str(Path(path).parent) for path in found.files if path.lower().endswith(_SIDECARS)}
+
+    def stamp(path: str, zone: str | None) -> int:
+        states = []
+        if path in roots or (beside and os.path.dirname(path) in beside):  # noqa: PTH120
+            exists = os.path.exists if path in roots else found.files.__contains__
+            for sidecar in sidecars_of(path, exists):
+                with suppress(OSError):
+                    status = Path(sidecar).stat()
+                    states.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return derive_seed(zone, states) % 2**63 if zone or states else 0
+
+    return stamp
 
 
 @lru_cache(maxsize=256)
@@ -102,13 +106,3 @@ def _with_changes(
     settings: FileSettings, changes: tuple[tuple[str, Any], ...], video: bool
 ) -> FileSettings:
     return settings.model_copy(update=dict(changes)).for_file(video=video)
-
-
-def _taken(path: str) -> datetime | None:
-    if not is_video(path):
-        return capture_time(path)
-    try:
-        with Video(path) as video:
-            return video.taken
-    except UnreadablePicture:
-        return None

@@ -15,19 +15,20 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.files import append_lines, cache_folder, resume_lines
 from ravel.index.ingest.encoding import encode_parts
+from ravel.index.ingest.report import Reporter
 from ravel.index.parts import FileSettings, Part
 from ravel.index.schema import Entry, Row, file_id
 from ravel.index.storage import make_folder, remove_folder
 from ravel.index.store import BATCH, Store
 from ravel.index.thumbnails import Thumbnails
+from ravel.index.volumes import File
 from ravel.media.pictures import UnreadablePicture, read_picture
-from ravel.media.video import Video, is_video
+from ravel.media.video import Video
 from ravel.media.views import DETAIL_SIDE
 from ravel.models.encoders.base import Encoder
-from ravel.progress import duration, note, progress
+from ravel.progress import progress
 
 COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
-_CUT_OFF = 2.0  # seconds that a whole file's last frame may lie before its stated end
 
 
 class _FrameDetections(BaseModel):
@@ -56,40 +57,43 @@ def _journals(index: Path) -> Path:
 
 @dataclass
 class PartIndexer:
-    """Finds, encodes and commits the frames and people of files. `encoded` counts the crops."""
+    """Finds, encodes and commits the frames and people of files, and tells a `reporter` of them."""
 
     store: Store
     encoder: Encoder
-    encoded: int = 0
+    reporter: Reporter
 
-    def run(self, wanted: Sequence[Entry], stored: Mapping[str, Entry]) -> dict[str, str]:
-        """Store each file's parts as its entry's settings ask. Return why any file was skipped."""
-        by_content = (
-            {(e.digest, e.settings): path for path, e in stored.items() if e.done} if wanted else {}
-        )
-        skipped: dict[str, str] = {}
+    def run(self, wanted: Sequence[Entry], stored: Sequence[Entry]) -> None:
+        """Store each file's parts as its entry's settings ask."""
+        by_content = {(e.digest, e.settings): e.file for e in stored if e.done} if wanted else {}
         ready: list[Row] = []
         due = time.monotonic() + COMMIT_SECONDS
-        photos = [entry for entry in wanted if not is_video(entry.file.path)]
+        photos = [entry for entry in wanted if not entry.video]
         with progress("Finding people", len(photos)) as advance:
             for whole in self._wholes(photos):
-                with _skip_if_unreadable(entry := whole.entry, skipped):
+                with self._skipping(entry := whole.entry):
                     ready += self._copied(entry, by_content) or self._photo(whole)
                 if ready and (time.monotonic() > due or entry is photos[-1]):
                     self.store.put(ready, replacing=True)
                     ready, due = [], time.monotonic() + COMMIT_SECONDS
                 advance(1)
         for entry in wanted:
-            if is_video(entry.file.path):
-                with _skip_if_unreadable(entry, skipped):
+            if entry.video:
+                with self._skipping(entry):
                     rows = self._copied(entry, by_content) or self._video(entry)
                     self.store.put(rows, replacing=True)
                     self._journal(entry).unlink(missing_ok=True)
-                    by_content[entry.digest, entry.settings] = entry.file.path
-        return skipped
+                    by_content[entry.digest, entry.settings] = entry.file
+
+    @contextmanager
+    def _skipping(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except UnreadablePicture as error:
+            self.reporter.skip({entry.file.path: error.reason})
 
     def _copied(
-        self, entry: Entry, by_content: Mapping[tuple[str, FileSettings], str]
+        self, entry: Entry, by_content: Mapping[tuple[str, FileSettings], File]
     ) -> list[Row]:
         """Reuse the rows of a stored file with the same content and settings, if there is one."""
         source = by_content.get((entry.digest, entry.settings))
@@ -121,9 +125,9 @@ class PartIndexer:
         from ravel.index.ingest.frames import extract_parts
 
         path, settings, unfinished = entry.file.path, entry.settings, replace(entry, done=False)
-        earlier = self.store.rows_of([path])
+        earlier = self.store.rows_of([entry.file])
         if any(row.entry.digest != entry.digest for row in earlier):
-            self.store.remove([path])
+            self.store.remove([entry.file])
             earlier = []
         embeddings = {row.part.locations: row.embedding for row in earlier if row.part}
         parts: list[Part] = []
@@ -155,9 +159,8 @@ class PartIndexer:
                 raise UnreadablePicture(
                     path, "it ends before --start" if late else "it has no frame"
                 )
-            if video.read_to + _CUT_OFF + 1 / settings.fps < settings.start + length:
-                ends = f"{duration(video.read_to)} of {duration(video.seconds)}"
-                note(f"{path} seems cut off: its picture ends after {ends}.")
+            if damage := video.damage(settings.start, settings.end or np.inf):
+                self.reporter.read_in_part(entry, damage)
         return [Row(entry, embeddings[part.locations], part) for part in parts]
 
     def _detection(self, entry: Entry) -> Callable[[float, Image], Floats]:
@@ -183,15 +186,7 @@ class PartIndexer:
         for part in parts:
             for location, image in zip(part.locations, part.images, strict=True):
                 Thumbnails(self.store.folder).put(entry.digest, location, image)
-                self.encoded += 1
+                self.reporter.report.encoded += 1
         return [
             Row(entry, e, replace(p, images=())) for e, p in zip(embeddings, parts, strict=True)
         ]
-
-
-@contextmanager
-def _skip_if_unreadable(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
-    try:
-        yield
-    except UnreadablePicture as error:
-        skipped[entry.file.path] = error.reason

@@ -1,24 +1,40 @@
 """Deciding what an indexing must do, by comparing the scanned files with the stored ones."""
 
 import os
+import time
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
+from ravel.index.folders import Folders
+from ravel.index.ingest.admission import Admission
 from ravel.index.ingest.encoding import digest_files
-from ravel.index.ingest.options import FolderSettings, IndexOptions
-from ravel.index.ingest.scan import Scan, absolute, is_mounted, is_within, lineage
+from ravel.index.ingest.moves import Moves, find_moves
+from ravel.index.ingest.options import IndexOptions, dating_stamps
+from ravel.index.ingest.remounts import StoredFiles
+from ravel.index.ingest.scan import Scan
 from ravel.index.schema import Entry
-from ravel.media.pictures import SUFFIXES, looks_like_picture
-from ravel.media.video import is_video
+from ravel.index.volumes import Volumes
+from ravel.media.kinds import kind_of
+
+
+@dataclass
+class MediaFiles:
+    """The pictures and videos of a scan, by path, sorted by what can be done with them."""
+
+    digests: dict[str, str] = field(default_factory=dict)  # of each that can be indexed
+    videos: set[str] = field(default_factory=set)
+    unreadable: dict[str, str] = field(default_factory=dict)  # the reason for each
+    forgotten: set[str] = field(default_factory=set)
+    waiting: set[str] = field(default_factory=set)  # still being written
 
 
 @dataclass(frozen=True)
 class UpdatePlan:
     """The work that brings an index up to date with a scan. Files are given by path."""
 
-    digests: dict[str, str]  # of each picture and video that could be read
-    unreadable: dict[str, str]  # the reason for each other one
+    media: MediaFiles
+    moves: Moves
     changed: dict[str, Entry]  # the entry that each new or changed file is to have
     relabel: list[str]  # changed files whose stored items only need the new entry
     pictures: dict[str, str]  # the digests of pictures whose whole embedding is to be stored
@@ -31,82 +47,102 @@ class UpdatePlan:
 
 
 def plan_update(
-    found: Scan, stored: dict[str, Entry], folders: FolderSettings, options: IndexOptions
+    found: Scan,
+    stored: StoredFiles,
+    roots: Collection[str],
+    folders: Folders,
+    volumes: Volumes,
+    admission: Admission,
+    options: IndexOptions,
 ) -> UpdatePlan:
     """Work out what to store for each scanned file, without writing or loading a model."""
-    digests, unreadable = _digests(found, stored)
-    by_digest = {entry.digest: entry for entry in stored.values()}
-    changed = {}
-    for path, digest in digests.items():
-        old = stored.get(path)
-        file = old.file if old and _is_untouched(old, found) else found.files[path]
-        entry = options.entry(file, digest, old or by_digest.get(digest), folders.of(path))
-        if entry != old:
+    media = _read_media(found, stored, admission, options.settle)
+    moves = find_moves(found, media.digests, stored, roots, folders, volumes)
+    by_digest = {entry.digest: entry for entry in stored.all()}
+    dating, changed = dating_stamps(found, roots), {}
+    for path, digest in [*media.digests.items()]:
+        old, settings = stored.present.get(path), folders.settings_of(path)
+        same = old if old and old.digest == digest else None
+        new = Entry(found.files[path], digest, video=path in media.videos)
+        entry = options.entry(
+            same or moves.origins.get(path) or _like(new, old, by_digest.get(digest)),
+            new.file,
+            settings,
+            dating(path, settings.get("zone")),
+        )
+        if (
+            admission.bars_stored(same)
+            if same
+            else admission.bars(entry, is_new=digest not in by_digest)
+        ):
+            media.forgotten.add(path)
+            del media.digests[path]
+        elif entry != old:
             changed[path] = entry
 
-    same = {p: stored[p] for p in changed if p in stored and stored[p].digest == digests[p]}
-    relabel = [p for p, old in same.items() if old.done and old.settings == changed[p].settings]
-    pictures = {p: digests[p] for p in changed if not (p in same or is_video(p))}
+    olds = {path: stored.present.get(path) for path in changed}
+    sames = {path: old for path, old in olds.items() if old and old.digest == changed[path].digest}
+    relabel = [p for p, old in sames.items() if old.done and old.settings == changed[p].settings]
+    pictures = {p: e.digest for p, e in changed.items() if not (p in sames or e.video)}
     settled = {*relabel, *(path for path in pictures if not changed[path].settings.people)}
     return UpdatePlan(
-        digests=digests,
-        unreadable=unreadable,
+        media=media,
+        moves=moves,
         changed=changed,
         relabel=relabel,
         pictures=pictures,
-        known={e.digest for path, e in stored.items() if not is_video(path)} if changed else set(),
+        known={digest for digest, e in by_digest.items() if not e.video} if changed else set(),
         split=[path for path in changed if path not in settled],
     )
 
 
-def find_removed(
-    found: Scan, stored: dict[str, Entry], roots: set[str], arrived: Collection[str]
-) -> tuple[list[str], int]:
-    """List the stored files that were deleted or moved, and count those merely out of reach.
+def _like(new: Entry, replaced: Entry | None, copy: Entry | None) -> Entry:
+    """Start the entry of a file that is new to the index.
 
-    `arrived` has the digests of the files that were stored under a new path.
+    It takes a copy's capture time if the user set that, and from the file that it replaces, only
+    the settings that hold for any footage.
     """
-    if not (missing := {path: e for path, e in stored.items() if path not in found.files}):
-        return [], 0
-    # A drive that is not plugged in leaves an empty folder, a dead link or an unused mount point.
-    out_of_reach = roots.difference(*map(lineage, found.files)) | found.unreachable.keys()
-    mounted, real_paths = cache(is_mounted), cache(lambda: set(map(absolute, found.files)))
-    gone, kept = [], 0
-    for path, entry in missing.items():
-        scanned = is_within(path, roots)
-        moved = entry.digest in arrived
-        if not (scanned or moved):
-            continue
-        if os.path.exists(path):  # noqa: PTH110
-            if absolute(path) in real_paths():  # found under another name, through a link
-                gone.append(path)
-        elif not mounted(entry.file.mount) or (is_within(path, out_of_reach) and not moved):
-            kept += scanned
-        else:
-            gone.append(path)
-    return gone, kept
+    if replaced:
+        new = replace(new, settings=replaced.settings.model_copy(update={"start": 0, "end": None}))
+    return replace(new, taken=copy.taken, clock="user") if copy and copy.clock == "user" else new
 
 
-def _is_untouched(entry: Entry, found: Scan) -> bool:
-    file = found.files[entry.file.path]
-    return (entry.file.size, entry.file.mtime_ns) == (file.size, file.mtime_ns)
+def _read_media(
+    found: Scan, stored: StoredFiles, admission: Admission, settle: float
+) -> MediaFiles:
+    """Sort the scanned files. One that is exactly as it was stored is not read.
 
-
-def _digests(found: Scan, stored: dict[str, Entry]) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the digest of each picture and video, and the reason for each that has none.
-
-    A file with the same size and modification time as before is not read.
+    One with a stored file's size and modification time has only moved, and need not settle.
     """
-    same, unread = {}, []
+    media, unread = MediaFiles(), []
+    whole = {(e.file.size, e.file.mtime_ns) for e in stored.all()} if settle else set()
     for path in sorted(found.files):
-        if path in stored and _is_untouched(stored[path], found):
-            same[path] = stored[path].digest
-        elif path in stored or is_video(path) or looks_like_picture(path):
+        file, old = found.files[path], stored.present.get(path)
+        if old and old.file == file:
+            media.digests[path] = old.digest
+            media.videos.update([path] * old.video)
+        elif settle and (file.size, file.mtime_ns) not in whole and _is_being_written(path, settle):
+            media.waiting.add(path)
+        elif not old and admission.bars_unread(file):
+            media.forgotten.update([path] * bool(kind_of(path)))
+        elif (kind := kind_of(path)) in ("picture", "video"):
             unread.append(path)
-    unreachable = {
+            media.videos.update([path] * (kind == "video"))
+        elif kind or old:
+            media.unreadable[path] = "not a picture or a video in a supported format"
+    digests, unreadable = digest_files(unread, media.videos)
+    media.digests |= digests
+    media.unreadable |= unreadable | {
         path: reason
         for path, reason in found.unreachable.items()
-        if not os.path.islink(path) or is_video(path) or path.lower().endswith(tuple(SUFFIXES))  # noqa: PTH114
+        if not os.path.islink(path) or kind_of(path)  # noqa: PTH114
     }
-    digests, unreadable = digest_files(unread)
-    return same | digests, unreachable | unreadable
+    return media
+
+
+def _is_being_written(path: str, settle: float) -> bool:
+    """Tell whether a file changed in the last `settle` seconds. A copy may keep an old `mtime`."""
+    with suppress(OSError):
+        status = os.stat(path)  # noqa: PTH116
+        return any(abs(time.time() - at) < settle for at in (status.st_ctime, status.st_mtime))
+    return True

@@ -1,4 +1,4 @@
-"""Walking folders, and telling a deleted file from one that is out of reach."""
+"""Walking folders, and passing over what is no part of anyone's library."""
 
 import os
 import stat
@@ -9,28 +9,30 @@ from functools import lru_cache
 from pathlib import Path
 
 from ravel.errors import RavelError
-from ravel.files import expanded
+from ravel.files import cache_folder, expanded
+from ravel.index.volumes import File, Volumes
 
-# Folders of thumbnails, sidecars and deleted files. Names that start with a dot are passed too.
-_PASSED_OVER = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"}
-
-
-@dataclass(frozen=True, slots=True)
-class File:
-    """A file's path, size and modification time, and the mount point of its drive."""
-
-    path: str
-    size: int
-    mtime_ns: int
-    mount: str
+# Folders of thumbnails, deleted files and snapshots, in lower case.
+_CLUTTER = {"__macosx", "@eadir", "@__thumb", "@transcode", "system volume information"}
+_CLUTTER |= {"#recycle", "@recycle", "$recycle.bin", "recycler", "network trash folder"}
+_CLUTTER |= {"#snapshot", "@recently-snapshot", "@sharesnap", "~snapshot", "lost+found"}
+# What an index, a run and a diagnosis hold, and what any program marks its cache with.
+_OWN_FOLDERS = (
+    {"index.json", ".lock"},
+    {"index.json", "thumbnails"},
+    {"settings.json", "dialogues.jsonl"},
+    {"diagnosis.json", "report.html"},
+    {"CACHEDIR.TAG"},
+)
 
 
 @dataclass
 class Scan:
-    """The files that a scan found, and the paths that it could not read."""
+    """The files that a scan found, the paths that it could not read, and what it left out."""
 
     files: dict[str, File] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)  # path -> reason
+    passed_over: set[str] = field(default_factory=set)
 
 
 def absolute(path: str | Path) -> str:
@@ -40,7 +42,7 @@ def absolute(path: str | Path) -> str:
 
 
 def is_passed_over(name: str) -> bool:
-    return name.startswith(".") or name in _PASSED_OVER
+    return name.startswith(".") or name.lower() in _CLUTTER
 
 
 def lineage(path: str) -> tuple[str, ...]:
@@ -56,7 +58,14 @@ def is_within(path: str, roots: Collection[str]) -> bool:
     return any(folder in roots for folder in lineage(path))
 
 
-def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:
+def rebased(path: str, old: str, new: str) -> str:
+    """Return where a path is, after the folder `old` has become `new`."""
+    return str(Path(new, Path(path).relative_to(old))) if old in lineage(path) else path
+
+
+def scan(
+    roots: Sequence[str], confined: Sequence[str] | None = None, volumes: Volumes | None = None
+) -> Scan:
     """List each regular file under `roots` once. Links come last, so a file keeps its own path.
 
     A link that leads out of the folders `confined` is not followed.
@@ -64,15 +73,21 @@ def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:
     for root in roots:
         if not Path(root).exists():
             raise RavelError(f"{root} does not exist; if it is on a drive, plug the drive in")
-    found, seen = Scan(), set[tuple[int, int]]()
-    links = deque(roots)
+        if index := _index_around(root):
+            raise RavelError(f"{root} is part of the index {index}, and cannot be indexed")
+    volumes, found, seen = volumes or Volumes(), Scan(), set[tuple[int, int]]()
+    links, cache = deque(roots), absolute(cache_folder())
     while links:
         start = links.popleft()
-        if confined is not None and not is_within(absolute(start), confined):
+        real = absolute(start)
+        if confined is not None and not is_within(real, confined):
             continue
-        pending = [(start, _mount_of(start), -1)]
+        if start not in roots and (is_within(real, [cache]) or _index_around(real)):
+            found.passed_over.add(start)
+            continue
+        pending = [(start, volumes.mount_of(start))]
         while pending:
-            path, mount, device = pending.pop()
+            path, mount = pending.pop()
             try:
                 status = os.stat(path)  # noqa: PTH116 (a Path for each file doubles a rescan)
                 is_folder = stat.S_ISDIR(status.st_mode)
@@ -81,25 +96,34 @@ def scan(roots: Sequence[str], confined: Sequence[str] | None = None) -> Scan:
                     continue
                 seen.add(identity)
                 if stat.S_ISREG(status.st_mode):
-                    found.files[path] = File(path, status.st_size, status.st_mtime_ns, mount)
+                    found.files[path] = volumes.file(path, status, mount)
                 elif is_folder:
-                    mount = mount if status.st_dev == device else _mount_of(path)
-                    for entry in sorted(os.scandir(path), key=lambda e: e.name, reverse=True):
-                        if is_passed_over(entry.name):
-                            continue
+                    mount = volumes.mount_of(path)
+                    for entry in _entries(path, found, is_cache=path == cache, named=path in roots):
                         if entry.is_symlink():
                             links.append(entry.path)
                         else:
-                            pending.append((entry.path, mount, status.st_dev))
+                            pending.append((entry.path, mount))
             except OSError as error:
-                found.unreachable[path] = error.strerror or str(error)
+                if path == start or not isinstance(error, FileNotFoundError):  # else it just left
+                    found.unreachable[path] = error.strerror or str(error)
     return found
 
 
-def is_mounted(mount: str) -> bool:
-    return os.path.ismount(mount)
+def _entries(folder: str, found: Scan, *, is_cache: bool, named: bool) -> list[os.DirEntry[str]]:
+    """List what a scan looks at in a folder, the last name first, and note what it leaves out."""
+    entries = {entry.name: entry for entry in os.scandir(folder)}
+    if not named and (is_cache or any(own <= entries.keys() for own in _OWN_FOLDERS)):
+        found.passed_over.add(folder)
+        return []
+    found.passed_over |= {e.path for name, e in entries.items() if name.lower() in _CLUTTER}
+    return [entries[name] for name in sorted(entries, reverse=True) if not is_passed_over(name)]
 
 
-def _mount_of(path: str) -> str:
-    real = Path(os.path.realpath(path))
-    return next((str(p) for p in (real, *real.parents) if is_mounted(str(p))), real.anchor)
+def _index_around(path: str) -> str | None:
+    """Return the Ravel index that a path is, or lies in."""
+    return next((folder for folder in lineage(path) if _is_index(Path(folder))), None)
+
+
+def _is_index(folder: Path) -> bool:
+    return (folder / "index.json").exists() and any(folder.glob("items*.lance"))

@@ -1,48 +1,32 @@
 """Bringing an index up to date with folders: scan, plan, encode, commit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from ravel.batching import batched
 from ravel.index import migration
 from ravel.index.encoder_check import check_encoder
+from ravel.index.folders import AddedFolder, Folders
+from ravel.index.forgetting import clean_up
+from ravel.index.forgotten import Forgotten
 from ravel.index.ingest import ray_cluster
+from ravel.index.ingest.admission import Admission
 from ravel.index.ingest.encoding import encode_files
-from ravel.index.ingest.options import FolderSettings, IndexOptions
+from ravel.index.ingest.options import IndexOptions
 from ravel.index.ingest.part_indexer import PartIndexer
-from ravel.index.ingest.plan import UpdatePlan, find_removed, plan_update
-from ravel.index.ingest.scan import Scan, scan
-from ravel.index.schema import Entry, Row
+from ravel.index.ingest.plan import UpdatePlan, plan_update
+from ravel.index.ingest.remounts import StoredFiles, follow_drives
+from ravel.index.ingest.report import IndexReport, Reporter
+from ravel.index.ingest.scan import Scan, lineage, scan
+from ravel.index.schema import Entry, Row, file_key
 from ravel.index.store import Store
 from ravel.index.thumbnails import Thumbnails
+from ravel.index.vector_cache import erase_cached
+from ravel.index.volumes import Volumes
 from ravel.models.encoders.base import Encoder
 from ravel.progress import note
 
-_RELABEL_BATCH = 4096  # files to a commit, where no vector changes
-
-
-@dataclass
-class IndexReport:
-    """The size of the index after an indexing, and counts of the files by what happened to them.
-
-    `kept` counts those left in place because their drive seems absent.
-    """
-
-    items: int = 0
-    files: int = 0
-    added: int = 0
-    updated: int = 0
-    moved: int = 0
-    removed: int = 0
-    unchanged: int = 0
-    encoded: int = 0
-    kept: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)  # path -> reason
-
-    def skip(self, reasons: dict[str, str]) -> None:
-        for path, reason in reasons.items():
-            note(f"Skipped {path}: {reason}")
-        self.skipped |= reasons
+_CHANGED = "it changed while it was being read"
 
 
 def update_index(
@@ -53,46 +37,104 @@ def update_index(
     Each encoded batch is committed at once. Removals come last, so that after a kill a moved
     file still finds its vectors.
     """
-    found, stored = scan(roots, options.confined), store.entries()
-    folders = FolderSettings(store.folder)
-    folders.set(set(roots), options.lasting)
-    plan = plan_update(found, stored, folders, options)
-
-    report = IndexReport(unchanged=len(plan.digests) - len(plan.changed))
-    report.skip(plan.unreadable)
-    if redated := sum(entry.clock == "user" for entry in plan.changed.values() if options.taken):
-        note(f"Dating {redated:,} files, whatever their own clocks say. `--taken file` undoes it.")
-    if plan.changed:
-        migration.upgrade(store, encoder)
+    migration.upgrade(store, encoder)
+    folders, forgotten, named = Folders(store.folder), Forgotten(store.folder), set(roots)
+    stored, volumes = follow_drives(store, folders)
+    found = scan(roots, options.confined, volumes)
+    folders.set(named, options.lasting)
+    admission = Admission(forgotten, folders, roots, options.restore)
+    plan = plan_update(found, stored, named, folders, volumes, admission, options)
     if plan.needs_encoder:
         check_encoder(store, encoder)
         if store.manifest() is None:
             store.record_encoder(encoder.name, encoder.fingerprint)
-    if store.manifest():
-        folders.save()
+    _note_folders(roots, found, plan, folders, volumes, admission, options)
+    for root in roots if options.restore else ():
+        forgotten.lift_age_limit(root)
+    forgotten.save()
+    folders.save()
 
-    _relabel(store, plan)
-    _store_pictures(store, encoder, plan, stored, report, ray=options.ray)
-    parts = PartIndexer(store, encoder)
-    entries = [plan.changed[path] for path in plan.split if path not in report.skipped]
-    report.skip(parts.run(entries, stored))
-    report.encoded += parts.encoded
-    _remove_and_count(store, plan, found, stored, set(roots), report)
+    reporter = Reporter(folders, repeat=not options.settle)
+    report = reporter.report
+    reporter.skip(plan.media.unreadable)
+    if redated := sum(entry.clock == "user" for entry in plan.changed.values() if options.taken):
+        note(f"Dating {redated:,} files, whatever their own clocks say. `--taken file` undoes it.")
+    leaving = _leaving(plan, stored)
+    if lost := {e.digest for e in leaving}.difference(plan.media.digests.values()):
+        erase_cached(lost)
+    if leaving:
+        store.expect_purge()
+    store.relabel({stored.present[path].file: plan.changed[path] for path in plan.relabel})
+    _store_pictures(store, encoder, plan, stored.present, reporter, volumes, ray=options.ray)
+    parts = PartIndexer(store, encoder, reporter)
+    parts.run([plan.changed[p] for p in plan.split if p not in report.skipped], stored.all())
+
+    written = {file_key(e.file) for path, e in plan.changed.items() if path not in report.skipped}
+    gone = [entry for entry in leaving if file_key(entry.file) not in written]
+    reporter.count(plan, stored, gone)
+    reporter.list_problems(plan, named, volumes)
+    folders.save()
+    store.remove([entry.file for entry in gone])
+    if written and not leaving:
+        store.compact()
+    clean_up(store, journals=False)
+    report.items, report.files = len(store), store.count_files()
     return report
 
 
-def _relabel(store: Store, plan: UpdatePlan) -> None:
-    for paths in batched(plan.relabel, _RELABEL_BATCH):
-        rows = store.rows_of(paths)
-        store.put([replace(r, entry=plan.changed[r.entry.file.path]) for r in rows], replacing=True)
+def _leaving(plan: UpdatePlan, stored: StoredFiles) -> list[Entry]:
+    """List the stored files that are gone, replaced, forgotten or no longer readable."""
+    media = plan.media
+    spoilt = {path for path in media.unreadable if not _is_as_stored(path, stored)}
+    return plan.moves.gone + [
+        entry
+        for path, entry in stored.present.items()
+        if media.digests.get(path, entry.digest) != entry.digest
+        or path in media.forgotten
+        or path in spoilt
+        or plan.changed.get(path, entry).file.volume != entry.file.volume
+    ]
+
+
+def _is_as_stored(path: str, stored: StoredFiles) -> bool:
+    """Tell whether a file that cannot be read may be unchanged, as after a fault of its drive."""
+    entry = stored.present.get(path)
+    return bool(entry and (entry.file.is_in_place() or not Path(path).is_file()))
+
+
+def _note_folders(
+    roots: Collection[str],
+    found: Scan,
+    plan: UpdatePlan,
+    folders: Folders,
+    volumes: Volumes,
+    admission: Admission,
+    options: IndexOptions,
+) -> None:
+    """Add the scanned folders to the library. An empty one may be the mount point of a drive."""
+    absent = set(roots).difference(*map(lineage, found.files)) if plan.moves.kept else set()
+    confined = None if options.confined is None else list(options.confined)
+    for root in roots:
+        mount = volumes.mount_of(root).point
+        volume = volumes.name_at(mount)
+        if (
+            Path(root).is_dir()
+            and root not in absent
+            and not admission.is_closed(root, mount, volume)
+        ):
+            inode = Path(root).stat().st_ino
+            folders.add(
+                AddedFolder(path=root, mount=mount, volume=volume, inode=inode, confined=confined)
+            )
 
 
 def _store_pictures(
     store: Store,
     encoder: Encoder,
     plan: UpdatePlan,
-    stored: dict[str, Entry],
-    report: IndexReport,
+    stored: Mapping[str, Entry],
+    reporter: Reporter,
+    volumes: Volumes,
     *,
     ray: bool,
 ) -> None:
@@ -105,44 +147,20 @@ def _store_pictures(
     for batch in encode_files(
         digests, encoder, plan.known, lambda wanted: store.embeddings_of(wanted) | held, encode
     ):
-        report.skip(batch.skipped)
-        thumbnails.put_whole({digests[path]: image for path, image in batch.encoded.items()})
-        entries = (plan.changed[path] for path in batch.digests)
+        # A picture that is edited between its digest and its decoding must not take that digest.
+        stale = {
+            path for path in batch.encoded if not volumes.is_unchanged(plan.changed[path].file)
+        }
+        stale |= {path for path, digest in batch.digests.items() if digest not in batch.embeddings}
+        reporter.skip(batch.skipped | dict.fromkeys(stale, _CHANGED))
+        images = {
+            digests[path]: image for path, image in batch.encoded.items() if path not in stale
+        }
+        thumbnails.put_whole(images)
+        entries = (plan.changed[path] for path in batch.digests if path not in stale)
         if rows := [
             Row(replace(entry, done=not entry.settings.people), batch.embeddings[entry.digest])
             for entry in entries
         ]:
             store.put(rows, replacing=any(path in stored for path in batch.digests))
-        report.encoded += len(batch.encoded)
-
-
-def _remove_and_count(
-    store: Store,
-    plan: UpdatePlan,
-    found: Scan,
-    stored: dict[str, Entry],
-    roots: set[str],
-    report: IndexReport,
-) -> None:
-    """Remove the files that are gone or have become unreadable, and complete the report."""
-    written = {path: entry for path, entry in plan.changed.items() if path not in report.skipped}
-    arrived = [entry.digest for path, entry in written.items() if path not in stored]
-    gone, report.kept = find_removed(found, stored, roots, set(arrived))
-    if report.kept:
-        note(f"Kept {report.kept:,} files whose drive seems absent. `ravel forget` removes them.")
-    report.moved = len({stored[path].digest for path in gone} & set(arrived))
-    report.added = len(arrived) - report.moved
-    report.updated = len(written) - len(arrived)
-    gone += [
-        path
-        for path in report.skipped
-        if path in stored and path in found.files and plan.digests.get(path) != stored[path].digest
-    ]
-    report.removed = len(gone) - report.moved
-    store.remove(gone)
-    if gone or report.added or report.updated:
-        store.compact()
-    held = store.read(["path", "digest"])
-    report.items, report.files = len(held), len(held["path"].unique())
-    if gone or report.updated:
-        Thumbnails(store.folder).keep_only(set(held["digest"].to_pylist()))
+        reporter.report.encoded += len(images)

@@ -63,11 +63,10 @@ class Int8Encoder(DualEncoder):
 
 
 def _runs_int8() -> bool:
-    import torch  # which takes seconds
-
+    from ravel.models.devices import find_device  # torch takes seconds to import
     from ravel.models.encoders.int8 import siglip
 
-    return not torch.accelerator.is_available() and siglip.is_usable()
+    return find_device().type == "cpu" and siglip.is_usable()
 
 
 def open_encoder(
