@@ -1,5 +1,6 @@
 """Made-up footage, in which people are coloured blocks, and a detector that finds those."""
 
+import io
 from fractions import Fraction
 
 import numpy as np
@@ -20,7 +21,17 @@ def scene(**people):
     return image
 
 
-def film(path, frames, *, rotation=0, tags=None, options=None, codec="libx264", b_frames=0):
+def film(
+    path,
+    frames,
+    *,
+    rotation=0,
+    mirrored=False,
+    tags=None,
+    options=None,
+    codec="libx264",
+    b_frames=0,
+):
     """`frames` maps seconds to pictures."""
     import av  # which the tests on a GPU machine do without
 
@@ -33,8 +44,8 @@ def film(path, frames, *, rotation=0, tags=None, options=None, codec="libx264", 
         )
         stream.cctx.width, stream.cctx.height = next(iter(frames.values())).size
         stream.time_base = stream.cctx.time_base = tick
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         for seconds, image in frames.items():
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = round(seconds / tick), tick
@@ -78,3 +89,21 @@ class CoatEncoder(WordEncoder):
         shares = [{name: mask.mean() for name, mask in _coats(image).items()} for image in images]
         told = [f"man {max(s, key=s.get)} top" if max(s.values()) > 0.2 else "yard" for s in shares]
         return unit(0.25 * WordEncoder().encode_texts(told) + np.eye(768)[0])
+
+
+def record(codec, format, levels, *, rate=10, first=0, options=None):
+    """Return the bytes of a recording with one textured grey frame of each level."""
+    import av
+
+    texture = np.random.default_rng(0).integers(-8, 9, (48, 64, 1))
+    with av.open(data := io.BytesIO(), "w", format) as out:
+        stream = out.add_stream(codec, rate, {"g": "10"} | (options or {}))
+        stream.cctx.width, stream.cctx.height = 64, 48
+        stream.cctx.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        for n, level in enumerate(levels):
+            pixels = (level + np.roll(texture, n * n, (0, 1))).clip(0, 255).repeat(3, axis=-1)
+            frame = av.VideoFrame.from_ndarray(pixels.astype(np.uint8))
+            frame.pts, frame.time_base = first * rate + n, Fraction(1, rate)
+            out.mux(stream.encode(frame))
+        out.mux(stream.encode())
+    return data.getvalue()

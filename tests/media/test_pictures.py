@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -64,3 +66,28 @@ def test_bad_files_are_refused_with_the_reason(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 1000)
     with pytest.raises(UnreadablePicture, match="megapixels"):
         read_picture(tmp_path / "whole.jpg")
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_needs_all_its_rows_but_no_end_marker(tmp_path, options):
+    noise = np.random.default_rng(0).integers(256, size=(64, 96, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(path := tmp_path / "x.jpg", **options)
+    whole, data = read_picture(path), path.read_bytes()[:-2]
+    for trailer in (b"", b"\xff\xd9" + bytes(99), b"\0\0\0\x18ftypmp42\xff\xff\xa4" + bytes(99)):
+        path.write_bytes(data + trailer)
+        assert read_picture(path) == whole
+    at_markers = [data.rfind(marker) for marker in (b"\xff\xd1", b"\xff\xc4", b"\xff\xda")]
+    for length in {len(data) // 2, len(data) - 60, *at_markers} - {-1}:
+        for padding in (b"", bytes(len(data))):
+            path.write_bytes(data[:length] + padding)
+            with pytest.raises(UnreadablePicture):
+                read_picture(path)
+
+
+@pytest.mark.parametrize("orientation", [(3, 1, b"\6\0"), (2, 2, b"6\0"), (1, 1, b"\6")])
+def test_a_wrongly_typed_tag_does_not_stop_a_rotation(tmp_path, orientation):
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    tags = struct.pack("<HHI4s", 0x0112, *orientation) + resolution_as_text
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    UPRIGHT.rotate(90, expand=True).save(tmp_path / "x.jpg", exif=exif)
+    assert_shows(tmp_path / "x.jpg", UPRIGHT)

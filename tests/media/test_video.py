@@ -8,7 +8,7 @@ import pytest
 from filming import crossing, film, scene
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ravel.media.pictures import UnreadablePicture, capture_time, read_picture
 from ravel.media.video import Video
@@ -48,11 +48,13 @@ def test_a_variable_frame_rate_keeps_its_own_clock(tmp_path):
         assert video.frame_at(8).time == 3.6
 
 
-@pytest.mark.parametrize("rotation", [90, 180, -90])
-def test_a_phones_rotation_is_applied(tmp_path, rotation):
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_phones_rotation_and_mirroring_are_applied(tmp_path, rotation, mirrored):
     upright = scene(red=0.1)
-    stored = upright.rotate(-rotation, expand=True)
-    with Video(str(film(tmp_path / "a.mp4", {0: stored}, rotation=rotation))) as video:
+    stored = (ImageOps.mirror(upright) if mirrored else upright).rotate(-rotation, expand=True)
+    path = film(tmp_path / "a.mp4", {0: stored}, rotation=rotation, mirrored=mirrored)
+    with Video(str(path)) as video:
         frame = video.frame_at(0)
     assert np.abs(np.asarray(frame.image(512), int) - np.asarray(upright)).mean() < 2
     assert np.abs(frame.cells(8) - np.asarray(upright.resize((8, 8), 4))).mean() < 3

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL.Image import Image
 
 from ravel.media.pictures import WORKING_SIDE, read_picture
-from ravel.media.video import Video, is_video
+from ravel.media.video import Video
 
 DETAIL_SIDE = 1440  # the short side of a picture that people are cut from
 
@@ -65,10 +65,10 @@ def read_location(path: str, location: Location) -> Image:
 
 def read_scene(path: str, time: float | None, side: int) -> Image:
     """Read a whole picture, or a video's whole frame at `time`."""
-    if not is_video(path):
+    if time is None:
         return read_picture(path, side)
     with Video(path) as video:
-        return video.frame_at(time or 0).image(side)
+        return video.frame_at(time).image(side)
 
 
 def crop(image: Image, box: Box | None) -> Image:
