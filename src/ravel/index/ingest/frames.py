@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, label
 
 from ravel.dialogue import Floats
 from ravel.index.ingest.tracking import Tracker, detections
@@ -28,6 +28,10 @@ _MOVING_CELLS = 4
 _RESTLESS, _RESTLESS_SHARE, _MEMORY = 0.15, 0.02, 0.95
 _DISTINCT, _CUT = 0.02, 0.6  # shares of the cells
 _FRAME_GAP = 3.0  # seconds between distinct frames, unless there is a cut
+_CONTRAST = 24  # of 255: what a small thing must differ by, which is more than light drifts
+_RESTING_CELLS, _PASSING_CELLS = 6, 28  # the least size of a thing that lies still, or moves
+_REST = 1.0  # seconds for which a thing must lie still
+_HABIT, _HALF_LIFE = 3.5, 1800.0  # so many recent changes of a cell make its next one no news
 
 _Cells = NDArray[np.int16]
 
@@ -67,21 +71,65 @@ def extract_parts(
 
 
 class _Keyframes:
-    """Picks the frames that differ enough from the last one picked."""
+    """Picks the frames that differ from the last one picked: in much, or in one small thing."""
 
     def __init__(self) -> None:
         self._kept: tuple[float, _Cells] | None = None
         self._previous: _Cells | None = None
+        self._things: _SmallThings | None = None
 
     def update(self, frame: Frame, cells: _Cells) -> list[Part]:
         previous, self._previous = self._previous, cells
-        if self._kept and previous is not None:
+        is_cut = previous is None or _changed(cells, previous).mean() > _CUT
+        if is_cut or not self._things:
+            self._things = _SmallThings(frame.time, cells)
+        self._things.update(frame.time, cells)
+        if self._kept:
             time, kept = self._kept
-            gap = _FRAME_GAP / 3 if _changed(cells, previous).mean() > _CUT else _FRAME_GAP
-            if frame.time - time < gap or _changed(cells, kept).mean() < _DISTINCT:
+            if frame.time - time < (_FRAME_GAP / 3 if is_cut else _FRAME_GAP):
+                return []
+            if _changed(cells, kept).mean() < _DISTINCT and not self._things.differ_from(kept):
                 return []
         self._kept = frame.time, cells
         return [Part((Location(frame.time),), images=(frame.image(WORKING_SIDE),))]
+
+
+class _SmallThings:
+    """Notices a small thing that comes to rest in a still scene, leaves it, or passes through.
+
+    Noise makes no patch of cells. A clock, a lamp or leaves do, but always in the same cells, so
+    each cell counts its recent changes and is ignored once they are a habit.
+    """
+
+    def __init__(self, time: float, cells: _Cells) -> None:
+        self._time, self._cells = time, cells
+        self._held, self._since = cells.copy(), np.full((_GRID, _GRID), time)
+        self._at_rest = cells.copy()  # each cell's colour when it was last still
+        self._changes, self._rests = np.zeros((2, _GRID, _GRID))
+
+    def update(self, time: float, cells: _Cells) -> None:
+        decay = 0.5 ** ((time - self._time) / _HALF_LIFE)
+        self._time, self._cells = time, cells
+        moved = _changed(cells, self._held)
+        self._held[moved], self._since[moved] = cells[moved], time
+        rested = (time - self._since >= _REST) & _changed(self._held, self._at_rest)
+        self._at_rest[rested] = self._held[rested]
+        self._changes, self._rests = decay * self._changes + moved, decay * self._rests + rested
+
+    def differ_from(self, kept: _Cells) -> bool:
+        """Tell whether the latest frame shows a thing that `kept` does not, or lacks one."""
+        new = _changed(self._cells, kept, _CONTRAST)
+        if new.sum() < _RESTING_CELLS:
+            return False
+        still = self._time - self._since >= _REST
+        resting = new & still & ~binary_dilation(self._rests > _HABIT, iterations=2)
+        passing = new & ~binary_dilation(self._changes > _HABIT, iterations=2)
+        return _largest(resting) >= _RESTING_CELLS or _largest(passing) >= _PASSING_CELLS
+
+
+def _largest(mask: NDArray[np.bool_]) -> int:
+    """Count the cells of a mask's largest connected patch."""
+    return int(np.bincount(label(mask)[0].ravel())[1:].max(initial=0))
 
 
 class _Motion:
@@ -112,6 +160,6 @@ class _Motion:
             self._unrest[top : bottom + 1, left : right + 1] = 0
 
 
-def _changed(cells: _Cells, before: _Cells) -> NDArray[np.bool_]:
+def _changed(cells: _Cells, before: _Cells, by: int = _CHANGE) -> NDArray[np.bool_]:
     difference = np.abs(cells - before)
-    return np.asarray(np.logical_or.reduce([difference[..., i] > _CHANGE for i in range(3)]))
+    return np.asarray(np.logical_or.reduce([difference[..., i] > by for i in range(3)]))
