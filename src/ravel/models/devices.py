@@ -1,25 +1,57 @@
 """Choosing the device that a model runs on, and the precision that it computes in."""
 
 import os
+import warnings
+from functools import cache
 
 import psutil
 import torch
 
 from ravel.errors import RavelError
+from ravel.progress import note
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 def find_device(name: str | None = None) -> torch.device:
-    """Return the device of this name, such as `cuda:1`, or the best that there is."""
+    """Return the device of this name, such as `cuda:1`, or else that of `RAVEL_DEVICE`.
+
+    With neither, it is the best one that torch can compute on.
+    """
+    name = name or os.environ.get("RAVEL_DEVICE", "").strip() or None
+    if name and name.lower() == "cpu":
+        return torch.device("cpu")
     best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     if name is None:
-        return best
+        return _or_cpu(best)
     count = torch.accelerator.device_count() if best.type != "cpu" else 0
     present = ["cpu", *[best.type][:count], *(f"{best.type}:{i}" for i in range(count))]
     if name.lower() not in present:
         raise RavelError(f"there is no device {name!r} here; there is {', '.join(present)}")
-    return torch.device(name.lower())
+    if failure := _failure(device := torch.device(name.lower())):
+        raise RavelError(f"torch {torch.__version__} cannot use {device}: {failure}")
+    return device
+
+
+@cache
+def _or_cpu(device: torch.device) -> torch.device:
+    """Return a device if torch can compute on it, or else the CPU, with a note."""
+    if device.type == "cpu" or not (failure := _failure(device)):
+        return device
+    note(f"Using the CPU, since torch {torch.__version__} cannot use this GPU: {failure}")
+    return torch.device("cpu")
+
+
+@cache
+def _failure(device: torch.device) -> str | None:
+    """Run one kernel on a device, and return why it failed. torch lists GPUs it has none for."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        if "out of memory" not in str(error):  # a full GPU is reported by what needs its memory
+            return str(error).strip().partition("\n")[0]
+    return None
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:

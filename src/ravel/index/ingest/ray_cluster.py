@@ -11,7 +11,7 @@ from ravel.errors import RavelError
 from ravel.index.ingest.encoding import BATCH, EncodedFiles, encode_locally
 from ravel.index.thumbnails import SIDE
 from ravel.models.encoders.base import Encoder
-from ravel.progress import progress
+from ravel.progress import note, progress
 
 
 def connect() -> Any:
@@ -42,10 +42,12 @@ def encode_on_cluster(digests: Mapping[str, str], encoder: Encoder) -> Iterator[
     steps = [{"step": pickle.dumps(step)} for step in batched(files, BATCH)]
     resources = ray.cluster_resources()
     unit = "GPU" if resources.get("GPU") else "CPU"
+    if not (available := int(resources.get(unit, 0))):  # a head node alone, before it scales up
+        note("The cluster has no CPU or GPU to spare yet: waiting for a worker to join it.")
     encoded = ray.data.from_items(steps, override_num_blocks=len(steps)).map(
         _Worker,
         fn_constructor_args=(encoder, encoder.fingerprint),
-        compute=ray.data.ActorPoolStrategy(size=max(min(int(resources[unit]), len(steps)), 1)),
+        compute=ray.data.ActorPoolStrategy(size=max(min(available, len(steps)), 1)),
         **{f"num_{unit.lower()}s": 1},
     )
     with progress("Encoding pictures on the cluster", len(files)) as advance:
