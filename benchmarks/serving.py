@@ -21,13 +21,16 @@ import httpx2
 import psutil
 from speed import DESCRIPTIONS, RAVEL, enlarge, percentiles, replies, report
 
+from ravel.web.tokens import server_token
+
+_TOKEN = {"Authorization": f"Bearer {server_token()}"}
 _ANSWERS, _TAKING = replies(), threading.Lock()
 
 
 def person(url, number, searches, pause):
     """The seconds of each round. Each reply must hold this person's words, and no others."""
     seconds, rng = [], random.Random(number)
-    with httpx2.Client(base_url=url, timeout=120, trust_env=False) as web:
+    with httpx2.Client(base_url=url, timeout=120, trust_env=False, headers=_TOKEN) as web:
         for description in itertools.islice(
             itertools.cycle(DESCRIPTIONS), number, number + searches
         ):
@@ -69,9 +72,9 @@ def main():
         command = [*RAVEL, "serve", "--index", index, "--port", "0", "--root", folder]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
-                url = server.stdout.readline().strip()
+                url = server.stdout.readline().partition("?")[0]
                 show("one alone", person(url, 0, 16, 0))
-                web = httpx2.Client(base_url=url, timeout=120, trust_env=False)
+                web = httpx2.Client(base_url=url, timeout=120, trust_env=False, headers=_TOKEN)
                 web.post("api/indexing", json={"path": str(folder)}).raise_for_status()
                 time.sleep(8)  # so that a commit falls among the rounds
                 for pause in (0, 2):

@@ -23,7 +23,8 @@ from scipy.optimize import linear_sum_assignment
 from ravel.index.ingest.frames import FRAME_SIDE, extract_parts
 from ravel.index.ingest.part_indexer import open_detector
 from ravel.index.parts import FileSettings
-from ravel.media.video import Video, is_video
+from ravel.media.kinds import kind_of
+from ravel.media.video import Video
 
 SETTINGS, MIN_IOU = FileSettings(people=True), 0.5
 
@@ -119,7 +120,10 @@ def main():
     print("| Clip | Frames | People | Tracks | IDF1 | Ceiling | Switches | Jumps |")
     print("|---" * 8 + "|")
     for folder in map(Path.resolve, arguments.folders):
-        clips, truth = [p for p in folder.glob("*") if is_video(p.name)], folder / "gt" / "gt.txt"
+        clips, truth = (
+            [p for p in folder.glob("*") if kind_of(str(p)) == "video"],
+            folder / "gt" / "gt.txt",
+        )
         if len(clips) != 1 or not truth.is_file():
             parser.error(f"{folder} must hold gt/gt.txt and one video")
         detector = Path(SETTINGS.detector).name

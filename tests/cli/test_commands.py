@@ -7,6 +7,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 from doubles import paint
 
+from ravel.web.tokens import token_file
+
 
 @pytest.fixture(scope="module")
 def index(tmp_path_factory, ravel, drawn, tiny):
@@ -104,9 +106,8 @@ def test_marks_copies_and_an_export_in_the_terminal(ravel, index, tmp_path):
     assert "more like this" in (tmp_path / "a.html").read_text()
 
 
-@pytest.mark.parametrize("options", [[], ["--allow-host", "desk.example"]])
-def test_serve_needs_a_token_once_others_can_reach_it(tmp_path, options):
-    command = [sys.executable, "-m", "ravel", "serve", "--port", "0", "--index", tmp_path, *options]
+def test_serve_needs_a_token_on_loopback_too(tmp_path):
+    command = [sys.executable, "-m", "ravel", "serve", "--port", "0", "--index", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url, _, token = server.stdout.readline().strip().partition("?token=")
@@ -114,5 +115,6 @@ def test_serve_needs_a_token_once_others_can_reach_it(tmp_path, options):
             assert json.load(build_opener(ProxyHandler({})).open(asked))["items"] == 0
         finally:
             server.send_signal(signal.SIGINT)
-    assert url.startswith("http://127.0.0.1:") and bool(token) == bool(options)
+    assert url.startswith("http://127.0.0.1:") and token == token_file().read_text()
+    assert token_file().stat().st_mode & 0o077 == 0
     assert server.returncode == 0

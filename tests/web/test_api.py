@@ -137,8 +137,8 @@ def test_what_another_process_forgets_is_gone_at_once(web, gallery, photos, tmp_
     assert web.get(f"/api/items/{view['results'][0]['id']}/thumbnail").status_code == 404
     assert web.get(f"/api/searches/{view['id']}").json()["candidates"] == 12
     paint(photos / "new.png", 99)
-    assert indexed(web, photos)["report"]["added"] == 2
-    assert web.get(f"/api/searches/{view['id']}").json()["candidates"] == 14
+    assert indexed(web, photos)["report"]["added"] == 1
+    assert web.get(f"/api/searches/{view['id']}").json()["candidates"] == 13
 
 
 def test_folders_are_added_only_under_the_roots(web, gallery, photos, tmp_path):
@@ -149,7 +149,7 @@ def test_folders_are_added_only_under_the_roots(web, gallery, photos, tmp_path):
         assert web.get("/api/folders", params={"path": str(path)}).status_code == 403
     assert len(web.get("/api/folders", params={"path": str(photos)}).json()["folders"]) == 2
     assert indexed(web, photos)["state"] == "done" and len(gallery) == 13
-    rootless = TestClient(create_app(gallery), HERE)
+    rootless = client(gallery)
     assert "--root" in rootless.post("/api/indexing", json={"path": str(photos)}).json()["error"]
 
 
@@ -173,13 +173,27 @@ def test_host_and_origin(web, headers, status):
 
 def test_a_token_guards_everything(gallery):
     web = TestClient(
-        create_app(gallery, token=TOKEN, names={"desk.example"}), "http://desk.example"
+        create_app(gallery, tokens=Tokens(TOKEN, {"once"}), names={"desk.example"}),
+        "http://desk.example",
     )
     for url in ("/", "/main.js", "/api/gallery", f"/api/gallery?token={TOKEN}", "/?token=é"):
         assert web.get(url).status_code == 401
     assert web.get("/api/gallery", headers={"authorization": f"Bearer {TOKEN}"}).is_success
     assert web.get(f"/?token={TOKEN}").url == "http://desk.example/"
     assert web.get("/api/gallery").is_success
+    for status in (200, 401):
+        web.cookies.clear()
+        assert web.get("/?token=once").status_code == status
+
+
+def test_the_library_is_listed_and_forgotten_only_under_the_roots(web, gallery, photos, tmp_path):
+    gallery.add(outside := paint(tmp_path / "outside.png", 301))
+    library = web.get("/api/library").json()
+    assert (library["items"], library["elsewhere"], library["folders"][0]["items"]) == (14, 1, 13)
+    assert web.post("/api/forgetting", json={"path": str(outside)}).status_code == 403
+    asked = {"path": str(photos / "day 0")}
+    assert web.post("/api/forgetting", json=asked).json() == {"items": 6}
+    assert "has nothing of" in web.post("/api/forgetting", json=asked).json()["error"]
 
 
 def test_limits_of_size_and_rate(web, monkeypatch):

@@ -72,6 +72,7 @@ def photos(server):
 @pytest.fixture
 def page(browser, server):
     page, faults = browser.new_page(), []
+    page.request.get(f"{server.url}?token={TOKEN}")
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
     page.on(

@@ -58,22 +58,6 @@ class UnreadablePicture(RavelError):
         self.reason = reason
 
 
-def looks_like_picture(path: str) -> bool:
-    """Tell whether a file is a picture, by its suffix or else by its first bytes."""
-    return Path(path).suffix.lower() in SUFFIXES or has_picture_header(path)
-
-
-def has_picture_header(path: str) -> bool:
-    """Tell whether a file starts as a picture in a supported format, whatever its name."""
-    try:
-        Image.open(path, formats=_FORMATS).close()
-    except Image.DecompressionBombError:
-        return True
-    except Exception:  # whatever a reader makes of a file that is no picture
-        return False
-    return True
-
-
 def check_size(path: str | Path, size: int) -> None:
     """Refuse a file that is empty or larger than `MAX_BYTES`."""
     if size == 0:

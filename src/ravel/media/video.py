@@ -39,10 +39,6 @@ _NEARBY = 256  # packets that are searched for a landmark after a seek
 _DAMAGED = "damaged, and cannot be decoded"
 
 
-def is_video(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
-
-
 class Video:
     """An open video file, to be used as a context manager.
 

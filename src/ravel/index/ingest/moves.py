@@ -13,7 +13,6 @@ from ravel.index.ingest.scan import Scan, absolute, is_within, lineage
 from ravel.index.schema import Entry
 from ravel.index.volumes import File, Volumes
 
-
 _COPIES = 8  # of a missing file, that are tried as its new self
 
 
