@@ -82,7 +82,8 @@ def test_a_dahua_export_is_dated_and_plays_on_across_a_pause(tmp_path):
         kind, length = 0xFD if packet.is_keyframe else 0xFC, packet.size + 40
         data += struct.pack("<4sB3xIIIHBx", b"DHAV", kind, n, length, date, 100 * n, len(coding))
         data += coding + bytes(packet) + struct.pack("<4sI", b"dhav", length)
-    assert kind_of(path := written(tmp_path / "export", data)) == "video"
+    path = written(tmp_path / "export", data)
+    assert kind_of(path) == "video"
     assert stated_times(path, video=True) == [datetime(2026, 5, 1, 14)]
     with Video(path) as video:
         assert [int(frame.time) for frame in video.frames(1)] == list(range(10))

@@ -9,6 +9,7 @@ Span = tuple[float, float]  # seconds of playing time
 
 _MIN_BYTES, _MIN_SECONDS = 4096, 1.0  # of a loss: less is padding, or an uneven frame rate
 _OVERHEAD = 2  # bytes of a file, at most, for each byte of its packets
+_PADDING = 188  # bytes: a transport stream rounds each packet up to a multiple of this
 _JOIN = 1.0  # seconds between two spans that are told as one
 _MAX_TOLD = 3
 
@@ -41,7 +42,7 @@ class LossDetector:
             while self._read and self._read[0][0] < packet.pos:
                 self._read.popleft()
         self._position = self._position if packet.pos is None else packet.pos
-        self._read.append((self._position, packet.size))
+        self._read.append((self._position, packet.size + _PADDING))
         return lost
 
 
