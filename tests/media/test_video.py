@@ -1,6 +1,6 @@
 import io
 import struct
-from datetime import UTC, datetime
+from datetime import datetime
 
 import av
 import numpy as np
@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from ravel.media.pictures import UnreadablePicture, capture_time, read_picture
+from ravel.media.dates import capture_time
+from ravel.media.pictures import UnreadablePicture, read_picture
 from ravel.media.video import Video
 from ravel.media.views import Location, read_view, split_view, view_name
 
@@ -58,18 +59,6 @@ def test_a_phones_rotation_and_mirroring_are_applied(tmp_path, rotation, mirrore
         frame = video.frame_at(0)
     assert np.abs(np.asarray(frame.image(512), int) - np.asarray(upright)).mean() < 2
     assert np.abs(frame.cells(8) - np.asarray(upright.resize((8, 8), 4))).mean() < 3
-
-
-def test_the_capture_time_is_local(tmp_path):
-    def taken(name, **options):
-        with Video(str(film(tmp_path / name, {0: grey(0)}, **options))) as video:
-            return video.taken
-
-    noon = datetime(2026, 5, 1, 12, tzinfo=UTC).astimezone().replace(tzinfo=None)
-    assert taken("a.mp4", tags={"creation_time": "2026-05-01T12:00:00Z"}) == noon
-    phone = {"com.apple.quicktime.creationdate": "2026-05-01T21:00:00+0900"}
-    assert taken("b.mov", tags=phone, options={"movflags": "use_metadata_tags"}).hour == 21
-    assert taken("c.mp4") is None
 
 
 def test_a_playlist_is_not_followed(tmp_path):
@@ -141,7 +130,7 @@ def raw_file(path, preview):
 def test_a_raw_file_is_read_through_its_preview(tmp_path):
     picture = read_picture(path := raw_file(tmp_path / "a.DNG", preview=True))
     assert np.abs(np.asarray(picture, int) - scene(red=0.1).rotate(-90, expand=True)).mean() < 2
-    assert capture_time(str(path)) == datetime(2026, 5, 1, 14, 30)
+    assert capture_time(str(path), video=False) == datetime(2026, 5, 1, 14, 30)
     assert read_picture(raw_file(tmp_path / "b.dng", preview=False)).size == (32, 48)
     (tmp_path / "c.nef").write_bytes(b"II*\0" + bytes(500))
     with pytest.raises(UnreadablePicture, match="unknown camera"):

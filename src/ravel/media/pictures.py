@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -98,18 +97,6 @@ def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Image.Image:
         turn = _UPRIGHT.get(_orientation(loaded))
         small.info = {}  # its profile and orientation no longer apply
         return small if turn is None else small.transpose(turn)
-
-
-def capture_time(path: str) -> datetime | None:
-    """Read when a picture was taken, by the camera's clock. None if EXIF has no valid time."""
-    with suppress(UnreadablePicture), open_picture(path) as image:
-        # A PNG would be decoded whole, in search of EXIF at its end.
-        exif = Image.Image.getexif(image)
-        tags = exif.get_ifd(ExifTags.IFD.Exif) | dict(exif)
-        for tag in (_TAKEN, ExifTags.Base.DateTimeDigitized):
-            with suppress(ValueError):
-                return datetime.strptime(str(tags.get(tag))[:19], _EXIF_TIME)
-    return None
 
 
 def as_jpeg(image: Image.Image, side: int | None = None, quality: int = 85) -> bytes:

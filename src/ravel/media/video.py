@@ -7,7 +7,6 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from datetime import datetime
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any, Self
@@ -76,18 +75,6 @@ class Video:
 
     def __exit__(self, *_: object) -> None:
         self._exits.close()
-
-    @property
-    def taken(self) -> datetime | None:
-        """When recording began, in the camera's time zone if it is stated, else this machine's."""
-        tags = {key.lower(): value for key, value in self._container.metadata.items()}
-        for key in ("com.apple.quicktime.creationdate", "creation_time"):
-            with suppress(ValueError, OverflowError):
-                stated = datetime.fromisoformat(tags.get(key, ""))
-                if stated.year > 1970:  # cameras with no clock write the epoch
-                    local = stated.astimezone() if key == "creation_time" else stated
-                    return local.replace(tzinfo=None, microsecond=0)
-        return None
 
     def frames(self, fps: float, start: float = 0, end: float = math.inf) -> Iterator[Frame]:
         """Yield the first frame at or after each tick of `fps`, even at a variable frame rate."""

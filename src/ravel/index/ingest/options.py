@@ -12,8 +12,8 @@ from ravel.files import read_json, write_json
 from ravel.index.ingest.scan import File, is_within, lineage
 from ravel.index.parts import FileSettings
 from ravel.index.schema import Entry
-from ravel.media.pictures import UnreadablePicture, capture_time
-from ravel.media.video import Video, is_video
+from ravel.media.dates import capture_time
+from ravel.media.video import is_video
 
 OWN_CLOCK = "file"  # as a capture time: go back to the one in the file
 _RANGE = ("start", "end")  # true of the files that are there now, not of any that come later
@@ -105,10 +105,4 @@ def _with_changes(
 
 
 def _taken(path: str) -> datetime | None:
-    if not is_video(path):
-        return capture_time(path)
-    try:
-        with Video(path) as video:
-            return video.taken
-    except UnreadablePicture:
-        return None
+    return capture_time(path, video=is_video(path))
