@@ -57,6 +57,17 @@ class UnreadablePicture(RavelError):
         self.reason = reason
 
 
+def has_picture_header(path: str) -> bool:
+    """Tell whether a file starts as a picture in a supported format, whatever its name."""
+    try:
+        Image.open(path, formats=_FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except Exception:  # whatever a reader makes of a file that is no picture
+        return False
+    return True
+
+
 def check_size(path: str | Path, size: int) -> None:
     """Refuse a file that is empty or larger than `MAX_BYTES`."""
     if size == 0:

@@ -24,7 +24,7 @@ from ravel.media.pictures import UnreadablePicture
 from ravel.media.timeline import Timeline, needs_timeline, read_timeline
 from ravel.progress import duration
 
-__all__ = ["Frame", "Video", "is_video"]
+__all__ = ["Frame", "Video"]
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts")
 MAX_PIXELS = 40_000_000  # of a frame; 8K has 33 million
