@@ -1,5 +1,6 @@
 """What Ravel 0.1.0 stored opens whole, and `append` ranks it as it did then."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -15,7 +16,7 @@ from ravel import Gallery
 from ravel.evaluation.runner import Settings, evaluate
 from ravel.index import approximate
 from ravel.index.catalog import Catalog
-from ravel.index.schema import as_table
+from ravel.index.schema import as_table, file_id
 from ravel.index.store import Store
 from ravel.models.selector import Selector, candidate_features, input_size
 from ravel.training.recipe import load_recipe
@@ -23,6 +24,14 @@ from ravel.training.stages import train
 
 HERE, MADE_IN = Path(__file__).parent, "/srv/ravel"
 EXPECTED = json.loads((HERE / "expected.json").read_text())
+PLACES = {  # an id was made from a path, and is now made from content
+    id: path.relative_to(HERE / "stored").as_posix()
+    for path in (HERE / "stored/photos").glob("*/*.png")
+    for id in (
+        file_id(f"{MADE_IN}/{path.relative_to(HERE / 'stored')}"),
+        hashlib.sha256(path.read_bytes()).hexdigest()[:32],
+    )
+}
 RETRIEVERS = {"stock": "encoder", "adapted": "training"}
 NAMING_MODELS_OR_DATA = ("*/index.json", "*.toml", "runs/*/settings.json", "training/**/*.json*")
 
@@ -52,10 +61,9 @@ def about(expected):
 
 def contents(seen):
     """What was stored of a search, without what today's ranker and planner make of it."""
-    results = sorted(
-        ({**result, "score": None} for result in seen["results"]), key=lambda r: r["id"]
-    )
-    return seen | {"results": results, "understood": sorted(seen["understood"])}
+    results = sorted(({**r, "score": None, "id": None} for r in seen["results"]), key=str)
+    marks = {kind: [PLACES.get(id, id) for id in seen[kind]] for kind in ("liked", "rejected")}
+    return seen | marks | {"results": results, "understood": sorted(seen["understood"])}
 
 
 def assert_ranks_as_it_did(gallery, name):
@@ -63,7 +71,10 @@ def assert_ranks_as_it_did(gallery, name):
         expected = EXPECTED[name]["new"][search]
         assert contents(seen)["results"] == contents(expected)["results"]
         if search.startswith("append"):
-            assert seen["results"] == about(expected["results"])
+            assert [r["score"] for r in seen["results"]] == about(
+                [r["score"] for r in expected["results"]]
+            )
+            assert [r["path"] for r in seen["results"]] == [r["path"] for r in expected["results"]]
 
 
 def scores(gallery):
@@ -88,6 +99,21 @@ def test_saved_searches_resume_where_they_were(stored, name):
     for search in resumed.values():
         search.answer("white shoes")
         assert "white shoes" in gallery.resume(search.save()).understood
+
+
+@pytest.mark.parametrize("killed_at", ["overwrite", "record_encoder", "put", "remove", "purge"])
+def test_marks_and_filters_survive_a_killed_migration_and_a_move(stored, monkeypatch, killed_at):
+    id, expected = next((i, s) for i, s in EXPECTED["stock"]["saved"].items() if s["liked"])
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(Store, killed_at, lambda *_, **__: 1 / 0)
+        Gallery(stored / "stock").add(stored / "photos", upgrade=False)
+    for _ in range(2):
+        seen = contents(observe((gallery := Gallery(stored / "stock")).resume(id)))
+        for name in ("liked", "rejected", "candidates"):
+            assert seen[name] == contents(expected)[name]
+        gallery.add(stored / "photos", upgrade=False)
+    assert gallery.resume(id).filters.folder == str(stored / "photos/hall")
+    assert len(gallery) == EXPECTED["stock"]["items"]
 
 
 @each_retriever
@@ -160,7 +186,7 @@ def test_packed_probes_are_split_off_by_readers_and_upgraded_by_indexing(
 def test_an_index_with_packed_probes_takes_another_encoder(stored):
     gallery = Gallery(stored / "adapted")
     gallery.forget(MADE_IN)
-    gallery.add(stored / "photos")
+    gallery.add(stored / "photos", restore=True)
     gallery.reindex(stored / "encoder")
     stock = Gallery(stored / "fresh", stored / "encoder")
     stock.add(stored / "photos")
@@ -169,7 +195,7 @@ def test_an_index_with_packed_probes_takes_another_encoder(stored):
 
 def test_a_person_or_a_frame_that_is_written_again_keeps_its_id(stored):
     store = Store(stored / "stock")
-    rewritten = as_table(store.rows_of(store.entries()))
+    rewritten = as_table(store.rows_of([entry.file for entry in store.entries()]))
     assert sorted(rewritten["id"].to_pylist()) == sorted(store.read(["id"])["id"].to_pylist())
 
 

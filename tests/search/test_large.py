@@ -81,7 +81,7 @@ def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp
     assert best() == ("/1/700.jpg", True) and not store.derived.exists()
     Gallery(store.folder, WordEncoder()).add(paint(tmp_path / "new/a.png", 1))
     assert best() == ("/1/700.jpg", False)
-    store.remove(["/0/0.jpg"])  # as by a writer that is then killed
+    store.remove([File("/0/0.jpg", 1, 1, "/")])  # as by a writer that is then killed
     assert best() == ("/1/700.jpg", True)
     Gallery(store.folder, WordEncoder()).forget("/2")
     (coarse,) = store.derived.glob("*/coarse.npy")

@@ -43,7 +43,7 @@ def find_moves(
         by_content[digest].append(found.files[path])
     gone, kept = _deleted(found, missing, roots, by_content.keys(), folders, volumes)
     gone += _on_replugged_drives(stored.offline, by_content, folders)
-    gone += _in_moved_folders(gone, missing, by_content, folders)
+    gone += _in_moved_folders(gone, missing, by_content, roots, folders)
 
     vacated = defaultdict[str, list[Entry]](list)
     changed = {p: e for p, e in stored.present.items() if digests.get(p, e.digest) != e.digest}
@@ -125,22 +125,27 @@ def _on_replugged_drives(
 
 
 def _in_moved_folders(
-    gone: list[Entry], missing: list[Entry], by_content: Mapping[str, list[File]], folders: Folders
+    gone: list[Entry],
+    missing: list[Entry],
+    by_content: Mapping[str, list[File]],
+    roots: Collection[str],
+    folders: Folders,
 ) -> list[Entry]:
     """List what else was stored under the old names of folders that have moved.
 
-    A folder has moved if it is gone, and another has its inode or most of its files.
+    A folder has moved if it is gone, and a scanned one has its inode or most of its files.
     """
     exists = cache(os.path.lexists)
     votes = defaultdict[tuple[str, str], list[tuple[File, File]]](list)
     for entry in set(gone).intersection(missing):
         for copy in by_content.get(entry.digest, ())[:_COPIES]:
             for pair in _parents(entry.file.path, copy.path):
-                votes[pair] += [] if exists(pair[0]) else [(entry.file, copy)]
+                if is_within(pair[1], roots) and not exists(pair[0]):
+                    votes[pair].append((entry.file, copy))
     sizes = Counter(folder for entry in missing for folder in lineage(entry.file.path))
     moved = set[str]()
     for (old, new), pairs in sorted(votes.items(), key=lambda vote: (-len(vote[1]), vote[0])):
-        if not pairs or is_within(old, moved):
+        if is_within(old, moved):
             continue
         before, after = pairs[0]
         added = folders.find(old, before.volume)
