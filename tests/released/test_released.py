@@ -103,7 +103,7 @@ def test_saved_searches_resume_where_they_were(stored, name):
 
 @pytest.mark.parametrize("killed_at", ["overwrite", "record_encoder", "put", "remove", "purge"])
 def test_marks_and_filters_survive_a_killed_migration_and_a_move(stored, monkeypatch, killed_at):
-    id, expected = next((i, s) for i, s in EXPECTED["stock"]["saved"].items() if s["liked"])
+    id, expected = next((i, s) for i, s in EXPECTED["stock"]["saved"].items() if s["rejected"])
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
         killed.setattr(Store, killed_at, lambda *_, **__: 1 / 0)
         Gallery(stored / "stock").add(stored / "photos", upgrade=False)
