@@ -55,6 +55,8 @@ def play(gallery, query, identities, looks, *, picks):
             item.id for item in search.liked
         }:
             search.like(pick)
+        while search.question_kind not in ("words", None):
+            search.skip()
         if search.question:
             search.answer(*witness.answer([query.remembered(42)], [search.question]))
         found.append(query.identity in {identities[r.path] for r in search.results(10)})

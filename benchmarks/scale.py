@@ -45,6 +45,8 @@ def search(index, found, exact=False):
     for description in DESCRIPTIONS * 4:
         search = gallery.search(description)
         for number, answer in enumerate(itertools.islice(answers, 5)):
+            while search.question_kind not in ("words", None):
+                search.skip()
             if earlier:  # the same dialogue, whatever the planner would ask here
                 search.record = search.record.model_copy(update={"question": earlier[len(best)][0]})
             question, start = search.question, time.perf_counter()

@@ -93,7 +93,7 @@ def test_people_at_once_are_not_mixed_up(web):
         ({"description": 7}, 422, "description: "),
         ({"descripton": "a man"}, 422, "descripton"),
         ({"example": base64.b64encode(b"no picture").decode()}, 400, "example cannot be read"),
-        ({"description": "a man", "filters": {"after": "May"}}, 422, "2026-01-31"),
+        ({"description": "a man", "filters": {"after": "soon"}}, 422, "2026-01-31"),
     ],
 )
 def test_bad_input_names_its_cause(web, body, status, cause):

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from string import ascii_uppercase as LETTERS
 
 from rich.console import Console
 from rich.style import Style
@@ -17,18 +18,25 @@ from ravel.errors import RavelError
 from ravel.escaping import printable
 from ravel.files import expanded
 from ravel.progress import note
-from ravel.search import Gallery, Result, Search
+from ravel.search import Gallery, Item, Result, Search
 from ravel.search.exports import clock
 from ravel.search.media import copy_originals
-from ravel.search.search import NoSuchCandidate
+from ravel.search.replies import NoSuchCandidate
 from ravel.witnesses.extractive import ExtractiveWitness
 
 _HELP = "Answer in your own words. Enter skips; `undo`, `more` and `quit` do what they say."
 _MORE_HELP = (
     "`like 2` asks for more like that candidate, and `not 2` rules it out. `drop a red top` takes "
     "a fact back. `why 2` says what that candidate fits, and `found 2` ends the search. "
+    "`any time` takes a time limit off. "
     "`seek person` and `seek thing` say what is sought. `copy 1 3 to FOLDER` copies originals."
 )
+_NOTHING_FITS = "Nothing here seems to be the kind of thing that you describe."
+_HOW_TO_ANSWER = {
+    "pictures": "Answer with a letter, or `none`.",
+    "confirm": "Answer `yes` or `no`.",
+    "time": "Such as `last week` or `July 2019`.",
+}
 _DEMO_ROUNDS = 5
 
 _console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -55,12 +63,19 @@ def with_program(search: Search, top: int, *, fold: bool) -> None:
             "left_out": search.left_out,
             "suggestions": search.suggestions,
             "hints": search.hints,
+            "nothing_fits": search.nothing_fits,
+            "question_kind": search.question_kind,
+            "choices": [item.as_json() for item in search.choices],
+            "filters": search.filters.model_dump(mode="json"),
         }
         print(json.dumps(line), flush=True)
         if (answer := _read_line(prompt=False)) is None:
             return
         try:
-            search.answer(answer, shown=results)
+            if _asks_any_time(search, answer):
+                search.drop_time()
+            else:
+                search.answer(answer, shown=results)
         except NoSuchCandidate as error:
             note(f"ravel: {error}")
 
@@ -68,36 +83,25 @@ def with_program(search: Search, top: int, *, fold: bool) -> None:
 def with_person(search: Search, top: int, target: str | None = None, *, fold: bool = True) -> None:
     _console.print(f"{_HELP} `help` lists more.", style="dim")
     hinted: list[str] = []
-    shown, before = top, list[int]()  # the number of steps before each line that added some
+    shown = top
     while True:
         if search.match:
-            _console.print(Text.assemble(("Found: ", "bold green"), _link(search.match.path)))
-            return
+            return _show_match(search, search.match)
         for hint in (hints := search.hints):
             if hint not in hinted:
                 note(hint)
         results, hinted = search.results(shown, fold=fold), hints
         _show(search, results, target)
-        _console.print(
-            printable(search.question or "Nothing more to ask. Add a detail, or Enter to finish."),
-            style="bold cyan",
-        )
+        _show_question(search)
         line = _read_line(prompt=True)
         command = "quit" if line is None else line.strip().lower().strip("/:.")
         if command in ("quit", "exit", "q") or not (command or search.question):
             return
         shown = shown + 2 * top if command == "more" else top
-        steps = len(search.record.steps)
         try:
-            if command == "undo":
-                steps = before.pop() if before else steps
-                while len(search.record.steps) > steps:  # `not 1, 3` is two
-                    search.undo()
-            else:
-                _obey(search, command, line or "", results)
+            _obey(search, command, line or "", results)
         except RavelError as error:  # the search is still worth keeping
             note(f"ravel: {error}")
-        before += [steps] if len(search.record.steps) > steps else []
 
 
 def _obey(search: Search, command: str, line: str, results: Sequence[Result]) -> None:
@@ -110,8 +114,18 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
     if command in ("help", "?"):
         _console.print(f"{_HELP} {_MORE_HELP}", style="dim")
     elif marked := re.fullmatch(r"(like|not|found) *(#?\d(?:[\d ,#]|and|n?or)*)", command):
-        for result in chosen(marked[2]):
-            {"like": search.like, "not": search.reject, "found": search.found}[marked[1]](result)
+        if marked[1] != "found":
+            (search.like if marked[1] == "like" else search.reject)(chosen(marked[2]))
+        elif len(found := chosen(marked[2])) == 1:
+            search.found(found[0])
+        else:
+            raise RavelError("one candidate ends a search: found 2")
+    elif command == "undo":
+        search.undo()
+    elif _asks_any_time(search, command):
+        search.drop_time()
+    elif search.question_kind == "pictures" and re.fullmatch(r"(number |#)?\d+", command):
+        raise RavelError("answer with a picture's letter; to mark a candidate, write: like 2")
     elif asked := re.fullmatch(r"why #?(\d+)\??", command):
         why = search.why(chosen(asked[1])[0])
         for label, facts in (("Seems to fit", why.fits), ("Does not seem to fit", why.misfits)):
@@ -129,6 +143,17 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
         search.edit(_fact_meant(command[5:], search.understood))
     elif command != "more":
         search.answer("" if command == "skip" else line, shown=results)
+
+
+def _asks_any_time(search: Search, line: str) -> bool:
+    """Tell whether a line takes the time limit off: `any time`, or `drop` and the limit's words."""
+    words, when = " ".join(line.lower().split()), (search.filters.when or "").lower()
+    verb, _, named = words.partition(" ")
+    dropped = verb == "drop" and (
+        named.removeprefix("the ") in ("time", "date")
+        or (named and f" {when}".endswith(f" {named}"))
+    )
+    return search.filters.timed and bool(words in ("any time", "anytime") or dropped)
 
 
 def _fact_meant(told: str, facts: Sequence[str]) -> str:
@@ -160,7 +185,9 @@ def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
     while True:
         ranks.append(_rank(search, target))
         _show(search, search.results(3), path)
-        if search.question is None or search.round == _DEMO_ROUNDS:
+        while search.question_kind not in ("words", None):  # this witness cannot see pictures
+            search.skip()
+        if search.question is None or len(ranks) > _DEMO_ROUNDS:
             break
         (answer,) = witness.answer([Memory(target.memory)], [search.question])
         _console.print(search.question, style="bold cyan")
@@ -180,6 +207,11 @@ def _show(search: Search, results: Sequence[Result], target: str | None) -> None
     if search.liked or search.rejected:
         marks = f"Marked: {len(search.liked)} liked, {len(search.rejected)} ruled out"
         _console.print(marks, style="dim")
+    if search.filters.timed:
+        limit = printable(search.filters.describe_time())
+        _console.print(Text.assemble(("Taken: ", "dim"), limit, ("  `any time` removes it", "dim")))
+    if search.nothing_fits:
+        _console.print(_NOTHING_FITS, style="bold yellow")
     _console.print("Candidates to check, best first:", style="dim")
     for place, result in enumerate(results, 1):
         mark = "  ← the one we look for" if result.path == target else ""
@@ -190,12 +222,31 @@ def _show(search: Search, results: Sequence[Result], target: str | None) -> None
     _console.print()
 
 
-def _where(result: Result) -> str:
+def _show_question(search: Search) -> None:
+    question = search.question or "Nothing more to ask. Add a detail, or Enter to finish."
+    _console.print(printable(question), style="bold cyan")
+    for letter, item in zip(LETTERS, search.choices, strict=False):
+        label = f"{letter:>3}. " if search.question_kind == "pictures" else "     "
+        _console.print(Text.assemble(label, _link(item.path), (_where(item), "dim")))
+    if advice := _HOW_TO_ANSWER.get(search.question_kind or ""):
+        _console.print(advice, style="dim")
+
+
+def _show_match(search: Search, match: Item) -> None:
+    _console.print(Text.assemble(("Found: ", "bold green"), _link(match.path), _where(match)))
+    around = search.around(match, 1)
+    for label, items in (("Just before: ", around.before), ("Just after: ", around.after)):
+        for item in items:
+            _console.print(Text.assemble((label, "dim"), _link(item.path), (_where(item), "dim")))
+
+
+def _where(result: Item) -> str:
     told = [] if result.time is None else [f"at {clock(result.time)}"]
     if result.box:
         across = (result.box[0] + result.box[2]) / 2
         told.append(("on the left", "in the middle", "on the right")[min(int(3 * across), 2)])
-    told += [f"and {len(result.similar)} similar"] if result.similar else []
+    if isinstance(result, Result) and result.similar:
+        told.append(f"and {len(result.similar)} similar")
     return f"  {', '.join(told)}" if told else ""
 
 

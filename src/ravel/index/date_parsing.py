@@ -4,6 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 
 from ravel.errors import error_context
+from ravel.index.time_words import read_period
 
 _HOURS = {"h": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "month": 732}
 _HOURS |= {"y": 8766, "year": 8766}
@@ -23,6 +24,18 @@ def local_time(told: str | date, *, day_end: bool = False) -> datetime:
     if not isinstance(told, datetime):
         told = datetime.combine(told, time.max if day_end else time.min)
     return (told.astimezone() if told.tzinfo else told).replace(tzinfo=None, microsecond=0)
+
+
+def time_limit(told: str | date, *, end: bool = False) -> datetime:
+    """Convert a date, a time or words such as `last week` to its first second, or its `end`."""
+    try:
+        return local_time(told, day_end=end)
+    except ValueError:
+        if (period := read_period(str(told))) and (limit := period.end if end else period.start):
+            return limit
+        raise ValueError(
+            f"write {told!r} as 2026-01-31, as 2026-01-31 14:30, or in words such as 'last week'"
+        ) from None
 
 
 def cutoff(age: str | timedelta | date) -> datetime:

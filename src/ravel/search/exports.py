@@ -35,9 +35,10 @@ def as_csv(search: SearchSummary) -> str:
     text.seek(0, io.SEEK_END)
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
-    for rank, result in enumerate(search.results, 1):
+    for rank, result in zip(search.ranks, search.results, strict=True):
         for one in (result, *result.similar):
             mark = "more like this" if one.id in search.liked else ""
+            mark = "found" if one.id == search.found else mark
             times, box = (one.taken, one.time, one.start, one.end), one.box or [None] * 4
             writer.writerow([rank, as_cell(one.path), mark, *times, *box, one.id])
     return text.getvalue()

@@ -4,12 +4,13 @@ from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from ravel.errors import RavelError, error_context
 from ravel.index.catalog import Catalog, Mask
-from ravel.index.date_parsing import local_time
+from ravel.index.date_parsing import time_limit
 from ravel.index.ingest.scan import absolute
+from ravel.index.periods import Period
 
 _KINDS = ("photos", "videos")
 
@@ -17,7 +18,8 @@ _KINDS = ("photos", "videos")
 class Filters(BaseModel):
     """Limits on the items that a search returns.
 
-    `source` is `photos`, `videos` or one file. A time limit leaves out whatever is undated.
+    `source` is `photos`, `videos` or one file. A time limit leaves out whatever is undated,
+    unless `undated` keeps it. `when` holds the words from which a time limit was read.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -26,9 +28,11 @@ class Filters(BaseModel):
     source: str | None = None
     after: datetime | None = None
     before: datetime | None = None
+    undated: bool = False
+    when: str | None = Field(None, max_length=200)
 
     @classmethod
-    def of(cls, **given: str | Path | date | None) -> "Filters":
+    def of(cls, **given: str | Path | date | bool | None) -> "Filters":
         """Build filters from a user's input, with paths relative to the working folder."""
         for key in ("folder", "source"):
             if (path := given.get(key)) is not None:
@@ -47,14 +51,47 @@ class Filters(BaseModel):
     @field_validator("after", "before", mode="before")
     @classmethod
     def _local(cls, told: object, info: ValidationInfo) -> datetime | None:
-        if told is None:
+        if told is None or told == "":
             return None
-        moment = local_time(
-            told if isinstance(told, date) else str(told), day_end=info.field_name == "before"
-        )
-        if info.data.get("after") and moment < info.data["after"]:
-            raise ValueError("it is earlier than `after`")
+        end = info.field_name == "before"
+        moment = time_limit(told if isinstance(told, date) else str(told), end=end)
+        if (after := info.data.get("after")) and moment < after:
+            raise ValueError(
+                f"the range is reversed: it ends at {moment:%Y-%m-%d %H:%M}, "
+                f"earlier than `after`, {after:%Y-%m-%d %H:%M}"
+            )
         return moment
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.after or self.before)
+
+    def with_time_of(self, other: "Filters") -> "Filters":
+        """Keep the folder and the source, and take all that concerns time from `other`."""
+        return other.model_copy(update={"folder": self.folder, "source": self.source})
+
+    def during(self, period: Period, words: str) -> "Filters":
+        """Put a period that was told in words in place of the time limit.
+
+        It keeps what is undated, which may be from then. A period with an open end keeps the
+        limit at that end, unless the two contradict each other.
+        """
+        after, before = period.start or self.after, period.end or self.before
+        if after and before and before < after:
+            after, before = period
+        elif self.when and (after, before) != period:
+            words = f"{self.when}, {words}"[-200:]
+        return self.with_time_of(Filters(after=after, before=before, undated=True, when=words))
+
+    def describe_time(self) -> str:
+        """Word the time limit, as in `last week (2026-05-04 to 2026-05-10)`."""
+        first = f"{self.after:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if self.after else ""
+        last = f"{self.before:%Y-%m-%d %H:%M}".removesuffix(" 23:59") if self.before else ""
+        if first and last:
+            dates = first if first == last else f"{first} to {last}"
+        else:
+            dates = f"from {first}" if first else last and f"until {last}"
+        return f"{self.when} ({dates})" if self.when and dates else dates
 
     def check(self, catalog: Catalog) -> None:
         """Raise if a filter names a path of which the catalog has nothing."""
@@ -69,10 +106,11 @@ class Filters(BaseModel):
             kept &= catalog.is_video == (self.source == "videos")
         for root in self.paths():
             kept &= catalog.within(root)
+        spared = self.undated and np.isnat(catalog.first_time)
         if self.after:
-            kept &= catalog.last_time >= np.datetime64(self.after)
+            kept &= spared | (catalog.last_time >= np.datetime64(self.after))
         if self.before:
-            kept &= catalog.first_time <= np.datetime64(self.before)
+            kept &= spared | (catalog.first_time <= np.datetime64(self.before))
         return kept
 
     def paths(self) -> list[str]:

@@ -1,6 +1,5 @@
 """`Gallery`, the entry point for indexing pictures and video, searching and forgetting them."""
 
-import itertools
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,10 +36,12 @@ from ravel.reading.sought import bank_named_in, bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import examples
 from ravel.search.filters import Filters
+from ravel.search.listing import list_searches
 from ravel.search.media import Media, copy_originals
+from ravel.search.replies import screen_text
 from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, new_id
 from ravel.search.scope import LINEAR_RANKERS, Scope, open_scope
-from ravel.search.search import Search, screen_text
+from ravel.search.search import Search
 from ravel.search.snapshots import Snapshot, Snapshots
 
 _Paths = str | Path | Sequence[str | Path]
@@ -79,6 +80,10 @@ class Gallery:
     @property
     def catalog(self) -> Catalog:
         return self._snapshots.newest().catalog
+
+    @property
+    def saved(self) -> SavedSearches:
+        return self._saved
 
     def add(
         self,
@@ -173,6 +178,7 @@ class Gallery:
             sought=sought,
             example=example,
             example_digest=None if like is None else digests_of([str(like)])[str(like)],
+            example_name=None if like is None else Path(like).name,
             within=tuple(_spellings([within])),
             filters=filters or Filters(),
         )
@@ -193,14 +199,9 @@ class Gallery:
         roles = _roles(ranker, questioner, questioner_options)
         return self._open_search(self._saved.read(id), roles)
 
-    def searches(self, count: int = 50) -> list[SavedSearch]:
-        """List the saved searches, the latest first."""
-        return [
-            SavedSearch(
-                id=record.id, description=record.description, round=record.round, changed=at
-            )
-            for record, at in itertools.islice(self._saved.newest_first(), count)
-        ]
+    def searches(self, count: int = 50, *, offset: int = 0, text: str = "") -> list[SavedSearch]:
+        """List the saved searches that have every word of `text`, the latest first."""
+        return list_searches(self._saved, count, offset, text)
 
     def discard(self, id: str) -> None:
         """Delete a saved search."""
@@ -228,6 +229,7 @@ class Gallery:
             if len(snapshot.catalog):
                 record = SearchRecord(id="", description="a man in a red top")
                 search = self._open_search(record, roles, snapshot)
+                _ = search.nothing_fits
                 search.like(search.results(1)[0])
                 _ = search.hints
 

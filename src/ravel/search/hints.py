@@ -39,9 +39,18 @@ def hints_for(
             for item, wide in zip(catalog.at(best), fits.argmax(axis=1) < len(_WIDE), strict=True)
         ]
         hints += [SCENES] if np.mean(scenes) >= 0.5 else []
-    if filters.after or filters.before:
-        undated = int(np.isnat(catalog.first_time[scope.rows]).sum())
-        hints += [f"Items with no capture time are left out: {undated:,}."] if undated else []
+    return hints + (_time_hints(scope, filters) if filters.timed else [])
+
+
+def _time_hints(scope: Scope, filters: Filters) -> list[str]:
+    """Say if nothing was taken then, and what became of the undated items in the chosen folder."""
+    dated = ~np.isnat(scope.catalog.first_time[scope.rows])
+    hints = []
+    if not (dated & scope.allowed(filters, ())).any():
+        hints.append(f"Nothing here is dated {filters.describe_time()}.")
+    if undated := np.count_nonzero(~dated & scope.allowed(filters.with_time_of(Filters()), ())):
+        fate = "kept" if filters.undated else "left out"
+        hints.append(f"Items with no capture time are {fate}: {undated:,}.")
     return hints
 
 

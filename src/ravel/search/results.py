@@ -35,3 +35,7 @@ class SearchSummary:
     candidates: int
     results: list[Result]
     explanations: list[Explanation]
+    ranks: list[int | None]
+    chosen: bool  # the results are those that were chosen, and not the best
+    found: str | None
+    nothing_fits: bool

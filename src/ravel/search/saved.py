@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -21,6 +22,9 @@ from ravel.reading.questions import edit_question
 from ravel.search.filters import Filters
 
 MAX_SAVED = 10_000
+RESTORABLE = 600  # seconds for which a search that was set aside can be restored
+
+QuestionKind = Literal["words", "pictures", "confirm", "time"]
 
 
 class Step(BaseModel):
@@ -31,14 +35,20 @@ class Step(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["answer", "edit", "like", "reject", "unmark", "found"]
+    kind: Literal["answer", "edit", "like", "reject", "unmark", "found", "choose", "time"]
     question: str | None
     text: str = ""
     about: str = ""
     beside: tuple[str, ...] = ()  # the ids of what a liked item was preferred to
     regions: tuple[str, ...] = ()  # those in which it was liked, if not as a whole
-    spoken: bool = False  # the mark came from the words of the answer before it
+    spoken: bool = False  # it came with the step before it, and one undo takes back both
     by_meaning: bool = False  # the edit is from format 1, which worded facts its own way
+    question_kind: QuestionKind = "words"
+    choices: tuple[str, ...] = ()  # the ids of the items that the pending question showed
+    typed: str | None = None  # an answer as it was given, if only `text` is for the ranker
+    aside: bool = False  # the answer's `text` does not answer the pending question
+    copies: tuple[str, ...] = ()  # the ids of what was folded into a rejected item
+    earlier: Filters | None = None  # the filters before a `time` step
 
 
 class SearchRecord(BaseModel):
@@ -60,6 +70,11 @@ class SearchRecord(BaseModel):
     steps: tuple[Step, ...] = ()
     question: str | None = None
     revision: int = 0
+    question_kind: QuestionKind = "words"
+    choices: tuple[str, ...] = ()
+    timeless: str | None = None  # the description without its words of time, if it had any
+    example_name: str | None = None
+    requests: tuple[str, ...] = ()  # digests of the latest HTTP requests, so that each acts once
 
     @property
     def round(self) -> int:
@@ -70,16 +85,20 @@ class SearchRecord(BaseModel):
         turns: list[Turn] = []
         retracted = []
         for step in self.steps:
-            if step.kind == "answer":
+            if step.kind == "answer" and step.aside:
+                turns += [Turn("", step.text)] if step.text else []
+            elif step.kind == "answer":
                 turns.append(Turn(step.question or "", step.text))
             elif step.kind == "edit":
                 retracted.append(Retraction(len(turns), step.about, step.by_meaning))
                 turns += [Turn(edit_question(step.about), step.text)] if step.text else []
-        return Dialogue(self.description, tuple(turns), tuple(retracted), self.sought)
+        description = self.description if self.timeless is None else self.timeless
+        return Dialogue(description, tuple(turns), tuple(retracted), self.sought)
 
     def marks(self, kind: str) -> dict[str, Step]:
         """Return, by item id, the steps that left their items with this mark."""
-        latest = {s.about: s for s in self.steps if s.kind in ("like", "reject", "unmark")}
+        marking = (step for step in self.steps if step.kind in ("like", "reject", "unmark"))
+        latest = {id: step for step in marking for id in (step.about, *step.copies)}
         return {id: step for id, step in latest.items() if step.kind == kind}
 
     @property
@@ -102,6 +121,11 @@ class SavedSearch(BaseModel):
     description: str
     round: int
     changed: datetime
+    answers: list[str] = []
+    has_example: bool = False
+    example_name: str | None = None
+    found: str | None = None
+    filters: Filters = Filters()
 
 
 def new_id() -> str:
@@ -131,11 +155,32 @@ class SavedSearches:
     def delete(self, id: str) -> None:
         self._existing(id).unlink()
 
+    def set_aside(self, id: str) -> None:
+        """Delete a search so that `restore` can bring it back for a while. A repeat is harmless."""
+        self.purge()
+        if not self._set_aside(id):
+            self._existing(id).rename(self._folder / f"{id}.{int(time.time())}.deleted")
+
+    def restore(self, id: str) -> None:
+        """Bring back a search that was set aside. A repeat is harmless."""
+        self.purge()
+        for path in self._set_aside(id):
+            path.rename(self._path(id))
+        self._existing(id)
+
+    def purge(self, older_than: float = RESTORABLE) -> None:
+        """Erase the searches that were set aside at least this many seconds ago."""
+        for path in self._folder.glob("*.*.deleted"):
+            since = path.name.split(".")[1]
+            if not (since.isdecimal() and 0 <= time.time() - int(since) < older_than):
+                path.unlink(missing_ok=True)
+
     def forget(self, erasure: Erasure) -> None:
         """Delete the searches that began from a forgotten file, or are limited to one.
 
         An erasure by age alone also deletes the searches of that age.
         """
+        self.purge(0)
         digests, before = set(erasure.digests.values()), erasure.before
         for record, changed in self.newest_first():
             old = erasure.roots is None and before is not None and changed < before
@@ -152,6 +197,9 @@ class SavedSearches:
         for changed, id in sorted(dated, reverse=True):
             with suppress(RavelError):
                 yield self.read(id), datetime.fromtimestamp(changed)
+
+    def _set_aside(self, id: str) -> list[Path]:
+        return [path for path in self._folder.glob("*.deleted") if path.name.startswith(f"{id}.")]
 
     def _existing(self, id: str) -> Path:
         if not (re.fullmatch("[0-9a-f]{24}", id) and self._path(id).exists()):

@@ -1,49 +1,35 @@
 """One person's live search: the dialogue loop, with that person as the witness."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-
-from ravel.dialogue import Dialogue
-from ravel.dialogue.conduct import screen
+from ravel.dialogue import Dialogue, Turn
 from ravel.errors import RavelError
 from ravel.index.catalog import Item
-from ravel.questioners.planner import Planner
-from ravel.questioners.suggested_answers import suggest
 from ravel.ranking.explanation import Explanation
-from ravel.reading.dialogue_state import Reading
-from ravel.reading.pointing import LAST, pointed_at
 from ravel.reading.sought import bank_seeking, sought_with
 from ravel.roles import Role
-from ravel.search import exports, hints
-from ravel.search.duplicates import fold as fold_items
+from ravel.search import asking, exports, hints
+from ravel.search.asking import NextQuestion
 from ravel.search.filters import Filters
-from ravel.search.liked_regions import region_of, regions_liked
-from ravel.search.marks import Marks
+from ravel.search.liked_regions import region_of
 from ravel.search.media import Media
+from ravel.search.replies import SHOWN, Mark, StepMaker, screen_text, time_in
 from ravel.search.results import Result, SearchSummary
-from ravel.search.saved import SavedSearches, SearchRecord, Step
-from ravel.search.scope import Ranking, RankRequest, Scope
-from ravel.tagging.labels import Act
+from ravel.search.saved import QuestionKind, SavedSearches, SearchRecord, Step
+from ravel.search.scope import Scope
+from ravel.search.state import SearchState
+from ravel.search.steps import actions, as_one_action, transcript
+from ravel.search.summary import summarise
+from ravel.search.timeline import Surroundings, surroundings
 from ravel.threads import one_thread
 
-MAX_TEXT = 2_000  # characters in a description or an answer
 MAX_ROUNDS = 200
 MAX_STEPS = 2_000  # answers, edits and marks
-_Mark = Literal["like", "reject", "unmark", "found"]
-_MARKS: dict[Act, _Mark] = {Act.LIKE: "like", Act.REJECT: "reject", Act.FOUND: "found"}
-_SHOWN = 10  # results, unless more are asked for
-_TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
-_SHOWN_BESIDE = 10  # the best candidates, which a liked one is taken to be preferred to
-_MAX_FOLDED = 4_096  # the most candidates that are looked at for each page of folded results
-
-
-class NoSuchCandidate(RavelError):
-    """A reply gives the number of a candidate that is not on show."""
+_Items = Item | str | Sequence[Item | str]
 
 
 @dataclass(eq=False)
@@ -61,11 +47,12 @@ class Search:
     _example: bytes | None
     _saved: SavedSearches
     left_out: tuple[str, ...] = ()  # the topics that the conduct rules cut from the latest text
-    _cached_ranking: Ranking | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self._scope = self._scope_for(self.record)
+        self._state = self._state_of(self.record)
         self._scope.role(self._questioner)
+        if asking.is_moot(self._state):  # the gallery has lost a picture since it was saved
+            self.record = self.record.model_copy(update=asking.next_question(self._state)._asdict())
 
     @property
     def question(self) -> str | None:
@@ -73,17 +60,24 @@ class Search:
         return self.record.question
 
     @property
+    def question_kind(self) -> QuestionKind | None:
+        """The kind of the pending question: `words`, `pictures`, `confirm` or `time`."""
+        return None if self.question is None else self.record.question_kind
+
+    @property
+    def choices(self) -> list[Item]:
+        """The pictures that the question is about, if any. `choose` takes one of them."""
+        return self._state.items(self.record.choices)
+
+    @property
     def suggestions(self) -> list[str]:
         """Short answers to the question, the likeliest first."""
-        ranking, reading = self._ranking, self._reading
-        if self.question is None or not self.candidates:
-            return []
-        if reading.ambiguity:
-            return reading.ambiguity.choices(reading.bank)
-        loop = replace(ranking.loop, questioner=Planner(self._scope.grounding))
-        with one_thread():
-            best = loop.observe(ranking.state).candidates
-            return suggest(self.question, reading.bank, self._scope.grounding, best)
+        return asking.suggestions(self._state, NextQuestion.pending_in(self.record))
+
+    @property
+    def nothing_fits(self) -> bool:
+        """True when no candidate seems to be the kind of thing described. The results stay."""
+        return self._state.nothing_fits
 
     @property
     def round(self) -> int:
@@ -92,31 +86,36 @@ class Search:
 
     @property
     def dialogue(self) -> Dialogue:
+        """The words that the ranker is given."""
         return self.record.dialogue
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Each question and answer as they were given, with times and picks."""
+        return transcript(self.record)
 
     @property
     def understood(self) -> list[str]:
         """The facts read so far, such as `a red top`, `no hat` and `maybe blue shoes`."""
-        return [str(fact) for fact in self._reading.facts]
+        return [str(fact) for fact in self._state.reading.facts]
 
     @property
     def sought(self) -> str:
         """What the search is for: `person`, `thing`, or the name of a bank of the user's own."""
-        return sought_with(self._reading.bank)
+        return sought_with(self._state.reading.bank)
 
     @property
     def match(self) -> Item | None:
         """The item that was `found`, if the search has ended and the item is still indexed."""
-        catalog = self._scope.catalog
-        return next(iter(catalog.at(catalog.find_all([self.record.found or ""]))), None)
+        return next(iter(self._state.items([self.record.found or ""])), None)
 
     @property
     def liked(self) -> list[Item]:
-        return self._marked("like")
+        return self._state.items([*self.record.marks("like")])
 
     @property
     def rejected(self) -> list[Item]:
-        return self._marked("reject")
+        return self._state.items([*self.record.marks("reject")])
 
     @property
     def filters(self) -> Filters:
@@ -125,33 +124,36 @@ class Search:
     @property
     def candidates(self) -> int:
         """The number of items that pass the filters and are not rejected."""
-        return int(
-            np.count_nonzero(self._scope.allowed(self.filters, tuple(self.record.marks("reject"))))
-        )
+        return self._state.candidates
 
     @property
     def hints(self) -> list[str]:
         """Advice on what would make this search go better."""
-        best = self._ranking.rows[self._ranking.state.best(hints.CANDIDATES)]
+        state = self._state
+        best = state.ranking.rows[state.ranking.state.best(hints.CANDIDATES)]
         with one_thread():
-            thumbnails = self.media.thumbnails
-            return hints.hints_for(self._scope, best, self._reading, self.filters, thumbnails)
+            return hints.hints_for(state.scope, best, state.reading, self.filters, state.thumbnails)
 
     def answer(self, text: str, *, shown: Sequence[Item] | None = None) -> None:
         """Answer the question, or with no question pending, add whatever else comes to mind.
 
         Words such as `the second one is close` count among `shown`, by default `results()`.
+        A question about pictures takes a letter, or `none of these`.
         """
-        if self.round >= MAX_ROUNDS:
-            raise RavelError(f"a search takes at most {MAX_ROUNDS} answers")
         text, left_out = screen_text(text, "answer")
-        told = Step(kind="answer", question=self.question, text=text)
-        steps = (*self.record.steps, told, *self._spoken_marks(text, shown))
-        self._change(steps=steps, ask=True, left_out=left_out)
+        steps, filters = self._steps.answer(text, shown)
+        self._add(steps, filters=filters, ask=True, left_out=left_out)
 
     def skip(self) -> None:
         """Pass over the pending question."""
         self.answer("")
+
+    def choose(self, item: Item | str | None) -> None:
+        """Answer with one of the `choices`, or with None for "none of these".
+
+        To a `confirm` question, its one choice is a yes, and None is a no.
+        """
+        self._add(self._steps.choice(item.id if isinstance(item, Item) else item), ask=True)
 
     def edit(self, fact: str, text: str = "") -> None:
         """Take back one of the facts that were `understood`, and tell `text` in its place."""
@@ -160,8 +162,9 @@ class Search:
         if fact not in self.understood:
             raise RavelError(f"{fact!r} is not among the facts that were understood")
         text, left_out = screen_text(text.strip(), "answer")
-        step = Step(kind="edit", question=self.question, text=text, about=fact)
-        self._change(steps=(*self.record.steps, step), ask=True, left_out=left_out)
+        timing, filters = self._steps.timing(told := time_in(text))
+        step = self._steps.step("edit", text=told.rest, about=fact)
+        self._add([step, *timing], filters=filters, ask=True, left_out=left_out)
 
     def seek(self, sought: str) -> None:
         """Say what is `sought`, where Ravel took it wrongly. All that was told is read again."""
@@ -170,19 +173,27 @@ class Search:
 
     def found(self, item: Item | str) -> None:
         """End the search with this item. `undo`, or any further answer, reopens it."""
-        self._change(steps=(*self.record.steps, self._step("found", item)), question=None)
+        if (step := self._steps.mark("found", item)).about != self.record.found:
+            self._add([step], ask=True)
 
-    def like(self, item: Item | str, part: str | None = None) -> None:
-        """Mark an item as "more like this", as a whole or in one `part`, such as `jacket`."""
-        self._mark("like", item, region_of(part, self._reading.bank) if part else ())
+    def around(self, item: Item | str | None = None, count: int = 3) -> Surroundings:
+        """Find what was taken just `before` and just `after` an item, by default the `match`."""
+        if (item := item or self.match) is None:
+            raise RavelError("nothing has been found yet: name an item")
+        catalog = self._scope.catalog
+        return surroundings(catalog, self._item(item), max(count, 0), self.record.within)
 
-    def reject(self, item: Item | str) -> None:
-        """Mark an item as "not this": it leaves the results, and its lookalikes fall a little."""
-        self._mark("reject", item)
+    def like(self, items: _Items, part: str | None = None) -> None:
+        """Mark items as "more like this", as a whole or in one `part`, such as `jacket`."""
+        self._mark("like", items, region_of(part, self._state.reading.bank) if part else ())
 
-    def unmark(self, item: Item | str) -> None:
-        """Take a `like` or a `reject` off an item."""
-        self._mark("unmark", item)
+    def reject(self, items: _Items) -> None:
+        """Mark items as "not this". They leave with their `similar`, and lookalikes fall."""
+        self._mark("reject", items)
+
+    def unmark(self, items: _Items) -> None:
+        """Take a `like` or a `reject` off items."""
+        self._mark("unmark", items)
 
     def filter(
         self,
@@ -191,43 +202,42 @@ class Search:
         source: str | Path | None = None,
         after: str | date | None = None,
         before: str | date | None = None,
+        undated: bool = False,
     ) -> None:
         """Replace the filters. `source` is `photos`, `videos` or one file."""
-        self.use_filters(Filters.of(folder=folder, source=source, after=after, before=before))
+        self.use_filters(
+            Filters.of(folder=folder, source=source, after=after, before=before, undated=undated)
+        )
 
     def use_filters(self, filters: Filters) -> None:
-        """Replace the filters with these."""
+        """Replace the filters. A change to a time that was told in words can be undone."""
         filters.check(self._scope.catalog)
-        self._change(filters=filters, ask=self.question is None)
+        earlier = self.filters
+        if (filters.after, filters.before) != (earlier.after, earlier.before):
+            filters = filters.model_copy(update={"when": None})
+        if filters != earlier:
+            retimed = earlier.when and not filters.when and not self.record.found
+            steps = [self._steps.step("time", earlier=earlier)] if retimed else []
+            self._add(steps, filters=filters, ask=self.question is None)
+
+    def drop_time(self) -> None:
+        """Remove the time limit, and keep the other filters."""
+        self.use_filters(self.filters.with_time_of(Filters()))
 
     def undo(self) -> None:
         """Take back the latest answer, edit or mark. Before the first, this does nothing."""
         if steps := self.record.steps:
-            last = max(i for i, step in enumerate(steps) if not step.spoken)
-            self._change(steps=steps[:last], question=steps[last].question)
+            last = actions(steps)[-1]
+            earlier = next((step.earlier for step in last if step.earlier), self.filters)
+            self._change(
+                steps=steps[: -len(last)],
+                filters=self.filters.with_time_of(earlier),
+                **NextQuestion.pending_in(last[0])._asdict(),
+            )
 
-    def results(self, count: int = _SHOWN, *, fold: bool = False) -> list[Result]:
+    def results(self, count: int = SHOWN, *, fold: bool = False) -> list[Result]:
         """Return the best candidates, best first. With `fold`, each holds its copies and burst."""
-        fetched = 2 * count + 32 if fold else count
-        while True:
-            ranking = self._ranking
-            if len(ranking.rows) < min(fetched, self.candidates):
-                ranking = self._rank(fetched)
-            best = ranking.state.best(fetched)
-            items = self._scope.catalog.at(ranking.rows[best])
-            scores = ranking.state.scores[best].tolist()
-            found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
-            if not fold:
-                return found
-            with one_thread():
-                groups = fold_items(
-                    found, ranking.loop.items.vectors[best], count, self.media.thumbnails
-                )
-            if len(groups) == count or len(best) < fetched or fetched >= _MAX_FOLDED:
-                return [
-                    replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
-                ]
-            fetched *= 4
+        return self._state.results(count, fold=fold)
 
     def why(self, item: Item | str) -> Explanation:
         """Say which of the facts that were `understood` an item fits, and which it does not."""
@@ -235,7 +245,7 @@ class Search:
 
     def explain(self, items: Sequence[Item | str]) -> list[Explanation]:
         """Do as `why` does, for several items at once."""
-        ids = [self._id(item) for item in items]
+        ids = [self._item(item).id for item in items]
         with one_thread():
             return self._scope.explain(self.dialogue, ids) if ids else []
 
@@ -244,126 +254,70 @@ class Search:
         self._saved.write(self.record)
         return self.record.id
 
-    def export(self, file: str | Path, count: int = 24) -> None:
-        """Write the best results as a self-contained `.html` report, or as `.csv`."""
-        exports.export(self.summary(count), self.media, Path(file))
+    def export(self, file: str | Path, count: int = 24, *, items: _Items | None = None) -> None:
+        """Write the best results, or only these `items`, as an `.html` report or as `.csv`."""
+        exports.export(self.summary(count, items=items), self.media, Path(file))
 
-    def summary(self, count: int = 24) -> SearchSummary:
-        """Gather what an export shows of this search, with its best `count` folded results."""
-        results = self.results(count, fold=True)
-        return SearchSummary(
-            description=self.record.description,
-            example=self.record.example,
-            turns=self.dialogue.turns,
-            understood=self.understood,
-            filters=self.filters,
-            liked={item.id for item in self.liked},
-            rejected={item.id for item in self.rejected},
-            candidates=self.candidates,
-            results=results,
-            explanations=self.explain(results),
-        )
+    def summary(self, count: int = 24, *, items: _Items | None = None) -> SearchSummary:
+        """Gather what an export shows: the best `count` folded results, or only these `items`."""
+        chosen = None if items is None else [*map(self._item, _listed(items))]
+        return summarise(self._state, count, chosen)
 
     def begin(self) -> None:
-        """Check the filters of a new search, and choose its first question."""
-        self.filters.check(self._scope.catalog)
-        self._change(ask=True, left_out=self.left_out)
+        """Check the filters of a new search, read its time, and choose its first question."""
+        filters, told = self.filters, time_in(self.record.description)
+        filters.check(self._scope.catalog)
+        if told.period and not filters.timed:
+            filters = filters.during(told.period, told.words)
+        timeless = None if told.rest == self.record.description else told.rest
+        self._change(filters=filters, timeless=timeless, ask=True, left_out=self.left_out)
 
-    def _mark(self, kind: _Mark, item: Item | str, regions: tuple[str, ...] = ()) -> None:
-        """Record a mark. The pending question stays, since its answer may be half typed."""
-        self._change(
-            steps=(*self.record.steps, self._step(kind, item, regions)), ask=bool(self.match)
-        )
+    def _mark(self, kind: Mark, items: _Items, regions: tuple[str, ...] = ()) -> None:
+        """Record the new marks. The pending question stays, since its answer may be half typed."""
+        standing = self.record.marks("like") | self.record.marks("reject")
 
-    def _step(self, kind: _Mark, item: Item | str, regions: tuple[str, ...] = ()) -> Step:
-        id, beside = self._id(item), []
-        if kind == "like":
-            passed = {id, *self.record.marks("like")}
-            for result in self.results(_SHOWN_BESIDE, fold=True):
-                if passed.isdisjoint(one.id for one in (result, *result.similar)):
-                    beside.append(result.id)
-        return Step(kind=kind, question=self.question, about=id, beside=(*beside,), regions=regions)
+        def is_new(step: Step) -> bool:
+            if (old := standing.get(step.about)) is None:
+                return kind != "unmark"
+            return (old.kind, old.regions) != (kind, regions) or {*step.copies} > {*old.copies}
 
-    def _spoken_marks(self, text: str, shown: Sequence[Item] | None) -> list[Step]:
-        """Turn words such as `the second one is close` into marks. A find comes last."""
-        pointed = sorted(pointed_at(self.question or "", text), key=lambda p: p[0] is Act.FOUND)
-        if pointed and shown is None:
-            shown = self.results(max(_SHOWN, *(number for _, number in pointed)))
-        steps, regions = [], regions_liked(self.question or "", text, self._reading.bank)
-        for act, number in pointed:
-            if not shown or number > len(shown):
-                raise NoSuchCandidate(f"the candidates on show are 1 to {len(shown or ())}")
-            step = self._step(_MARKS[act], shown[number - (number != LAST)], regions)
-            steps.append(step.model_copy(update={"spoken": True}))
-        return steps
+        steps = (self._steps.mark(kind, item, regions) for item in _listed(items))
+        if new := [*filter(is_new, steps)]:
+            self._add(new, ask=bool(self.record.found) or not self.candidates)
+
+    def _add(self, steps: Sequence[Step], **changes: Any) -> None:
+        """Add steps, as one action for `undo`."""
+        self._change(steps=(*self.record.steps, *as_one_action(steps)), **changes)
 
     def _change(self, *, ask: bool = False, left_out: tuple[str, ...] = (), **fields: Any) -> None:
         """Apply changes to the record. If the ranker or the questioner fails, nothing changes."""
         record = self.record.model_copy(update=fields | {"revision": self.record.revision + 1})
+        if record.round > MAX_ROUNDS:
+            raise RavelError(f"a search takes at most {MAX_ROUNDS} answers")
         if len(record.steps) > MAX_STEPS:
             raise RavelError(f"a search takes at most {MAX_STEPS:,} answers, edits and marks")
-        changed = replace(self, record=record, left_out=left_out)
-        if ask:
-            changed.record = record.model_copy(update={"question": changed._ask()})
-        self.record, self.left_out = changed.record, left_out
-        self._scope, self._cached_ranking = changed._scope, changed._cached_ranking
+        state = self._state_of(record)
+        if ask or asking.is_moot(state):
+            record = record.model_copy(update=asking.next_question(state)._asdict())
+        self.record, self.left_out, self._state = record, left_out, state
 
-    def _ask(self) -> str | None:
-        """Choose the next question. One that the gate or the conduct rules refuse is not shown."""
-        state, loop = self._ranking.state, self._ranking.loop
-        if self.record.found or not self.candidates:
-            return None
-        if follow_up := self._follow_up():
-            return follow_up
-        if not isinstance(loop.questioner, Planner):
-            for attempt in range(_TRIES):
-                with self._scope.questioner_lock:
-                    (question,) = loop.ask([replace(state, seed=attempt)])
-                if question is None or not question.invalid:
-                    return question.text if question else None
-        (question,) = replace(loop, questioner=Planner(self._scope.grounding)).ask([state])
-        return question.text if question and not question.invalid else None
-
-    def _follow_up(self) -> str | None:
-        """Return the question that the conversation calls for. An edit leaves one standing."""
-        reading, steps = self._reading, self.record.steps
-        if steps and steps[-1].kind == "edit":
-            return self.question if reading.can_ask(self.question or "") else None
-        return reading.follow_up
+    def _state_of(self, record: SearchRecord) -> SearchState:
+        roles = self._ranker, self._questioner
+        return SearchState(
+            record, self._scope_for(record), *roles, self._example, self.media.thumbnails
+        )
 
     @property
-    def _reading(self) -> Reading:
-        return self._scope.grounding.read(self.dialogue)
+    def _scope(self) -> Scope:
+        return self._state.scope
 
     @property
-    def _ranking(self) -> Ranking:
-        if self._cached_ranking is None:
-            self._cached_ranking = self._rank(0)
-        return self._cached_ranking
+    def _steps(self) -> StepMaker:
+        return StepMaker(self._state, NextQuestion.pending_in(self.record))
 
-    def _rank(self, count: int) -> Ranking:
-        likes = self.record.marks("like").values()
-        marks = Marks(
-            self._example,
-            tuple((step.about, step.beside) for step in likes if not step.regions),
-            tuple(self.record.marks("reject")),
-            tuple((step.about, step.regions) for step in likes if step.regions),
-        )
-        request = RankRequest(
-            self._ranker, self._scope.role(self._questioner), self.dialogue, marks, self.filters
-        )
-        with one_thread():
-            return self._scope.rank(request, count)
-
-    def _id(self, item: Item | str) -> str:
-        return self._scope.catalog.item(item.id if isinstance(item, Item) else item).id
-
-    def _marked(self, kind: str) -> list[Item]:
-        return self._scope.catalog.at(self._scope.catalog.find_all(self.record.marks(kind)))
+    def _item(self, item: Item | str) -> Item:
+        return self._scope.catalog.item(item.id if isinstance(item, Item) else item)
 
 
-def screen_text(text: str, name: str) -> tuple[str, tuple[str, ...]]:
-    """Return a text without what the conduct rules forbid, and the topics that were cut."""
-    if len(text) > MAX_TEXT:
-        raise RavelError(f"the {name} is over {MAX_TEXT:,} characters")
-    return screen(text)
+def _listed(items: _Items) -> Sequence[Item | str]:
+    return [items] if isinstance(items, Item | str) else items

@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse
 
 from ravel.media.views import Box, Location
 from ravel.search.filters import Filters
+from ravel.search.saved import QuestionKind
 
 
 class Json(JSONResponse):
@@ -31,6 +32,7 @@ class NewSearch(_Asked):
     example: Base64Bytes | None = Field(None, description="A picture file, in base 64.")
     sought: str | None = Field(None, description="`person` or `thing`; by default, as described.")
     filters: Filters = Filters()
+    example_name: str | None = Field(None, max_length=255, description="To list the search by.")
 
 
 class Change(_Asked):
@@ -52,6 +54,10 @@ class Sought(Change):
 
 class Found(Change):
     item: str = Field(description="The id of the item that was sought.")
+
+
+class Choice(Change):
+    item: str | None = Field(description="The id of one of `choices`, or null for none of them.")
 
 
 class NewMark(_Asked):
@@ -119,6 +125,14 @@ class SearchView(BaseModel):
     rejected: list[str]
     candidates: int
     results: list[ResultView]
+    nothing_fits: bool = Field(description="Nothing seems to be the kind of thing described.")
+    question_kind: QuestionKind | None
+    choices: list[ItemView] = Field(description="The pictures that the question is about.")
+
+
+class SurroundingsView(BaseModel):
+    before: list[ItemView]
+    after: list[ItemView]
 
 
 class Counted(BaseModel):

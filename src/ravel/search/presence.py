@@ -1,0 +1,62 @@
+"""Telling whether a gallery has the kind of thing that was described at all.
+
+A cosine means little alone: blurred crops, product shots and cluttered rooms each have their own
+range. So each picture is its own yardstick. The description's cosine with it is standardised by
+its cosines with a hundred common kinds of thing, most of which it does not show.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ravel.dialogue import Dialogue, Floats
+from ravel.files import read_text
+from ravel.index.catalog import Mask
+from ravel.ranking.grounding import Grounding
+
+PRESENT = 3.0  # standard deviations, which the best picture reaches if it shows the thing
+BASELINE = 0.5  # the share of the gallery's mean that is taken off, where that is below zero
+_BEST, _SAMPLE = 256, 512  # pictures that are looked at: the closest, and some of all
+_PROMPT = "a photo of {}."
+_VAGUE = {"a", "an", "the", "my", "i", "it", "lost", "of", "some", "something", "anything"}
+_VAGUE |= {"thing", "item", "object", "photo", "picture", "image", "video", "someone", "somebody"}
+
+
+def nothing_fits(dialogue: Dialogue, grounding: Grounding, vectors: Floats, allowed: Mask) -> bool:
+    """Tell whether none of the `allowed` vectors seems to show what a dialogue describes.
+
+    The description decides. What is told later can overturn that, but cannot bring it about:
+    a wrong detail does not make the kind of thing absent.
+    """
+    first = grounding.read(Dialogue(dialogue.description, sought=dialogue.sought)).facts
+    facts = grounding.read(dialogue).facts
+    texts = [dialogue.description] if {*first} <= {*facts} else []
+    if facts != first:
+        texts.append(", ".join(fact.text for fact in facts if fact.present))
+    texts = [text.lower().rstrip(". ") for text in texts]
+    texts = [text for text in texts if not {*text.replace(",", " ").split()} <= _VAGUE]
+    return bool(texts) and all(best_fit(t, grounding, vectors, allowed) < PRESENT for t in texts)
+
+
+def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) -> float:
+    """Measure how far a text stands out in the picture that it suits best."""
+    kinds = grounding.texts(_kind_prompts(), keep=True)
+    (query,) = grounding.texts([_PROMPT.format(text)])
+
+    def standardised(pictures: Floats) -> Floats:
+        usual = pictures @ kinds.T
+        return np.asarray((pictures @ query - usual.mean(axis=1)) / usual.std(axis=1).clip(1e-6))
+
+    rows = np.flatnonzero(allowed)
+    closest = rows[np.argsort(-(vectors @ query)[rows])[:_BEST]]
+    gallery = grounding.statistics.items.vectors
+    # A specific text scores low on every picture that lacks its thing, and so needs less.
+    baseline = standardised(gallery[:: max(len(gallery) // _SAMPLE, 1)]).mean()
+    return float(standardised(vectors[closest]).max() - BASELINE * min(baseline, 0))
+
+
+@cache
+def _kind_prompts() -> list[str]:
+    kinds = read_text(Path(__file__).with_name("kinds.txt")).splitlines()
+    return [_PROMPT.format(kind) for kind in kinds]
