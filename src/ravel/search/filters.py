@@ -29,7 +29,7 @@ class Filters(BaseModel):
     after: datetime | None = None
     before: datetime | None = None
     undated: bool = False
-    when: str | None = Field(None, max_length=200)
+    when: str | None = Field(default=None, max_length=200)
 
     @classmethod
     def of(cls, **given: str | Path | date | bool | None) -> "Filters":

@@ -70,6 +70,7 @@ class MarkScorer:
     ) -> None:
         self._catalog, self._centre, self._products = catalog, gallery.centre, products
         self._gallery, self._pictures = gallery.pictures, pictures
+        self._likeness = Likeness(gallery)
         self._similarities = lru_cache(maxsize=16)(self._compute_similarities)
         self._pick_evidence = lru_cache(maxsize=16)(self._compute_pick_evidence)
 
@@ -118,7 +119,7 @@ class MarkScorer:
         examples = Pictures(self._catalog.items(rows), self._gallery.space)
         directions = unit(examples.vectors - self._centre)
         whole = np.stack([self._products(d) - self._centre @ d for d in directions])
-        likeness = Likeness(self._gallery).combine(
+        likeness = self._likeness.combine(
             whole / self._distances_from_centre, examples, self._pictures
         )
         return log_likelihood(likeness[places], shown.index(pick.chosen) if pick.chosen else None)

@@ -52,7 +52,7 @@ def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) ->
     closest = rows[np.argsort(-(vectors @ query)[rows])[:_BEST]]
     gallery = grounding.statistics.items.vectors
     # A specific text scores low on every picture that lacks its thing, and so needs less.
-    baseline = standardised(gallery[:: max(len(gallery) // _SAMPLE, 1)]).mean()
+    baseline = float(standardised(gallery[:: max(len(gallery) // _SAMPLE, 1)]).mean())
     return float(standardised(vectors[closest]).max() - BASELINE * min(baseline, 0))
 
 
