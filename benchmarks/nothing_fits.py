@@ -2,9 +2,10 @@
 
     python benchmarks/nothing_fits.py GARMENTS EVERYDAY MARKET_DIALOG [--split test] [--errors]
 
-GARMENTS is a folder of 210 photos from alexeygrigorev/clothing-dataset. EVERYDAY holds COCO-MINI and
-tiny_coco_dataset, of which the photos with captions count. The lists in `wording/presence.jsonl` are
-model-written and model-labelled. Its `tune` split has other texts, and for pedestrians other people.
+GARMENTS is a folder of 210 photos from alexeygrigorev/clothing-dataset. EVERYDAY holds COCO-MINI
+and tiny_coco_dataset, of which the photos with captions count. The lists in
+`wording/presence.jsonl` are model-written and model-labelled. Its `tune` split has other texts,
+and for pedestrians other people.
 """
 
 import argparse

@@ -27,7 +27,7 @@ TOLERATED = 2  # sentences that a picture may lack, and still be picked
 
 
 def play(gallery, query, identities, looks, kinds, blind):
-    """Answer the questions of these `kinds`. Returns each turn's hit and kind, and confirmations."""
+    """Answer the questions of these `kinds`. Returns hits and kinds by turn, and confirmations."""
     search, witness = gallery.search(query.description), ExtractiveWitness()
     own, hits, asked, confirmations = looks[query.identity], [], [], []
 
