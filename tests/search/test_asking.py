@@ -16,6 +16,7 @@ from ravel import Gallery, RavelError
 from ravel.cli import conversation
 from ravel.index import approximate
 from ravel.search import asking
+from ravel.search.filters import Filters
 from ravel.web.app import create_app
 
 THINGS = ["mug", "kettle", "teapot", "vase", "jug"]
@@ -198,6 +199,9 @@ def test_filters_take_words_and_count_the_undated_in_their_folder(gallery, photo
     assert (search.candidates, search.hints) == (2, [])
     with pytest.raises(RavelError, match="range is reversed"):
         search.filter(after="yesterday", before="2019")
+    assert gallery.search("a kettle before 2022", filters=Filters.of(after="2021")).candidates == 5
+    with pytest.raises(RavelError, match="outside the time filter"):
+        gallery.search("a kettle in 2019", filters=Filters.of(after="2021"))
 
 
 def test_what_was_taken_around_the_match(gallery, photos):

@@ -82,8 +82,12 @@ def search(
     source: Annotated[
         str | None, Option(metavar="KIND|FILE", help="Only photos, videos, or one file.")
     ] = None,
-    after: Annotated[str | None, Option(metavar="WHEN", help="Taken then or later.")] = None,
-    before: Annotated[str | None, Option(metavar="WHEN", help="Taken then or earlier.")] = None,
+    after: Annotated[
+        str | None, Option(metavar="WHEN", help="Taken then or later: a date, or words.")
+    ] = None,
+    before: Annotated[
+        str | None, Option(metavar="WHEN", help="Taken then or earlier, as 'last week'.")
+    ] = None,
     index: options.Index = None,
     encoder: options.Encoder = None,
     questioner: options.Questioner = "planner",

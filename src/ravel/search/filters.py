@@ -83,6 +83,16 @@ class Filters(BaseModel):
             words = f"{self.when}, {words}"[-200:]
         return self.with_time_of(Filters(after=after, before=before, undated=True, when=words))
 
+    def narrowed(self, period: Period, words: str) -> "Filters":
+        """Add a period that was told in words to a time limit that was given with it."""
+        if not self.timed:
+            return self.during(period, words)
+        after = max(filter(None, (period.start, self.after)), default=None)
+        before = min(filter(None, (period.end, self.before)), default=None)
+        if after and before and before < after:
+            raise RavelError(f"{words!r} lies outside the time filter, {self.describe_time()}")
+        return self.model_copy(update={"after": after, "before": before, "when": words})
+
     def describe_time(self) -> str:
         """Word the time limit, as in `last week (2026-05-04 to 2026-05-10)`."""
         first = f"{self.after:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if self.after else ""

@@ -151,8 +151,13 @@ def folded(id: str, results: Sequence[Result]) -> Result | str:
 def time_in(text: str, *, whole: bool = False) -> TimeTold:
     """Find a time in a text. As the `whole` answer to `when?`, a bare `July` or `2019` is one."""
     if whole and (period := read_period(text)):
-        return TimeTold("", text.strip(" ."), period)
-    return find_time(text, tag(text).language)
+        return TimeTold("", " ".join(text.split()).strip("."), period)
+    told = find_time(text, tag(text).language)
+    if told.period is None and len(text.split()) == 1:
+        # One word does not show its language. French is left out: `hier` is German too.
+        guesses = (find_time(text, language) for language in ("es", "de"))
+        return next((guess for guess in guesses if guess.period), told)
+    return told
 
 
 def screen_text(text: str, name: str) -> tuple[str, tuple[str, ...]]:

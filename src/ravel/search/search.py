@@ -267,8 +267,8 @@ class Search:
         """Check the filters of a new search, read its time, and choose its first question."""
         filters, told = self.filters, time_in(self.record.description)
         filters.check(self._scope.catalog)
-        if told.period and not filters.timed:
-            filters = filters.during(told.period, told.words)
+        if told.period:
+            filters = filters.narrowed(told.period, told.words)
         timeless = None if told.rest == self.record.description else told.rest
         self._change(filters=filters, timeless=timeless, ask=True, left_out=self.left_out)
 
