@@ -7,9 +7,9 @@ from filming import COATS
 from PIL import Image
 
 from ravel.index.catalog import Item
-from ravel.index.ingest.scan import File
 from ravel.index.schema import Entry, file_id
 from ravel.index.thumbnails import Thumbnails
+from ravel.index.volumes import File
 from ravel.media.pictures import as_jpeg
 from ravel.media.views import Location
 from ravel.search import duplicates

@@ -8,14 +8,13 @@ import limits
 import pytest
 from doubles import WordEncoder, paint
 from fastapi.testclient import TestClient
+from serving import TOKEN, client
 
 from ravel import Gallery
 from ravel.search import snapshots
 from ravel.web import guard, schema
 from ravel.web.app import MAX_BODY, create_app
 from ravel.web.tokens import Tokens
-
-HERE, TOKEN = "http://127.0.0.1:8420", "0123456789abcdef"
 
 
 @pytest.fixture
@@ -31,11 +30,6 @@ def gallery(tmp_path, photos):
     gallery = Gallery(tmp_path / "index", WordEncoder())
     gallery.add(photos)
     return gallery
-
-
-def client(gallery, **options):
-    app = create_app(gallery, tokens=Tokens(TOKEN), **options)
-    return TestClient(app, HERE, headers={"Authorization": f"Bearer {TOKEN}"})
 
 
 @pytest.fixture
@@ -99,7 +93,7 @@ def test_people_at_once_are_not_mixed_up(web):
         ({"description": 7}, 422, "description: "),
         ({"descripton": "a man"}, 422, "descripton"),
         ({"example": base64.b64encode(b"no picture").decode()}, 400, "example cannot be read"),
-        ({"description": "a man", "filters": {"after": "May"}}, 422, "2026-01-31"),
+        ({"description": "a man", "filters": {"after": "soon"}}, 422, "2026-01-31"),
     ],
 )
 def test_bad_input_names_its_cause(web, body, status, cause):
