@@ -1,8 +1,6 @@
 """Making a ranker, questioner or witness from its name or from `module:Class`."""
 
-import importlib
 import inspect
-import sys
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +16,7 @@ from ravel.errors import RavelError, error_context
 from ravel.extras import explain_missing_extra
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.models.training_outputs import selector_of
+from ravel.plugins import load_callable, source_of
 from ravel.ranking.grounding import GalleryStatistics, Grounding
 from ravel.reading.bank import Bank
 
@@ -122,8 +121,7 @@ class Role:
     @property
     def own_source(self) -> Path | None:
         """The source file of a user's own class, or None for a built-in role."""
-        file = getattr(inspect.getmodule(self._factory), "__file__", None)
-        return Path(file) if file and ":" in self.name else None
+        return source_of(self._factory) if ":" in self.name else None
 
     def _resolved(self, parameter: inspect.Parameter) -> Any:
         """Resolve an option's type. One that only a type checker can import takes any value."""
@@ -143,15 +141,7 @@ class Role:
                 f"there is no {self.kind} {self.name!r}; choose {', '.join(known)} or module:Class"
                 + (", or name a model's folder" if self.kind == "questioner" else "")
             )
-        if self.name not in known and str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))  # as `python -m` would find the user's module
-        try:
-            with explain_missing_extra():
-                factory: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
-            inspect.signature(factory)
-        except (ImportError, AttributeError, TypeError, ValueError) as error:
-            raise RavelError(f"cannot load the {self.kind} {self.name}: {error}") from None
-        return factory
+        return load_callable(f"{module}:{attribute}", f"the {self.kind} {self.name}")
 
 
 def _names_a_model(name: str) -> bool:

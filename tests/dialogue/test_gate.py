@@ -18,6 +18,13 @@ from ravel.dialogue import why_invalid
         ("Can you give a full description of him?", "memory dump"),
         ("What else, anything else, was there?", "broad"),  # `hat` in `what` is no target
         ("Any distinctive features or traits on the shoes?", "broad"),
+        ("Can you describe the person's overall appearance?", "broad"),
+        ("What did the woman look like?", "broad"),
+        ("What can you tell me about him?", "broad"),
+        ("Could you describe her to me?", "broad"),
+        ("Could you describe her posture to me?", None),
+        ("Can you describe the person's overall appearance, above all the shoes?", None),
+        ("Can you describe the man's beard?", None),
         ("Are there more details on his shoes?", None),
         ("What colour was her coat?", None),
     ],

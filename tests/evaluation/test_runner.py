@@ -99,6 +99,15 @@ def test_bad_settings_leave_the_folder_free(run, settings, cause):
     assert run(limit=1)["queries"] == 1
 
 
+def test_a_limit_can_grow_and_not_shrink(tmp_path, run):
+    run("grown", limit=2)
+    begun = (tmp_path / "grown/dialogues.jsonl").read_text()
+    assert run("grown", limit=5)["bri"] == run("whole", limit=5)["bri"]
+    assert (tmp_path / "grown/dialogues.jsonl").read_text().startswith(begun)
+    with pytest.raises(RavelError, match="limit was 5"):
+        run("grown", limit=3)
+
+
 def test_the_fixed_order_comes_from_validation(tmp_path, run):
     run(questioner="fixed", rounds=2)
     order = (tmp_path / "run" / "order.txt").read_text().splitlines()

@@ -14,7 +14,9 @@ from doubles import WordEncoder
 from ravel import RavelError
 from ravel.dialogue import Memory
 from ravel.evaluation.runner import Settings, evaluate
+from ravel.models.llm import remote
 from ravel.models.llm.chat import Message, Request, Sampling
+from ravel.models.llm.options import ModelOptions
 from ravel.models.llm.remote import RemoteModel
 from ravel.models.weights import locate
 from ravel.roles import Role
@@ -39,10 +41,13 @@ class Handler(BaseHTTPRequestHandler):
             server.busy -= 1
         usage = {"prompt_tokens": 1000, "completion_tokens": 10}
         reply = {"choices": [{"message": {"content": QUESTION}}], "usage": usage}
+        if isinstance(step, tuple):
+            reply["choices"], step = [{"message": step[0], "finish_reason": step[1]}], 200
         content = {200: reply, "rubbish": [1]}.get(step, {"error": self.headers["Authorization"]})
+        server.headers = self.headers
         if step != "stall":
             self.send_response(step if isinstance(step, int) else 200)
-            self.send_header("Retry-After", "1.2" if step == 429 else "0.01")
+            self.send_header("Retry-After", {429: "1.2", 529: "600"}.get(step, "0.01"))
             self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(content).encode())
@@ -90,11 +95,51 @@ def test_a_failure_is_one_error_without_the_key(server, script, cause):
     assert KEY not in str(failure.value)
 
 
+@pytest.mark.parametrize(
+    ("message", "ending", "cause"),
+    [
+        ({"content": " "}, "stop", "empty"),
+        ({"content": None, "refusal": "I cannot."}, "stop", "refused.*I cannot"),
+        ({"content": "He is"}, "content_filter", "content filter"),
+        ({"content": "What colour is"}, "length", "cut off"),
+        ({"content": "<think>Well. First,"}, "length", "cut off"),
+    ],
+)
+def test_no_answer_is_an_error_and_is_not_cached(server, message, ending, cause):
+    server.script = [(message, ending)]
+    with pytest.raises(RavelError, match=cause):
+        ask(server)
+    assert ask(server) == [QUESTION]
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [("<think>Red?</think>\nBlue.", "stop"), ("Red?</think>Blue.", "stop"), ("Blue. Or", "length")],
+)
+def test_thinking_and_half_a_sentence_are_left_out(server, text, ending):
+    server.script = [({"content": text}, ending)]
+    assert ask(server) == ask(server) == ["Blue."]
+
+
+def test_a_long_pause_is_sat_out(server, monkeypatch):
+    monkeypatch.setattr(remote, "sleep", (waits := []).append)
+    server.script = [529]
+    assert (ask(server), waits) == ([QUESTION], [600])
+
+
+def test_fields_are_added_and_dropped(server):
+    given = {"add_fields": '{"top_k": 20}', "drop_fields": "seed, temperature"}
+    model = ModelOptions(model="m", url=server.url, **given).open()
+    model.complete([Request((Message("user", ("hello",)),))], Sampling(9))
+    assert server.calls[0][2].keys() == {"model", "messages", "top_p", "max_tokens", "top_k"}
+
+
 def test_openais_key_goes_to_no_other_server(server, monkeypatch):
     monkeypatch.delenv("RAVEL_API_KEY")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
     ask(server)
-    assert KEY not in server.calls[0][1]
+    assert KEY not in str(server.headers)
 
 
 def test_the_api_questioner_has_the_papers_settings_and_leaks_no_key(server, drawn, tmp_path):

@@ -100,9 +100,18 @@ def test_clipping_holds_reused_rollouts_back(learning, monkeypatch, dtype):
     assert norms[0.01][2] < 0.8 * norms[100][2]
 
 
+def test_a_replay_that_ends_at_rank_1_is_dropped(learning, monkeypatch):
+    learner, policy, env, states = learning(grpo__fresh=1)
+    monkeypatch.setattr(policy.engine, "complete", lambda asked, _: ["Its own?"] * len(asked))
+    monkeypatch.setattr(env, "rank", lambda *_: 1)
+    replayed = grpo.with_on_policy_histories(states, range(4), 0, policy, env, learner._recipe)
+    assert [*replayed.values()] == states[:4]
+
+
 def test_a_fresh_state_has_the_history_that_the_policy_would_make(learning, monkeypatch):
     learner, policy, env, states = learning(grpo__fresh=1)
     seen, real = [], grpo.score_groups
+    monkeypatch.setattr(env, "rank", lambda *_: 2)
     monkeypatch.setattr(grpo, "score_groups", lambda *a: seen.extend(a[1]) or real(*a))
     monkeypatch.setattr(policy.engine, "complete", lambda asked, _: ["Its own?"] * len(asked))
     learner.step(states[:4], 0)

@@ -13,6 +13,8 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 from ravel import RavelError
 from ravel.dialogue import Loop
 from ravel.models import selector as selecting
+from ravel.models.llm.chat import Message
+from ravel.models.llm.local.chat_template import ChatTemplate
 from ravel.questioners.model import ModelQuestioner
 from ravel.roles import Role
 from ravel.training import step_loop
@@ -146,6 +148,8 @@ def test_the_authors_weights_convert(tiny, tmp_path):
     torch.testing.assert_close(ours, theirs(ids).logits, atol=1e-4, rtol=1e-4)
     role = Role("questioner", str(out))
     assert (role.name, role.values["image_tokens"]) == ("llava-reid", 196)
+    prompt = ChatTemplate(out, None, None)._render([Message("user", ("Hi",))])
+    assert prompt == "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
 
     save_file(frozen, merged / "model.safetensors")
     for source, cause in (

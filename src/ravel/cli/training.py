@@ -35,6 +35,10 @@ def train(
         | None,
         Option(help="Run only this stage."),
     ] = None,
+    source: Annotated[
+        Path | None,
+        Option("--from", metavar="DIR", help="Take the finished stages of this training."),
+    ] = None,
     changes: _Changes = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check data, models and memory, and estimate the time.")
@@ -50,7 +54,7 @@ def train(
         from ravel.training import stages
 
         with distributed.process_group():
-            summary = stages.train(settings, out, stage)
+            summary = stages.train(settings, out, stage, source)
             distributed.on_main(lambda: print(summary, end=""))
 
 

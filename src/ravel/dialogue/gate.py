@@ -21,6 +21,14 @@ _BROAD = re.compile(
     r"\b(any (additional|other) details|more (specific )?details|additional information"
     r"|anything else|(distinguishing|distinctive) features?)\b"
 )
+_PERSON = r"(the|this|that) (person|man|woman|individual|pedestrian|subject|suspect|target)"
+_WHOLE_PERSON = re.compile(
+    rf"\b(describe|description of|(tell( me| us)?|say|remember|recall)( \w+)? about|appearance of)"
+    rf" ({_PERSON}|him|them|her(?=\W*$| in | to | for ))(?![\w'\u2019])"
+    rf"|\b(overall|general|physical|whole|entire) (appearance|look|description|impression)\b"
+    rf"|\b({_PERSON}['\u2019]s|his|her|their) (appearance|looks)\b"
+    rf"|\b(what|how) (does|did|do) ({_PERSON}|he|she|they) look( like)?( overall| in general)?\?"
+)
 _ALWAYS_BROAD = re.compile(
     r"\b(distinguishing|distinctive) features? (and|or|and/or) (characteristic|trait)s?\b"
 )
@@ -62,7 +70,8 @@ def why_invalid(question: str, earlier: Iterable[str] = ()) -> str | None:
         return "self-filling"
     if _MEMORY_DUMP.search(text):
         return "memory dump"
-    if _ALWAYS_BROAD.search(text) or (_BROAD.search(text) and not _LOCAL_TARGET.search(text)):
+    is_broad = _BROAD.search(text) or _WHOLE_PERSON.search(text)
+    if _ALWAYS_BROAD.search(text) or (is_broad and not _LOCAL_TARGET.search(text)):
         return "broad"
     if any(jaccard(text, other) >= REPEAT_JACCARD for other in earlier):
         return "repeat"

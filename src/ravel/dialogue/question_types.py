@@ -12,7 +12,8 @@ _ATTRIBUTE = (
 _RULES = {  # the first that matches decides
     "multiple choice": r"(?<![\w(])\(?[a-e]\)",
     YES_NO: r"^(?:is|are|was|were|does|do|did|has|have|had)\b",
-    "broad open": r"\b(any (additional|other) details|anything else|appearance or surroundings)\b",
+    "broad open": r"\b(any (additional|other) details|anything else|distinguishing features"
+    r"|appearance or (surroundings|location)|more details about the person)\b",
     LOCAL_OPEN: rf"^(what|which|where|how)\b|\b(describe|provide|tell)\b.*\b({_ATTRIBUTE})(e?s)?\b",
     "other": "",
 }

@@ -58,6 +58,17 @@ class Run:
         )
         return per_query(ranks, ap, inp) | {"bri": best_log_rank_integral(ranks)}
 
+    @cached_property
+    def choices(self) -> dict[str, object]:
+        """The settings that decide the result, with each option under a key of its own."""
+        flat: dict[str, object] = {}
+        for name, setting in self.settings.items():
+            if isinstance(value := _without_connection_options(setting), dict):
+                flat |= {f"{name.removesuffix('_options')}.{k}": v for k, v in value.items()}
+            elif name not in ("format", "dataset"):
+                flat[name] = value
+        return flat
+
     def metrics(self) -> dict[str, Any]:
         """Aggregate the episodes into the content of `metrics.json`."""
         identities = [episode.identity for episode in self.episodes]
@@ -95,10 +106,12 @@ def read_run(folder: Path) -> Run:
 
 
 def check_settings(folder: Path, settings: dict[str, Any]) -> None:
-    """Refuse a folder that holds anything but a run with these very settings."""
+    """Refuse a folder that holds anything but a run with these settings. Its `limit` may grow."""
     if (folder / "settings.json").exists():
         old = _read_settings(folder)
         for name, value in json.loads(json.dumps(settings)).items():
+            if name == "limit" and old.get(name) and (value is None or value > old[name]):
+                continue
             if _without_connection_options(old.get(name)) != _without_connection_options(value):
                 raise RavelError(
                     f"{folder} holds a run with other settings ({name} was {old.get(name)!r}, "
@@ -114,12 +127,18 @@ def writing_run(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     path = folder / "settings.json"
     with only_writer(folder):
         distributed.on_main(lambda: check_settings(folder, settings))
-        distributed.on_main(lambda: write_json(path, {"format": formats.RUN.version, **settings}))
+        distributed.on_main(lambda: _record_settings(path, settings))
         try:
             yield
         finally:
             if distributed.is_main() and list(folder.glob("[!.]*")) == [path]:
                 path.unlink()  # nothing was done: let the settings change
+
+
+def _record_settings(path: Path, settings: dict[str, Any]) -> None:
+    if path.exists() and _read_settings(path.parent).get("limit") != settings.get("limit"):
+        path.with_name("metrics.json").unlink(missing_ok=True)  # the run is unfinished again
+    write_json(path, {"format": formats.RUN.version, **settings})
 
 
 def _without_connection_options(setting: object) -> object:

@@ -21,7 +21,7 @@ class Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    """Build the table of means and, for several runs, that of differences from the first."""
+    """Build the table of means and, for several runs, those of their differences and settings."""
     columns, (first, *others) = comparison.columns, comparison.rows
     header = ["Run", "Queries", *(column.label for column in columns)]
     means = [
@@ -39,7 +39,20 @@ def tables(comparison: Comparison) -> list[Table]:
     ]
     title = f"Difference from {first.name} on the same queries, with paired 95% intervals"
     result = Table("Retrieval in percent; for BRI, lower is better", header, means)
-    return [result, Table(title, header, differences)] if others else [result]
+    paired = [Table(title, header, differences)] if others else []
+    return [result, *paired, *_settings(comparison)]
+
+
+def _settings(comparison: Comparison) -> list[Table]:
+    """Build the table of the settings in which the runs differ, if they do."""
+    choices = [row.run.choices for row in comparison.rows]
+    rows = [
+        [name, *("" if each.get(name) is None else str(each[name]) for each in choices)]
+        for name in dict.fromkeys(name for each in choices for name in each)
+    ]
+    header = ["Setting", *(row.name for row in comparison.rows)]
+    differing = [row for row in rows if len({*row[1:]}) > 1]
+    return [Table("Settings that differ", header, differing)] if differing else []
 
 
 def markdown(comparison: Comparison) -> str:

@@ -9,7 +9,7 @@ from ravel.models.llm.options import ModelOptions
 from ravel.models.llm.prompting import PromptTemplate, transcript
 from ravel.ranking.append import AppendRanker
 
-_SAMPLING = Sampling(max_tokens=64, temperature=0)
+_SAMPLING = Sampling(max_tokens=64, temperature=0, may_be_cut=True)
 
 
 class RewriteOptions(ModelOptions):

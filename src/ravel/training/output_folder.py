@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ from ravel import distributed, formats
 from ravel.errors import RavelError
 from ravel.evaluation.runner import split_digest
 from ravel.evaluation.runs import CONNECTION_OPTIONS
-from ravel.files import holds_files, replacing, short_digest, write_json
+from ravel.files import holds_files, replacing, replacing_folder, short_digest, write_json
 from ravel.models.encoders.loading import open_encoder
 from ravel.models.training_outputs import TRAINING
+from ravel.plugins import source_of
+from ravel.progress import note
 from ravel.questioners.model import prompt_file
 from ravel.training.environment import Environment
+from ravel.training.questioner.rewards import reward_function
 from ravel.training.recipe import QUESTIONER_STAGES, RETRIEVER_STAGES, STAGES, Recipe, Stage
 
 SFT_EXAMPLES, ROLLOUTS, POOL = "lessons.jsonl", "rollouts.jsonl", "pool.jsonl"
@@ -34,7 +38,9 @@ _STAGES = {
         ("grpo.", "reward.", "pool.", "lora.", "witness.", "questioner.", "start"),
     ),
 }
-_ALL = ("data", "seed", "rounds", "hold_out", "retriever.")
+# What a finished stage leaves for later ones, besides a folder of its name.
+_RESULTS = {"lookforward": [SFT_EXAMPLES], "pool": [POOL], "grpo": ["grpo.checkpoint"]}
+_ALL = ("data", "seed", "hold_out", "retriever.model")
 
 
 class Folder:
@@ -59,15 +65,12 @@ class Folder:
         if not self._retriever_stages:
             self._record["retriever"] = env.encoder.name
         for stage, old in self._record["settings"].items():
-            if self.finished(stage) or (path / _STAGES[stage][0]).exists():
-                new = self._settings_of(stage)
-                # A witness has only the options that were given; other keys come with releases.
-                keys = (old.keys() & new) | {k for k in {*old, *new} if k.startswith("witness.")}
-                for key in sorted(key for key in keys if old.get(key) != new.get(key)):
-                    raise RavelError(
-                        f"{path} holds a training with other settings ({key} was {old.get(key)!r}, "
-                        f"is now {new.get(key)!r}): choose another --out"
-                    )
+            begun = self.finished(stage) or (path / _STAGES[stage][0]).exists()
+            if begun and (difference := self._difference(stage, old)):
+                raise RavelError(
+                    f"{path} holds a training with other settings ({difference}): "
+                    "choose another --out"
+                )
 
     def finished(self, stage: str) -> bool:
         return stage in self._record["finished"]
@@ -87,6 +90,25 @@ class Folder:
             with file.open("rb") as theirs, replacing(path) as ours:
                 shutil.copyfileobj(theirs, ours)
 
+    def adopt(self, source: Path, stages: Sequence[Stage]) -> None:
+        """Copy in the leading `stages` that another training has finished with these settings."""
+        if not (source / TRAINING).exists():
+            raise RavelError(f"{source} is not a training's folder")
+        theirs = formats.TRAINING.read(source / TRAINING)
+        for number, stage in enumerate(stages):
+            unlike = "it has not finished that stage"
+            if stage in theirs["finished"]:
+                unlike = self._difference(stage, theirs["settings"][stage])
+            if unlike and not number:
+                raise RavelError(f"cannot take the stage {stage} from {source}: {unlike}")
+            if unlike:
+                return note(f"The stage {stage} is not taken from {source}: {unlike}.")
+            if not self.finished(stage):
+                note(f"Taking the stage {stage} from {source}.")
+                self._record["seconds"][stage] = theirs["seconds"].get(stage, 0)
+                with self.running(stage):
+                    distributed.on_main(partial(_copy_result, stage, source, self.path))
+
     @contextmanager
     def running(self, stage: Stage) -> Iterator[None]:
         """Record a stage's settings and its time, and mark it finished if the block succeeds."""
@@ -103,6 +125,14 @@ class Folder:
             record["seconds"][stage] = record["seconds"].get(stage, 0) + time.monotonic() - start
             self._write()
 
+    def _difference(self, stage: Stage, old: dict[str, object]) -> str:
+        """Name a setting in which a stage would differ from one that had the `old` ones, if any."""
+        new = self._settings_of(stage)
+        # These are there only if they were given; other keys come with releases.
+        given = {key for key in {*old, *new} if key.startswith(("witness.", "reward.function"))}
+        keys = sorted(key for key in (old.keys() & new) | given if old.get(key) != new.get(key))
+        return f"{keys[0]} was {old.get(keys[0])!r}, is now {new.get(keys[0])!r}" if keys else ""
+
     def _write(self) -> None:
         if distributed.is_main():
             write_json(self.path / TRAINING, self._record)
@@ -112,11 +142,21 @@ class Folder:
         fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}
         before = STAGES[: STAGES.index(stage) + 1]
         tables = [fitted[name] for name in self._retriever_stages if name in before]
-        starts = (*_ALL, *tables, *_STAGES[stage][1])
+        shared = _ALL if stage in RETRIEVER_STAGES else (*_ALL, "rounds", "retriever.ranker")
+        starts = (*shared, *tables, *_STAGES[stage][1])
         kept = {key: value for key, value in self._settings.items() if key.startswith(starts)}
         return kept | {
             "retriever stages": [name for name in self._retriever_stages if name in before]
         }
+
+
+def _copy_result(stage: Stage, source: Path, out: Path) -> None:
+    if (source / stage).is_dir():
+        with replacing_folder(out / stage) as draft:
+            shutil.copytree(source / stage, draft, dirs_exist_ok=True)
+    for name in _RESULTS.get(stage, ()):
+        with (source / name).open("rb") as theirs, replacing(out / name) as ours:
+            shutil.copyfileobj(theirs, ours)
 
 
 def flattened(recipe: Recipe) -> dict[str, Any]:
@@ -143,6 +183,9 @@ def _settings(recipe: Recipe, env: Environment) -> dict[str, object]:
     for key, path in (files | {"questioner.prompt": prompt_file(recipe.questioner.prompt)}).items():
         if path:
             settings[key] = short_digest(path)
+    if name := recipe.reward.function:
+        source = source_of(reward_function(name))
+        settings["reward.function"] = f"{name} {short_digest(source) if source else ''}"
     return settings | {
         "data": split_digest(env.split),
         "retriever.model": open_encoder(recipe.retriever.model).fingerprint,

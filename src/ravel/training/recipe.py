@@ -134,8 +134,9 @@ class PoolConfig(_Table):
 
 
 class RewardConfig(_Table):
-    """The terms of the reward (Eq. 9), and whether the gate applies in training."""
+    """The terms of the reward (Eq. 9), or a `function` in its place, and the gate's switch."""
 
+    function: str | None = Field(default=None, pattern=r"^[\w.]+:\w+$")
     gate: bool = True
     rank1_bonus: float = 0.35
     repeat_penalty: float = 0.02

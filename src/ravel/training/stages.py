@@ -28,6 +28,7 @@ from ravel.training.questioner.lookforward import (
     write_sft_examples,
 )
 from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.rewards import reward_function
 from ravel.training.questioner.selector import train_selector
 from ravel.training.questioner.sft import train_sft
 from ravel.training.questioner.sft_import import import_sft_examples, read_conversations
@@ -40,12 +41,20 @@ from ravel.training.step_loop import checkpoint_path, read_checkpoint
 POOL_TOP_P = 0.95  # as GRPO samples, so that the pool's histories vary
 
 
-def train(recipe: Recipe, out: str | Path, stage: Stage | None = None) -> str:
-    """Run or resume all of the recipe's stages in `out`, or one. Returns the summary."""
+def train(
+    recipe: Recipe, out: str | Path, stage: Stage | None = None, source: str | Path | None = None
+) -> str:
+    """Run or resume all of the recipe's stages in `out`, or one. Returns the summary.
+
+    The stages that the training `source` has finished with the same settings are taken from it.
+    """
     training = Training(recipe, expanded(out).resolve())
     if stage and stage not in recipe.stages:
         raise RavelError(f"the recipe has no stage {stage}; it has {', '.join(recipe.stages)}")
     with only_writer(training.out):
+        if source:
+            folder, stages = Folder(training.out, recipe, training.env), recipe.stages
+            folder.adopt(expanded(source).resolve(), [s for s in stages if s != "evaluate"])
         return training.run((stage,) if stage else recipe.stages)
 
 
@@ -66,6 +75,8 @@ class Training:
             teachable(self.env, recipe)
         if "pool" in recipe.stages and recipe.pool.file:
             state_pool.read_pool(self.env, recipe.pool.file)
+        if recipe.reward.function:
+            reward_function(recipe.reward.function)
         if "evaluate" in recipe.stages:
             scored = self.env.dataset.split(recipe.evaluate.split).records[0]
             if scored.split == "train" and not recipe.hold_out:

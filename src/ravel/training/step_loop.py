@@ -148,6 +148,6 @@ def _log(board: SummaryWriter | None, stage: str, number: int, record: StepMetri
 def _line(records: list[StepMetrics]) -> str:
     """Summarise several steps as one line of mean metrics, with a sampled question."""
     shown = ("loss", "reward", "kl", "valid", "unique", "top_4")
-    names = [name for name in shown if name in records[0]]
+    names = [name for name in shown if all(name in record for record in records)]
     means = ", ".join(f"{name} {fmean(r[name] for r in records):.3f}" for name in names)
     return means + "".join(f", asked {q!r}" for q in records[-1].get("questions", ())[:1])

@@ -31,6 +31,7 @@ class Sampling:
     temperature: float = 1.0
     top_p: float = 1.0
     until: str | None = None  # the reply ends with the first of these characters
+    may_be_cut: bool = False  # the method counts a reply that reaches `max_tokens` as it stands
 
 
 class ChatModel(Protocol):

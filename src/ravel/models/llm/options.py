@@ -1,8 +1,9 @@
 """The options by which a role names its language model."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -34,6 +35,18 @@ class ModelOptions(BaseModel):
     prompt_price: float = Field(0, ge=0)
     reply_price: float = Field(0, ge=0)
     reasoning_effort: str | None = None
+    add_fields: dict[str, Any] = {}
+    drop_fields: tuple[str, ...] = ()
+
+    @field_validator("add_fields", mode="before")
+    @classmethod
+    def _from_json(cls, fields: object) -> object:
+        return json.loads(fields) if isinstance(fields, str) else fields
+
+    @field_validator("drop_fields", mode="before")
+    @classmethod
+    def _listed(cls, names: object) -> object:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
 
     @field_validator("url")
     @classmethod
@@ -54,6 +67,7 @@ class ModelOptions(BaseModel):
             )
         from ravel.models.llm.remote import RemoteModel
 
+        effort = {"reasoning_effort": self.reasoning_effort} if self.reasoning_effort else {}
         return RemoteModel(
             name or self.model,
             self.url,
@@ -62,7 +76,8 @@ class ModelOptions(BaseModel):
             timeout=self.timeout,
             retries=self.retries,
             prices=(self.prompt_price, self.reply_price),
-            reasoning_effort=self.reasoning_effort,
+            add_fields=effort | self.add_fields,
+            drop_fields=self.drop_fields,
         )
 
 

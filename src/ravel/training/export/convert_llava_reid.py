@@ -33,6 +33,8 @@ from ravel.training.export.merge_lora import copy_settings, require_empty
 
 IMAGE_TOKENS = 196  # their 14 x 14 grid
 
+# They train on plain ChatML. The base's own template has a space after a role, and no line breaks.
+_CHATML = Path(__file__).with_name("chatml.jinja")
 _FROZEN = re.compile(r"model\.(vision_tower|mm_projector|image_newline|vision_resampler)")
 _LORA = re.compile(r"base_model\.model\.(.+)\.lora_A\.(default\.)?weight")
 _PADDED = ("model.embed_tokens.weight", "lm_head.weight")  # transformers' have a few rows more
@@ -60,6 +62,8 @@ def convert_questioner(sources: Sequence[Path], base: str, out: Path, dtype: str
             (_add_lora if (source / "adapter_config.json").exists() else _replace)(source, weights)
     with replacing_folder(out) as draft:
         copy_settings(folder, draft)
+        (draft / "chat_template.json").unlink(missing_ok=True)
+        shutil.copyfile(_CHATML, draft / "chat_template.jinja")
         model.save_pretrained(draft)
         settings = QuestionerSettings(image_size=None, image_tokens=IMAGE_TOKENS, max_tokens=100)
         write_settings(draft, settings)

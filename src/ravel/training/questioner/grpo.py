@@ -19,6 +19,7 @@ from ravel.training import objective
 from ravel.training.environment import Environment
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.rewards import score_groups
+from ravel.training.questioner.sample_log import SampleLog
 from ravel.training.questioner.state_pool import PoolState, with_on_policy_histories, witness_memory
 from ravel.training.recipe import Recipe
 from ravel.training.step_loop import Optimiser, StepMetrics, run_steps
@@ -81,7 +82,10 @@ class GrpoTrainer:
             for batch in batches:
                 self._accumulate(engine.new_cache(), batch, len(pool), at_reference)
             self.optimiser.update()
-        return _step_metrics(metrics, loss, kl) | {"states": len(pool), "gradient_norm": norm}
+        record = _step_metrics(metrics, loss, kl) | {"states": len(pool), "gradient_norm": norm}
+        if not settings.beta:  # the reference was never run, so the divergence is unknown
+            del record["kl"]
+        return record
 
     def _roll_out(
         self, pool: Mapping[int, PoolState], number: int, cache: PrefixCache | None
@@ -151,8 +155,10 @@ def _step_metrics(groups: list[StepMetrics], loss: float, kl: float) -> StepMetr
     """Combine every process's part of a step."""
     groups = distributed.all_gather(groups)
     loss, kl = (sum(distributed.all_gather([part])) for part in (loss, kl))
-    means = {name: fmean(g[name] for g in groups) for name in groups[0] if name != "questions"}
-    return {**means, "loss": loss, "kl": kl, "questions": groups[0]["questions"]}
+    numbers = [name for name in groups[0] if name not in ("questions", "samples")]
+    means = {name: fmean(g[name] for g in groups) for name in numbers}
+    samples = [sample for group in groups for sample in group.get("samples", ())]
+    return means | {"loss": loss, "kl": kl, "questions": groups[0]["questions"], "samples": samples}
 
 
 def train_grpo(
@@ -162,7 +168,11 @@ def train_grpo(
     settings, rng = recipe.grpo, random.Random(derive_seed(recipe.seed, "grpo"))
     order = [*pool, *(s for _ in range(settings.epochs - 1) for s in rng.sample(pool, len(pool)))]
     updates = batched(order, settings.batch_size * settings.accumulation)
-    trainer = GrpoTrainer(policy, env, recipe)
-    return run_steps(
-        "grpo", out, trainer.optimiser, len(updates), lambda n: trainer.step(updates[n], n)
-    )
+    trainer, log = GrpoTrainer(policy, env, recipe), SampleLog(out)
+
+    def step(number: int) -> StepMetrics:
+        record = trainer.step(updates[number], number)
+        log.write(number, record.pop("samples"))
+        return record
+
+    return run_steps("grpo", out, trainer.optimiser, len(updates), step)

@@ -31,7 +31,7 @@ _Cell = tuple[str, int]  # a source and a round
 
 
 class PoolState(BaseModel):
-    """One line of a pool file, in the authors' format. `invalid` and `query` are of_source."""
+    """One line of a pool file, in the authors' format. `invalid` and `query` are our own."""
 
     state_id: str | int = ""
     split: str
@@ -228,7 +228,8 @@ def with_on_policy_histories(
     """Return the states at `places`, some with their history replayed by the current policy.
 
     The pool's dialogues are the SFT model's. On those alone, a policy never meets its own favourite
-    question in the history, and so never learns not to ask it again.
+    question in the history, and so never learns not to ask it again. A replay that ends at Rank-1
+    is dropped, as such a state is from the pool.
     """
     rng = random.Random(derive_seed(recipe.seed, "fresh", number))
     chosen = [i for i, s in enumerate(pool) if rng.random() < recipe.grpo.fresh and s.questions]
@@ -247,4 +248,5 @@ def with_on_policy_histories(
             loop.round([states[i] for i in unfinished], env.witness, memories),
             strict=True,
         )
-    return {i: pool[i].after(states[i].dialogue) if i in states else pool[i] for i in places}
+    kept = {i: s.dialogue for i, s in states.items() if env.rank(s, str(pool[i].pid)) > 1}
+    return {i: pool[i].after(kept[i]) if i in kept else pool[i] for i in places}

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,6 +59,8 @@ class Finetuning:
         self._adam = torch.optim.Adam(_groups(self._all, self._settings), eps=1e-3)
         self._trusted = torch.ones(len(self._pairs))
         self._best: dict[str, Any] = {"map": -1.0}
+        self._reader = ThreadPoolExecutor(1)
+        self._ahead: dict[tuple[int, ...], Future[tuple[Tensor, list[list[int]], Tensor]]] = {}
         self.pairs = len(self._pairs)
         self.steps_an_epoch = math.ceil(self.pairs / self._settings.batch_size)
 
@@ -78,7 +80,8 @@ class Finetuning:
         batches = batched(order.tolist(), self._settings.batch_size)
         if place == 0 and self._irra is None:
             self._divide(batches, derive_seed(self._seed, "division", epoch))
-        record = self.learn(batches[place], number, rate_of_epoch(epoch, self._settings))
+        rate = rate_of_epoch(epoch, self._settings)
+        record = self.learn(batches[place], number, rate, batches[place + 1 : place + 2])
         if place == len(batches) - 1 and self._held:
             record["map"] = self.mean_ap(self._held)
             note(f"Epoch {epoch + 1}: mAP {record['map']:.1%} on held-out identities.")
@@ -87,11 +90,19 @@ class Finetuning:
                 self._best = {"map": record["map"], "weights": weights}
         return record
 
-    def learn(self, batch: Sequence[int], number: int, rate: float) -> StepMetrics:
-        """Take one optimiser step on a batch of pairs, at this share of the learning rate."""
+    def learn(
+        self, batch: Sequence[int], number: int, rate: float, upcoming: Sequence[Sequence[int]] = ()
+    ) -> StepMetrics:
+        """Take one optimiser step on a batch of pairs, at this share of the learning rate.
+
+        The `upcoming` batches are read meanwhile.
+        """
         model, rng = self.model, random.Random(derive_seed(self._seed, "finetune", number))
         self._all.train()
-        pixels, words, identities = self._read(batch)
+        ahead = self._ahead.get(tuple(batch))
+        pixels, words, identities = ahead.result() if ahead else self._read(batch)
+        self._ahead = {tuple(later): self._reader.submit(self._read, later) for later in upcoming}
+        pixels, identities = pixels.to(self._device), identities.to(self._device)
         pixels = torch.stack([augment_image(model, each, rng) for each in pixels])
         with self._autocast():
             if self._irra:
@@ -139,6 +150,7 @@ class Finetuning:
         losses = torch.empty(2, len(self._pairs))
         for batch in batches:
             pixels, words, identities = self._read(batch)
+            pixels, identities = pixels.to(self._device), identities.to(self._device)
             with self._autocast():
                 found = rde.pair_losses(
                     self.model, self.model.normalised(pixels), words, identities
@@ -152,7 +164,7 @@ class Finetuning:
             pixels = self.model.pixels([*pool.map(read_picture, (q.image for q in queries))])
         identities = torch.tensor([self._identities[q.identity] for q in queries])
         words = [self.model.tokenize(self._text(query)) for query in queries]
-        return pixels.to(self._device), words, identities.to(self._device)
+        return pixels, words, identities
 
     def _text(self, query: Query) -> str:
         return screen(query.memory if self._settings.text == "memory" else query.description)[0]
