@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ravel.dialogue import Memory, cleaning
 from ravel.witnesses.answer_styles import misremembered, reworded, terse
+from ravel.witnesses.scenes import phrases_for
 from ravel.witnesses.vocabulary import DENIAL, Keywords, keywords, subjects
 
 MAX_SENTENCES = 2
@@ -25,7 +26,8 @@ class ExtractiveWitness:
     """A witness that answers with at most two relevant sentences, or says that it does not know.
 
     `forgetful` is the probability that a sentence is forgotten for the whole dialogue, and
-    `mistaken` the probability that a reply is false.
+    `mistaken` the probability that a reply is false. With `scenes`, the memory is a photo's
+    captions, and the answer is at most two of their phrases.
     """
 
     def __init__(
@@ -34,7 +36,9 @@ class ExtractiveWitness:
         reworded: bool = False,
         forgetful: _Probability = 0.0,
         mistaken: _Probability = 0.0,
+        scenes: bool = False,
     ) -> None:
+        self._scenes = scenes
         self._terse, self._reworded = terse, reworded
         self._forgetful, self._mistaken = forgetful, mistaken
 
@@ -48,9 +52,11 @@ class ExtractiveWitness:
             if random.Random(f"{memory.seed} {sentence}").random() >= self._forgetful
         ]
         rng = random.Random(f"{memory.seed} {question}")
-        sentences = relevant(remembered, question)
+        sentences = (phrases_for if self._scenes else relevant)(remembered, question)
         if rng.random() < self._mistaken and sentences:
             sentences[0] = misremembered(sentences[0], rng)
+        if self._scenes:
+            return ", ".join(sentences) or DO_NOT_KNOW
         verdict = _verdict(question, sentences)
         if self._terse:
             return terse(verdict, sentences, question)
