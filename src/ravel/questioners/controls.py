@@ -7,7 +7,7 @@ from pathlib import Path
 from ravel.dialogue import Observation, why_invalid
 from ravel.errors import RavelError
 from ravel.files import read_text
-from ravel.questioners.planner import Planner
+from ravel.questioners.planner import Planner, passes, possible_questions
 from ravel.ranking.grounding import Grounding
 
 
@@ -31,6 +31,8 @@ class AskOnce(Planner):
 class RandomQuestioner:
     """A questioner that picks at random among the questions that the planner could ask."""
 
+    looks_at = Planner.looks_at
+
     def __init__(self, grounding: Grounding) -> None:
         self._grounding = grounding
 
@@ -38,9 +40,11 @@ class RandomQuestioner:
         return [self._pick(observation) for observation in observations]
 
     def _pick(self, observation: Observation) -> str | None:
-        texts = [q.text for q in self._grounding.read(observation.dialogue).askable()]
+        reading = self._grounding.read(observation.dialogue)
+        listed, drawn = possible_questions(reading, observation, self._grounding)
+        texts = [q.text for q in listed] + [q.text for q in drawn]
         random.Random(observation.seed).shuffle(texts)
-        return next((t for t in texts if not why_invalid(t, observation.dialogue.questions)), None)
+        return next((t for t in texts if passes(t, observation.dialogue.questions)), None)
 
 
 class FixedQuestioner:

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravel.dialogue import Floats, Observation, why_invalid
+from ravel.dialogue.conduct import screen
+from ravel.questioners.kinds import kind_sought
+from ravel.questioners.topics import DrawnQuestion, draw_questions
 from ravel.ranking.grounding import Grounding, with_noise
 from ravel.ranking.regions import Pictures
 from ravel.reading.bank import PRESENCE, Bank, BankQuestion, Slot
+from ravel.reading.dialogue_state import Reading
 from ravel.reading.questions import is_closed, read_question
 
 CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the paper's section 5.2)
@@ -30,38 +34,56 @@ class Planner:
 
     def _best(self, observation: Observation) -> str | None:
         reading = self._grounding.read(observation.dialogue)
-        questions = reading.askable()
-        if not questions:
-            return None
-        answers = self._grounding.answers(reading.bank)
+        listed, drawn = possible_questions(reading, observation, self._grounding)
+        # By rank, not by score: each ranker has its own scale, and none is calibrated.
+        belief = np.reciprocal(
+            np.arange(1, len(observation.candidates.vectors) + 1, dtype=np.float32) + _FLATNESS
+        )
+        belief /= belief.sum()
+        worth = self._worth(listed, reading.bank, observation, belief) if listed else {}
+        worth |= {q.text: expected_gain(belief, [q.probabilities]) * q.recall for q in drawn}
+        best_first = sorted(worth, key=worth.__getitem__, reverse=True)
+        earlier = observation.dialogue.questions
+        return next((q for q in best_first if worth[q] > WORTH_ASKING and passes(q, earlier)), None)
+
+    def _worth(
+        self, questions: list[BankQuestion], bank: Bank, observation: Observation, belief: Floats
+    ) -> dict[str, float]:
+        """Weigh each of the bank's own questions by its expected gain."""
+        answers = self._grounding.answers(bank)
         pictures = self._grounding.pictures_of(observation.candidates)
         trust = BESIDE_PROBES if answers.fitted and not pictures.has_regions else 1
-        slots = {
-            s: trust * _sharpness(s, reading.bank, pictures) for q in questions for s in q.slots
-        }
+        slots = {s: trust * _sharpness(s, bank, pictures) for q in questions for s in q.slots}
         probabilities = answers.probabilities(slots, pictures)
         probabilities |= {
             slot: probe.probabilities(observation.candidates.arrays)
             for slot, probe in answers.fitted.items()
         }
-        # By rank, not by score: each ranker has its own scale, and none is calibrated.
-        belief = np.reciprocal(
-            np.arange(1, len(pictures.vectors) + 1, dtype=np.float32) + _FLATNESS
-        )
-        belief /= belief.sum()
         earlier = observation.dialogue.questions
-        touched = {slot for text in earlier for slot in read_question(text, reading.bank).slots}
-        worth = {
+        touched = {slot for text in earlier for slot in read_question(text, bank).slots}
+        return {
             question.text: expected_gain(belief, _outcomes(question, probabilities))
             * question.recall
             * (CLOSED_DISCOUNT if is_closed(question.text) else 1)
             * (1 if touched.isdisjoint(question.slots) else AGAIN_DISCOUNT)
             for question in questions
         }
-        best_first = sorted(worth, key=worth.__getitem__, reverse=True)
-        return next(
-            (q for q in best_first if worth[q] > WORTH_ASKING and not why_invalid(q, earlier)), None
-        )
+
+
+def possible_questions(
+    reading: Reading, observation: Observation, grounding: Grounding
+) -> tuple[list[BankQuestion], list[DrawnQuestion]]:
+    """List the bank's questions and the vocabulary's that make sense for what is sought."""
+    candidates = observation.candidates.vectors
+    if not (reading.bank.topics and len(candidates)):
+        return reading.askable(), []
+    kind = kind_sought(reading.noun, candidates, grounding.texts)
+    return reading.askable(kind), [*draw_questions(reading, kind, candidates, grounding)]
+
+
+def passes(question: str, earlier: Sequence[str]) -> bool:
+    """Tell whether the gate and conduct let a question by. It may repeat the witness's noun."""
+    return not why_invalid(question, earlier) and not screen(question)[1]
 
 
 def _sharpness(slot: Slot, bank: Bank, pictures: Pictures) -> float:

@@ -13,6 +13,7 @@ from ravel.dialogue import why_invalid
 from ravel.dialogue.conduct_rules import apply_rules
 from ravel.errors import RavelError, error_context
 from ravel.files import read_text
+from ravel.reading.vocabulary import load_vocabulary
 
 BUILT_IN = Path(__file__).parent / "banks"
 MAX_BANK_BYTES = 2**20
@@ -55,6 +56,7 @@ class BankQuestion(_Table):
     text: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
     reveals: list[str] = Field(min_length=1, max_length=8)
     needs: list[str] = []
+    of: list[str] = []  # the vocabulary's kinds of thing, for which alone it makes sense
     recall: float = Field(0.5, gt=0, le=1)
 
     @cached_property
@@ -68,6 +70,7 @@ class Bank(_Table):
     subject: str
     subjects: list[str] = Field(min_length=1)
     default: str
+    topics: bool = False  # the vocabulary's questions are asked too
     cues: list[str] = []
     looks_like: list[str] = []
     pronouns: dict[str, str] = {}
@@ -115,6 +118,8 @@ class Bank(_Table):
                 raise ValueError(f"the gate refuses {question.text!r}: {reason}")
             if unknown := set(question.needs) - nouns:
                 raise ValueError(f"{question.text!r} needs {min(unknown)!r}: no such thing or kind")
+            if unknown := {kind for kind in question.of if kind not in load_vocabulary().kinds}:
+                raise ValueError(f"{question.text!r} is of {min(unknown)!r}: no such kind of thing")
             told = [question.text]
             for name, slot in zip(question.reveals, question.slots, strict=True):
                 if len(self.values(slot)) < 2:

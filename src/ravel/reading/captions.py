@@ -9,6 +9,7 @@ from ravel.dialogue.conduct_rules import apply_rules
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.facts import Fact, listed_fact, without_repeats
 from ravel.reading.lexicon import PREPOSITION, keys, lexicon_of
+from ravel.reading.vocabulary import load_vocabulary
 
 CAPTION_WORDS = 30  # of facts; with the links and commas, this fits SigLIP's 64 tokens
 _MAX_HALVINGS = 32
@@ -43,6 +44,8 @@ def _link(fact: Fact, bank: Bank) -> str:
     """Return the word that joins a fact to its caption, unless the witness gave one."""
     terms = lexicon_of(bank, fact.language).terms(fact.text)
     linked = fact.scene or (terms and terms[0].name == PREPOSITION)
+    if fact.topic and not linked:
+        return load_vocabulary().topics[fact.topic].link
     return bank.things[fact.thing].link if fact.thing and not linked else ""
 
 

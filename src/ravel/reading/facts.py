@@ -16,6 +16,7 @@ from ravel.reading.lexicon import (
     lexicon_of,
 )
 from ravel.reading.mentions import Mention, find_mentions, is_among, slots_of
+from ravel.reading.vocabulary import load_vocabulary
 
 _PRONOUN = re.compile(r"\bones?\b(?! (?:side|of|shoulder|arm|hand|leg))")
 _ADJECTIVES = 4  # the most words that read well before a noun
@@ -26,7 +27,8 @@ class Fact:
     """A phrase as it was typed, in lower case. `not a red hat` is `a red hat`, not `present`.
 
     It is `listed` if the bank has all of its words. A `scene` is the surroundings of what is
-    sought. `turn` rises with each reply that adds facts.
+    sought. `turn` rises with each reply that adds facts. `topic` is the vocabulary's topic that it
+    answers, if any.
     """
 
     text: str
@@ -37,6 +39,7 @@ class Fact:
     sure: bool = True
     scene: bool = False
     turn: int = 0
+    topic: str | None = None
 
     @property
     def head(self) -> Mention:
@@ -51,7 +54,9 @@ class Fact:
         if not self.present:
             acts = re.match(r"\w{3,}ing (an?|any\w*|the)\b", text)  # `riding a bike`
             named = re.sub(r"^(an?|any|the|his|her|their|my) ", "", text)
-            text = f"not {text}" if self.head.modifiers or self.scene or acts else f"no {named}"
+            no_thing = self.topic and not load_vocabulary().topics[self.topic].link
+            is_quality = self.head.modifiers or self.scene or acts or no_thing
+            text = f"not {text}" if is_quality else f"no {named}"
         return text if self.sure else f"maybe {text}"
 
 

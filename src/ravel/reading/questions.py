@@ -7,6 +7,7 @@ from functools import lru_cache
 from ravel.reading.bank import KIND, PRESENCE, Bank, Slot
 from ravel.reading.facts import listed_fact
 from ravel.reading.lexicon import keys, lexicon_of
+from ravel.reading.topic_questions import parse_topic_question
 from ravel.tagging.labels import Context
 
 _CLOSED = re.compile(r"\s*(is|are|was|were|does|do|did|has|have|had|can|could|any)\b")
@@ -46,6 +47,8 @@ def read_question(question: str, bank: Bank) -> Asked:
     closed = is_closed(question)
     if slots := _own_questions(bank).get(question):
         return Asked(slots, closed, listed=True)
+    if bank.topics and parse_topic_question(question):
+        return Asked()
     lexicon = lexicon_of(bank)
     terms = [term.name for term in lexicon.terms(question)]
     named = [lexicon.nouns[term][0] for term in terms if term in lexicon.nouns]

@@ -10,6 +10,7 @@ from ravel.reading.dialogue_state import Ambiguity, Reading
 from ravel.reading.facts import Fact, listed_fact, read_phrase
 from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import covered_by, may_be_same
+from ravel.reading.nouns import with_subject
 from ravel.reading.phrases import phrases_in
 from ravel.reading.questions import (
     Asked,
@@ -21,6 +22,8 @@ from ravel.reading.questions import (
     spell_out_choice,
 )
 from ravel.reading.reply import ReplyReader, subject_question
+from ravel.reading.topic_questions import parse_topic_question
+from ravel.reading.topic_replies import read_topic_reply, without_corrected_answers
 from ravel.reading.yes_no import verdict_facts
 from ravel.tagging.labels import MARKS, PHRASES, Act, Context
 from ravel.tagging.tagger import tag
@@ -55,7 +58,8 @@ def _read_description(description: str, bank: Bank) -> Reading:
     reader.read(phrases_in(description, tagged, bank, keep=True))
     if len(implied) == 1 and all(fact.thing != bank.subject for fact in reader.facts):
         reader.facts.insert(0, listed_fact(bank, implied.pop()))
-    return Reading(bank, tuple(reader.facts), unread=tagged.language == "other")
+    facts = with_subject(reader.facts, description, bank) if bank.topics else reader.facts
+    return Reading(bank, tuple(facts), unread=tagged.language == "other")
 
 
 @lru_cache(maxsize=16384)
@@ -63,6 +67,9 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
     bank = before.bank
     if before.ambiguity and question == before.follow_up:
         return _read_choice(before, before.ambiguity, answer)
+    before = without_corrected_answers(before, question, answer)
+    if bank.topics and (parsed := parse_topic_question(question)):
+        return read_topic_reply(before, parsed, answer)
     answer = spell_out_choice(question, answer)
     tagged, asked = tag(answer, context_of(question), question), read_question(question, bank)
     verdicts = [] if tagged.of(*MARKS) else tagged.of(Act.YES, Act.NO)
@@ -76,7 +83,7 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
         for fact in verdict_facts(verdicts[0], question, asked, bank, goes_on=goes_on):
             reader.add(fact)
     after = Reading(bank, tuple(reader.facts), before.spent, None, reader.ambiguity)
-    after = replace(after, unread=tagged.language == "other")
+    after = replace(after, unread=tagged.language == "other", spent_topics=before.spent_topics)
 
     answered = verdicts and (asked.closed or not reader.corrected)
     closed = answered or tagged.of(Act.UNKNOWN) or not answer.strip()

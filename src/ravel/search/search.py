@@ -18,6 +18,7 @@ from ravel.ranking.explanation import Explanation
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.pointing import LAST, pointed_at
 from ravel.reading.sought import bank_seeking, sought_with
+from ravel.reading.topic_replies import picks_options
 from ravel.roles import Role
 from ravel.search import exports, hints
 from ravel.search.duplicates import fold as fold_items
@@ -286,6 +287,8 @@ class Search:
 
     def _spoken_marks(self, text: str, shown: Sequence[Item] | None) -> list[Step]:
         """Turn words such as `the second one is close` into marks. A find comes last."""
+        if picks_options(self.question or "", text):
+            return []
         pointed = sorted(pointed_at(self.question or "", text), key=lambda p: p[0] is Act.FOUND)
         if pointed and shown is None:
             shown = self.results(max(_SHOWN, *(number for _, number in pointed)))

@@ -49,7 +49,7 @@ def phrases_for(captions: Sequence[str], question: str) -> list[str]:
     agreed = Counter(word for caption in captions for word in content_stems(caption))
     answers = [p for p in phrases if p.stems - main and (is_chosen(p) or asks_for(p))]
     answers.sort(key=lambda p: (not is_chosen(p), -max(agreed[word] for word in p.stems - main)))
-    told, said = [], set(main)
+    told, said = list[str](), set(main)
     for phrase in answers:
         if len(told) < MAX_PHRASES and said.isdisjoint(phrase.stems - main):
             told.append(str(phrase))
@@ -74,7 +74,7 @@ def _test_for(
     for name, (asked, told) in ASPECTS.items():
         if not asked.isdisjoint(words):
             return lambda p: (
-                not told.isdisjoint(p.noun) and (name in _OF_THE_PHOTO or is_subject(p))  # noqa: B023
+                not told.isdisjoint(p.noun) and (name in _OF_THE_PHOTO or is_subject(p))
             )
     if asks("kind"):
         return is_subject

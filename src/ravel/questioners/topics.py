@@ -1,0 +1,80 @@
+"""Drawing questions from the vocabulary: the topics that suit the candidates, and their options."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravel.dialogue import Floats
+from ravel.questioners.vocabulary_vectors import vectors_of
+from ravel.ranking.grounding import Grounding, softmax
+from ravel.reading.dialogue_state import Reading
+from ravel.reading.topic_choice import open_topics
+from ravel.reading.topic_questions import word_question
+from ravel.reading.vocabulary import OBJECT, UNKNOWN, Option, load_vocabulary
+
+OFFERED = 3  # options in a question
+SHARPNESS = 65.0  # log-odds between two options, for each unit of cosine between them
+CENTRING = 0.5  # how much of its fit to the gallery's average picture an option gives up
+OUTDOORS = 0.8  # the share of the leading candidates from which the weather is asked about
+_FLATNESS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnQuestion:
+    """A topic's question, and P(option | candidate) [options, K] for all of the topic's options."""
+
+    text: str
+    recall: float
+    probabilities: Floats
+
+
+def draw_questions(
+    reading: Reading, kind: str, candidates: Floats, grounding: Grounding
+) -> Iterator[DrawnQuestion]:
+    """Word a question for each topic that suits this kind of thing and these candidates [K, D].
+
+    Among photos of single items, as at a lost-property office, the scene is not the one that the
+    witness remembers, and so is not asked about.
+    """
+    can_be_lost = not {OBJECT, UNKNOWN}.isdisjoint(load_vocabulary().lineage(kind))
+    has_scene = (
+        not can_be_lost or _look("scenes", "single_items", candidates, grounding).mean() > 0.5
+    )
+    leading = _leading(len(candidates))
+    is_outdoors = (
+        has_scene and _look("outdoors", "indoors", candidates, grounding) @ leading > OUTDOORS
+    )
+    for each in open_topics(reading, kind):
+        topic = each.topic
+        if (has_scene or not topic.scene) and (is_outdoors or not topic.outdoors):
+            table = probabilities(each.options, candidates, grounding)
+            offered = likeliest(each.options, table)[:OFFERED]
+            yield DrawnQuestion(word_question(topic, each.noun, offered), topic.recall, table)
+
+
+def probabilities(options: Sequence[Option], candidates: Floats, grounding: Grounding) -> Floats:
+    """Compute P(option | candidate). -> [options, K]."""
+    vectors = vectors_of([option.prompt for option in options], grounding.texts)
+    return softmax(SHARPNESS * vectors @ (candidates - CENTRING * grounding.centre).T)
+
+
+def likeliest(options: Sequence[Option], table: Floats) -> list[str]:
+    """Order the options by how likely the leading candidates make them."""
+    shares = table @ _leading(table.shape[1])
+    return [options[row].text for row in np.argsort(-shares, kind="stable")]
+
+
+def _leading(count: int) -> Floats:
+    """Weigh candidates steeply by rank: further down, they are not even the thing sought."""
+    weights = np.arange(_FLATNESS, count + _FLATNESS, dtype=np.float32) ** -3
+    normalised: Floats = weights / weights.sum()
+    return normalised
+
+
+def _look(one: str, other: str, candidates: Floats, grounding: Grounding) -> Floats:
+    """Tell, as 1 or 0, whether each candidate fits `one` list better than the `other`. -> [K]."""
+    prompts = ([o.prompt for o in load_vocabulary().options(name)] for name in (one, other))
+    first, second = ((vectors_of(p, grounding.texts) @ candidates.T).max(axis=0) for p in prompts)
+    better: Floats = (first > second).astype(np.float32)
+    return better

@@ -1,0 +1,69 @@
+"""Which of the vocabulary's topics make sense for a thing, and are still to be asked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from ravel.reading.bank import KIND, Slot
+from ravel.reading.dialogue_state import Reading
+from ravel.reading.languages import load_language
+from ravel.reading.nouns import nouns_beside
+from ravel.reading.vocabulary import Option, Topic, load_vocabulary
+
+_FEWEST_OPTIONS = 3
+
+
+@dataclass(frozen=True)
+class OpenTopic:
+    """A topic to ask, the `noun` for what it is asked of, and the options that were not told."""
+
+    topic: Topic
+    noun: str | None
+    options: tuple[Option, ...]
+
+
+def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
+    """List the topics for this kind of thing that were neither asked nor answered unasked."""
+    vocabulary, sought = load_vocabulary(), reading.noun
+    lineage, beside = set(vocabulary.lineage(kind)), nouns_beside(reading.facts, sought)
+    told = [(fact, content_words(fact.text)) for fact in reading.facts]
+    own, settled = content_words(sought.text), reading.told()
+
+    def named(kinds: list[str]) -> list[str]:
+        return [n.text for n in beside if any({*vocabulary.lineage(k)} & {*kinds} for k in n.kinds)]
+
+    for topic in vocabulary.topics.values():
+        suits = kind in topic.exactly or not lineage.isdisjoint(topic.of) or named(topic.beside)
+        if not suits or lineage.intersection(topic.not_of) or named(topic.unless):
+            continue
+        if topic.text in reading.spent_topics or Slot(topic.settles or "", KIND) in settled:
+            continue
+        if topic.lists:
+            options = vocabulary.options(*topic.lists)
+        else:
+            general = {vocabulary.stems(name) for name in vocabulary.kinds[kind].names}
+            options = vocabulary.sorts(kind) if vocabulary.stems(sought.text) in general else []
+        said = {
+            option: fact
+            for option in options
+            for fact, words in told
+            if content_words(option.text) <= words
+        }
+        is_answered = any(f.present and not content_words(o.text) <= own for o, f in said.items())
+        left = tuple(option for option in options if option not in said)
+        if len(left) >= _FEWEST_OPTIONS and (topic.several or not is_answered):
+            noun = named(topic.beside)[0] if topic.beside else sought.listed and sought.text
+            yield OpenTopic(topic, noun or None, left)
+
+
+@lru_cache(maxsize=8192)
+def content_words(text: str) -> frozenset[str]:
+    """Return the stems of a phrase's words, without articles, prepositions and conjunctions."""
+    return frozenset(load_vocabulary().stems(text)) - _small_words()
+
+
+@cache
+def _small_words() -> frozenset[str]:
+    english = load_language("en")
+    words = (*english.articles, *english.prepositions, *english.conjunctions)
+    return frozenset(load_vocabulary().stems(" ".join(word for word in words if " " not in word)))
