@@ -9,14 +9,14 @@ from ravel.dialogue import Floats
 from ravel.questioners.vocabulary_vectors import vectors_of
 from ravel.ranking.grounding import Grounding, softmax
 from ravel.reading.dialogue_state import Reading
-from ravel.reading.topic_choice import open_topics
+from ravel.reading.topic_choice import content_words, open_topics
 from ravel.reading.topic_questions import word_question
 from ravel.reading.vocabulary import OBJECT, UNKNOWN, Option, load_vocabulary
 
 OFFERED = 3  # options in a question
 SHARPNESS = 65.0  # log-odds between two options, for each unit of cosine between them
 CENTRING = 0.5  # how much of its fit to the gallery's average picture an option gives up
-OUTDOORS = 0.8  # the share of the leading candidates from which the weather is asked about
+LONG_SHOT = 0.1  # an option that is so much less likely than the first reads as out of place
 _FLATNESS = 4
 
 
@@ -41,16 +41,26 @@ def draw_questions(
     has_scene = (
         not can_be_lost or _look("scenes", "single_items", candidates, grounding).mean() > 0.5
     )
-    leading = _leading(len(candidates))
-    is_outdoors = (
-        has_scene and _look("outdoors", "indoors", candidates, grounding) @ leading > OUTDOORS
-    )
     for each in open_topics(reading, kind):
-        topic = each.topic
-        if (has_scene or not topic.scene) and (is_outdoors or not topic.outdoors):
+        topic, share = each.topic, 1.0
+        if topic.shows:
+            share = float(_look(*topic.shows, candidates, grounding) @ _leading(len(candidates)))
+        if (has_scene or not topic.scene) and share >= topic.least:
             table = probabilities(each.options, candidates, grounding)
-            offered = likeliest(each.options, table)[:OFFERED]
-            yield DrawnQuestion(word_question(topic, each.noun, offered), topic.recall, table)
+            text = word_question(topic, each.noun, _offered(each.options, table))
+            yield DrawnQuestion(text, share * topic.recall, table)
+
+
+def _offered(options: Sequence[Option], table: Floats) -> list[str]:
+    """Choose the likeliest options that do not overlap. Beyond two, a long shot is left out."""
+    shares, offered = table @ _leading(table.shape[1]), list[str]()
+    for row in np.argsort(-shares, kind="stable"):
+        if len(offered) == OFFERED or (len(offered) > 1 and shares[row] < LONG_SHOT * shares.max()):
+            break
+        words = content_words(options[row].text)
+        if not any(words <= other or other <= words for other in map(content_words, offered)):
+            offered.append(options[row].text)
+    return offered
 
 
 def probabilities(options: Sequence[Option], candidates: Floats, grounding: Grounding) -> Floats:

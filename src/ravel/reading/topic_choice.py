@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from ravel.reading.bank import KIND, Slot
+from ravel.reading.bank import Slot
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.languages import load_language
 from ravel.reading.nouns import nouns_beside
@@ -28,20 +28,29 @@ def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
     lineage, beside = set(vocabulary.lineage(kind)), nouns_beside(reading.facts, sought)
     told = [(fact, content_words(fact.text)) for fact in reading.facts]
     own, settled = content_words(sought.text), reading.told()
+    general = {vocabulary.stems(name) for name in vocabulary.kinds[kind].names}
 
     def named(kinds: list[str]) -> list[str]:
         return [n.text for n in beside if any({*vocabulary.lineage(k)} & {*kinds} for k in n.kinds)]
+
+    def is_own(option: Option) -> bool:
+        """Tell whether an option may be the thing itself, as `oranges` is beside `fruit`."""
+        if option.text.startswith(("another ", "other ")):
+            return False
+        kinds = vocabulary.kinds_named(option.text.removeprefix("a ").removeprefix("an "))
+        is_general = vocabulary.stems(sought.text) in general
+        is_sort = is_general and any(kind in vocabulary.lineage(each) for each in kinds)
+        return is_sort or frozenset() < own <= content_words(option.text)
 
     for topic in vocabulary.topics.values():
         suits = kind in topic.exactly or not lineage.isdisjoint(topic.of) or named(topic.beside)
         if not suits or lineage.intersection(topic.not_of) or named(topic.unless):
             continue
-        if topic.text in reading.spent_topics or Slot(topic.settles or "", KIND) in settled:
+        if topic.text in reading.spent_topics or settled & slots_settled(topic):
             continue
         if topic.lists:
             options = vocabulary.options(*topic.lists)
         else:
-            general = {vocabulary.stems(name) for name in vocabulary.kinds[kind].names}
             options = vocabulary.sorts(kind) if vocabulary.stems(sought.text) in general else []
         said = {
             option: fact
@@ -50,10 +59,14 @@ def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
             if content_words(option.text) <= words
         }
         is_answered = any(f.present and not content_words(o.text) <= own for o, f in said.items())
-        left = tuple(option for option in options if option not in said)
+        left = tuple(o for o in options if o not in said and not (topic.several and is_own(o)))
         if len(left) >= _FEWEST_OPTIONS and (topic.several or not is_answered):
             noun = named(topic.beside)[0] if topic.beside else sought.listed and sought.text
             yield OpenTopic(topic, noun or None, left)
+
+
+def slots_settled(topic: Topic) -> set[Slot]:
+    return {Slot(*topic.settles.split("."))} if topic.settles else set()
 
 
 @lru_cache(maxsize=8192)

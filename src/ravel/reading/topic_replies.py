@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from ravel.reading.bank import KIND, Slot
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.facts import Fact, read_phrase
 from ravel.reading.languages import load_language
@@ -19,7 +18,7 @@ from ravel.reading.mentions import Mention
 from ravel.reading.phrases import phrases_in
 from ravel.reading.questions import context_of
 from ravel.reading.reply import ReplyReader, subject_question
-from ravel.reading.topic_choice import content_words
+from ravel.reading.topic_choice import content_words, slots_settled
 from ravel.reading.topic_questions import EXPLAINED, TopicQuestion, parse_topic_question
 from ravel.reading.vocabulary import load_vocabulary
 from ravel.tagging.labels import LANGUAGES, MARKS, PHRASES, Act, Context
@@ -53,11 +52,10 @@ def read_topic_reply(before: Reading, question: TopicQuestion, answer: str) -> R
         return replace(after, pending=EXPLAINED + question.text)
     if not claims and tagged.of(*MARKS):
         return replace(after, pending=question.text)
-    settled = {Slot(thing, KIND) for thing in [question.topic.settles] if thing}
     return replace(
         after,
         facts=_with_claims(before, claims, question, tagged.language),
-        spent=before.spent | settled,
+        spent=before.spent | slots_settled(question.topic),
         spent_topics=before.spent_topics | {question.topic.text},
     )
 
@@ -68,7 +66,9 @@ def without_corrected_answers(before: Reading, question: str, answer: str) -> Re
         return before
     spans = tag(answer, context_of(question), question).of(Act.TELL, Act.SCENE)
     corrects = not {*load_vocabulary().replies.corrections}.isdisjoint(keys(answer))
-    words = content_words(" ".join(answer[s.start : s.end] for s in spans if s.corrects or corrects))
+    words = content_words(
+        " ".join(answer[s.start : s.end] for s in spans if s.corrects or corrects)
+    )
 
     def is_corrected(fact: Fact) -> bool:
         topic = load_vocabulary().topics[fact.topic] if fact.topic else None

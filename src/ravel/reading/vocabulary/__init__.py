@@ -53,10 +53,11 @@ class Topic(_Table):
     unless: list[str] = []  # it is not asked once a thing of these kinds was told of
     lists: list[str] = []  # with none, the options are the sorts of what is sought
     link: str = ""  # joins an answer to a caption
-    settles: str | None = None  # the bank's thing that it asks about too
+    settles: str | None = None  # the bank's slot that it asks about too
     several: bool = False  # several options can be true at once
     scene: bool = True  # it is about the photo, and not the thing itself
-    outdoors: bool = False
+    shows: tuple[str, str] | None = None  # it needs pictures that fit one list and not the other
+    least: float = 0.25  # the share of the leading candidates that must do so
     recall: float = Field(gt=0, le=1)
 
 
