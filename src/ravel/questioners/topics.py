@@ -17,6 +17,7 @@ OFFERED = 3  # options in a question
 SHARPNESS = 65.0  # log-odds between two options, for each unit of cosine between them
 CENTRING = 0.5  # how much of its fit to the gallery's average picture an option gives up
 LONG_SHOT = 0.1  # an option that is so much less likely than the first reads as out of place
+SYNONYM = 0.95  # the cosine from which two nouns name one thing
 _FLATNESS = 4
 
 
@@ -46,9 +47,19 @@ def draw_questions(
         if topic.shows:
             share = float(_look(*topic.shows, candidates, grounding) @ _leading(len(candidates)))
         if (has_scene or not topic.scene) and share >= topic.least:
-            table = probabilities(each.options, candidates, grounding)
-            text = word_question(topic, each.noun, _offered(each.options, table))
+            options = _unlike(each.noun, each.options, grounding) if topic.several else each.options
+            table = probabilities(options, candidates, grounding)
+            text = word_question(topic, each.noun, _offered(options, table))
             yield DrawnQuestion(text, share * topic.recall, table)
+
+
+def _unlike(noun: str | None, options: Sequence[Option], grounding: Grounding) -> Sequence[Option]:
+    """Leave out an option that is another word for the noun: `a fridge`, beside a refrigerator."""
+    if noun is None:
+        return options
+    vectors = vectors_of([option.prompt for option in options], grounding.texts)
+    own = grounding.texts([load_vocabulary().noun_option(noun).prompt])[0]
+    return [o for o, cosine in zip(options, vectors @ own, strict=True) if cosine < SYNONYM]
 
 
 def _offered(options: Sequence[Option], table: Floats) -> list[str]:

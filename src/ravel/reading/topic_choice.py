@@ -48,6 +48,8 @@ def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
             continue
         if topic.text in reading.spent_topics or settled & slots_settled(topic):
             continue
+        if topic.plural and not (sought.listed and vocabulary.is_plural(sought.text)):
+            continue
         if topic.lists:
             options = vocabulary.options(*topic.lists)
         else:

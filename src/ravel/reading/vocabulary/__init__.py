@@ -54,6 +54,7 @@ class Topic(_Table):
     lists: list[str] = []  # with none, the options are the sorts of what is sought
     link: str = ""  # joins an answer to a caption
     settles: str | None = None  # the bank's slot that it asks about too
+    plural: bool = False  # it is asked only of a noun in the plural
     several: bool = False  # several options can be true at once
     scene: bool = True  # it is about the photo, and not the thing itself
     shows: tuple[str, str] | None = None  # it needs pictures that fit one list and not the other
