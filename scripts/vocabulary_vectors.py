@@ -2,7 +2,7 @@
 
     python scripts/vocabulary_vectors.py
 
-It takes about five minutes on a CPU. Texts are cached, so a second run encodes only what is new.
+It takes 3 to 12 minutes on one core. Texts are cached, so a second run encodes only what is new.
 """
 
 from ravel.models.encoders.base import DEFAULT_ENCODER

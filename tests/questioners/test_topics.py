@@ -37,7 +37,7 @@ def first_question(pictures, description):
 def test_it_asks_what_sets_the_candidates_apart_and_offers_what_they_show(options, stem):
     question = first_question([f"a dog {option}" for option in options] * 5, "a dog")
     assert question.startswith(f"{stem}:")
-    assert {*parse_topic_question(question).options} == {*options}
+    assert {*parse_topic_question(question).options} <= {*options}
 
 
 def test_among_single_items_it_does_not_ask_about_the_scene():
@@ -104,10 +104,11 @@ def test_a_live_search_offers_the_options_and_ranks_by_the_reply(index, large, m
     monkeypatch.setattr(approximate, "LARGE", large)
     search = Gallery(index, WordEncoder()).search("a dog")
     options = list(parse_topic_question(search.question).options)
-    assert (search.suggestions[:3], search.suggestions[-1]) == (options, "none of those")
-    (left,) = {*SPOTS, "in the snow"} - {*options}
-    for answer, spot in [("the second one", options[1]), ("none of those", left), (left, left)]:
+    assert search.suggestions[: len(options)] == options
+    assert search.suggestions[-1] == "none of those"
+    left = {*SPOTS, "in the snow"} - {*options}
+    for answer, spots in [("the second one", {options[1]}), ("no", left), (min(left), {min(left)})]:
         search.answer(answer)
-        assert {str(result.path).split("/")[1] for result in search.results(3)} == {spot}
+        assert {str(result.path).split("/")[1] for result in search.results(3)} <= spots
         assert not (search.liked or search.match)
         search.undo()

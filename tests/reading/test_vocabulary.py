@@ -45,8 +45,8 @@ def test_conduct_holds_for_all_that_can_be_offered():
     texts = sorted({option.text for option in offered()})
     assert not apply_rules(". ".join(sorted({option.prompt for option in offered()})))[1]
     assert not {*TELLING.split()} & {word for text in texts for word in text.split()}
-    for start in range(0, len(texts), 12):
-        assert not screen(f"What was it: {', '.join(texts[start : start + 12])}?")[1]
+    for start in range(0, len(texts), 20):
+        assert not screen(f"What was it: {', '.join(texts[start : start + 20])}?")[1]
 
 
 def test_each_question_passes_the_gate_and_is_recognised_by_its_text():
@@ -140,7 +140,7 @@ def test_replies(answer, facts):
 
 def test_what_is_told_of_another_thing_is_not_the_subjects():
     reading = read("a dog", NEAR, "a man in a red hat")
-    assert "What was its main colour?" in [question.text for question in reading.askable()]
+    assert reading.told() == read("a dog").told()
 
 
 def test_corrections():

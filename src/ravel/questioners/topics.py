@@ -17,7 +17,7 @@ OFFERED = 3  # options in a question
 SHARPNESS = 65.0  # log-odds between two options, for each unit of cosine between them
 CENTRING = 0.5  # how much of its fit to the gallery's average picture an option gives up
 LONG_SHOT = 0.1  # an option that is so much less likely than the first reads as out of place
-SYNONYM = 0.95  # the cosine from which two nouns name one thing
+SYNONYM = 0.975  # the cosine from which two nouns name one thing
 _FLATNESS = 4
 
 
