@@ -16,9 +16,9 @@ WHERE = "Where was the dog: on a sofa, on grass or at the beach?"
 NEAR = "What was next to the dog: a ball, a child or a laptop?"
 NONE = ["not on a sofa", "not on grass", "not at the beach"]
 # Words from which a protected trait could be read, though no conduct rule cuts them.
-TELLING = """church cathedral chapel mosque temple synagogue shrine altar cross crucifix bible praying
-prayer hijab turban veil priest nun monk baptism christmas easter hospital clinic wheelchair crutches
-bandage pills medicine pride protest skin face"""
+TELLING = """church cathedral chapel mosque temple synagogue shrine altar cross crucifix bible
+praying prayer hijab turban veil priest nun monk baptism christmas easter hospital clinic
+wheelchair crutches bandage pills medicine pride protest skin face"""
 
 
 def read(*texts):
@@ -98,6 +98,14 @@ def test_the_noun_sought(description, noun, kinds):
 def test_questions_suit_the_thing(description, asked, not_asked):
     assert asked in (possible := questions(description))
     assert not [word for word in not_asked for question in possible if word in question]
+
+
+def test_another_dog_is_offered_only_beside_a_dog():
+    def options(noun):
+        return {o.text for topic in open_topics(read(f"a {noun}"), noun) for o in topic.options}
+
+    assert options("dog") & {"a dog", "another dog"} == {"another dog"}
+    assert options("cat") & {"a dog", "another dog"} == {"a dog"}
 
 
 def test_answers_open_and_close_topics():

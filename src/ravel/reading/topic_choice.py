@@ -33,10 +33,10 @@ def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
     def named(kinds: list[str]) -> list[str]:
         return [n.text for n in beside if any({*vocabulary.lineage(k)} & {*kinds} for k in n.kinds)]
 
-    def is_own(option: Option) -> bool:
-        """Tell whether an option may be the thing itself, as `oranges` is beside `fruit`."""
-        if option.text.startswith(("another ", "other ")):
-            return False
+    def is_misplaced(option: Option) -> bool:
+        """Tell whether an option reads wrongly beside the thing: `oranges` beside fruit."""
+        if option.text.startswith("another "):
+            return kind not in vocabulary.kinds_named(option.text.removeprefix("another "))
         kinds = vocabulary.kinds_named(option.text.removeprefix("a ").removeprefix("an "))
         is_general = vocabulary.stems(sought.text) in general
         is_sort = is_general and any(kind in vocabulary.lineage(each) for each in kinds)
@@ -61,7 +61,9 @@ def open_topics(reading: Reading, kind: str) -> Iterator[OpenTopic]:
             if content_words(option.text) <= words
         }
         is_answered = any(f.present and not content_words(o.text) <= own for o, f in said.items())
-        left = tuple(o for o in options if o not in said and not (topic.several and is_own(o)))
+        left = tuple(
+            o for o in options if o not in said and not (topic.several and is_misplaced(o))
+        )
         if len(left) >= _FEWEST_OPTIONS and (topic.several or not is_answered):
             noun = named(topic.beside)[0] if topic.beside else sought.listed and sought.text
             yield OpenTopic(topic, noun or None, left)
