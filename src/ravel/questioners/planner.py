@@ -7,12 +7,13 @@ import numpy as np
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.dialogue.conduct import screen
 from ravel.questioners.kinds import kind_sought
-from ravel.questioners.topics import DrawnQuestion, draw_questions
+from ravel.questioners.topics import DrawnQuestion, are_single_items, draw_questions
 from ravel.ranking.grounding import Grounding, with_noise
 from ravel.ranking.regions import Pictures
 from ravel.reading.bank import PRESENCE, Bank, BankQuestion, Slot
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.questions import is_closed, read_question
+from ravel.reading.vocabulary import BELONGING, OBJECT, UNKNOWN
 
 CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the paper's section 5.2)
 AGAIN_DISCOUNT = 0.25  # what an answer passed over is seldom remembered at the second asking
@@ -78,6 +79,8 @@ def possible_questions(
     if not (reading.bank.topics and len(candidates)):
         return reading.askable(), []
     kind = kind_sought(reading.noun, candidates, grounding.texts)
+    if kind in (UNKNOWN, OBJECT) and are_single_items(candidates, grounding):
+        kind = BELONGING
     return reading.askable(kind), [*draw_questions(reading, kind, candidates, grounding)]
 
 

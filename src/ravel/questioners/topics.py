@@ -39,9 +39,7 @@ def draw_questions(
     witness remembers, and so is not asked about.
     """
     can_be_lost = not {OBJECT, UNKNOWN}.isdisjoint(load_vocabulary().lineage(kind))
-    has_scene = (
-        not can_be_lost or _look("scenes", "single_items", candidates, grounding).mean() > 0.5
-    )
+    has_scene = not (can_be_lost and are_single_items(candidates, grounding))
     for each in open_topics(reading, kind):
         topic, share = each.topic, 1.0
         if topic.shows:
@@ -51,6 +49,11 @@ def draw_questions(
             table = probabilities(options, candidates, grounding)
             text = word_question(topic, each.noun, _offered(options, table))
             yield DrawnQuestion(text, share * topic.recall, table)
+
+
+def are_single_items(candidates: Floats, grounding: Grounding) -> bool:
+    """Tell whether most candidates are photos of one item each, and not of scenes."""
+    return bool(_look("single_items", "scenes", candidates, grounding).mean() >= 0.5)
 
 
 def _unlike(noun: str | None, options: Sequence[Option], grounding: Grounding) -> Sequence[Option]:
