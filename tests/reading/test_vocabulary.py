@@ -7,6 +7,7 @@ from ravel.dialogue.conduct_rules import apply_rules
 from ravel.errors import RavelError
 from ravel.reading.bank import load_banks
 from ravel.reading.reader import read_dialogue
+from ravel.reading.sought import bank_named_in
 from ravel.reading.topic_choice import open_topics
 from ravel.reading.topic_questions import parse_topic_question, word_question
 from ravel.reading.vocabulary import load_vocabulary
@@ -168,6 +169,11 @@ def test_a_question_that_is_not_understood_is_explained_once():
 
 def test_a_person_is_asked_no_topic():
     assert not PEOPLE.topics
+
+
+def test_a_listed_noun_seeks_a_thing_unless_a_person_could_wear_it():
+    assert bank_named_in("a monitor", [OBJECTS, PEOPLE]) is OBJECTS
+    assert bank_named_in("a blue jacket", [OBJECTS, PEOPLE]) is None
 
 
 def test_a_users_question_can_be_for_some_kinds(tmp_path):

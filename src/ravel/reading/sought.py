@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ravel.errors import RavelError
 from ravel.reading.bank import Bank
-from ravel.reading.lexicon import keys, lexicon_of
+from ravel.reading.lexicon import ARTICLE, UNLISTED, keys, lexicon_of
+from ravel.reading.vocabulary import BELONGING, load_vocabulary
 from ravel.tagging.labels import Context
 from ravel.tagging.tagger import tag
 
@@ -42,4 +43,16 @@ def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
     if personal > _CLEAR:
         return people
     is_thing = any(term.name == objects.subject for term in lexicon_of(objects).terms(description))
+    is_thing |= objects.topics and _names_only_a_thing(description, people)
     return objects if is_thing or personal < -_CLEAR else None
+
+
+def _names_only_a_thing(description: str, people: Bank) -> bool:
+    """Tell whether a description is a noun such as `a monitor`, which no one wears or carries."""
+    vocabulary, lexicon = load_vocabulary(), lexicon_of(people)
+    terms = [term for term in lexicon.terms(description) if term.name != ARTICLE]
+    if not terms or any(term.name != UNLISTED for term in terms):
+        return False
+    kinds = vocabulary.kinds_named(" ".join(keys(description[terms[0].start :])))
+    lineages = [vocabulary.lineage(kind) for kind in kinds]
+    return bool(kinds) and all(THING in each and BELONGING not in each for each in lineages)
