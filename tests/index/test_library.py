@@ -85,6 +85,14 @@ def test_a_remounted_drive_is_followed_unasked_and_leaves_no_ghost(tmp_path, gal
     assert gallery.refresh().files == 1 and b"slot" not in traces(tmp_path / "index")
 
 
+def test_the_copy_that_is_plugged_in_leads_its_result(tmp_path, gallery, drives):
+    card, _ = cards(drives, "card")
+    gallery.add(drives.plug(card, tmp_path / "a slot"), paint(tmp_path / "home/1.png", 1))
+    drives.unplug(card)
+    (result,) = (r for r in gallery.search("a man").results(fold=True) if r.similar)
+    assert (result.offline, result.similar[0].offline) == (False, True)
+
+
 def test_an_emptied_folder_empties_the_index_and_leaves_no_path(tmp_path, gallery, photos):
     gallery.add(photos)
     for folder in photos.iterdir():

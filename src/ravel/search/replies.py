@@ -1,5 +1,6 @@
 """Turning what a person says or marks into the steps of a search."""
 
+from ravel.reading.topic_replies import picks_options
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -133,7 +134,7 @@ class StepMaker:
 
     def _spoken_marks(self, question: str, text: str, shown: Sequence[Item] | None) -> list[Step]:
         """Turn words such as `the second one is close` into marks."""
-        if not (pointed := pointed_at(question, text)):
+        if picks_options(question, text) or not (pointed := pointed_at(question, text)):
             return []
         if shown is None:
             shown = self.state.results(max(SHOWN, *(number for _, number in pointed)))

@@ -1,5 +1,6 @@
 """All that follows from a search's record: its reading, its ranking and its results."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from ravel.search.duplicates import fold as fold_items
 from ravel.search.marks import Marks
 from ravel.search.results import Result
 from ravel.search.saved import SearchRecord
-from ravel.search.scope import Ranking, RankRequest, Scope
+from ravel.search.scope import Ranking, RankRequest, Rows, Scope
 from ravel.threads import one_thread
 
 _MAX_FOLDED = 4_096  # the most candidates that are looked at for each page of folded results
@@ -77,8 +78,7 @@ class SearchState:
             ranking = self.ranking
             if len(ranking.rows) < min(fetched, self.candidates):
                 ranking = self._rank(fetched)
-            best = ranking.state.best(fetched)
-            items = self.scope.catalog.at(ranking.rows[best])
+            best, items = self._best(ranking, fetched)
             scores = ranking.state.scores[best].tolist()
             found = [Result(**vars(i), score=s) for i, s in zip(items, scores, strict=True)]
             if not fold:
@@ -90,6 +90,15 @@ class SearchState:
                     replace(found[g[0]], similar=tuple(found[i] for i in g[1:])) for g in groups
                 ]
             fetched *= 4
+
+    def _best(self, ranking: Ranking, count: int) -> tuple[Rows, list[Item]]:
+        """Take the best places and their items. Of copies, one that can be opened comes first."""
+        best = ranking.state.best(count)
+        items, scores = self.scope.catalog.at(ranking.rows[best]), ranking.state.scores[best]
+        copies = Counter(item.entry.digest for item in items)
+        offline = [copies[item.entry.digest] > 1 and item.offline for item in items]
+        order = np.lexsort((offline, -scores.round(4))) if any(offline) else np.arange(len(best))
+        return best[order], [items[place] for place in order]
 
     def _rank(self, count: int) -> Ranking:
         record, questioner = self.record, self.scope.role(self.questioner)
