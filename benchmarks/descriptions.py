@@ -4,7 +4,8 @@
 
 A whole description is a Market-Talk query's first words and all of its memory. For swapped
 colours, each pair of Market-Dialog pictures has one person's top colour on the other's legs, and
-the reverse; the right one must score higher.
+the reverse; the right one must score higher. That is counted twice: over all such pairs, with every
+lower garment called trousers, and over those who wear the same one, called by its name.
 """
 
 import argparse
@@ -49,20 +50,22 @@ def whole_descriptions(split):
         print(f"Whole, {label}: R@1 {np.mean(ranks == 1):.1%}, R@10 {np.mean(ranks <= 10):.1%}")
 
 
-def swapped_colours(split):
+def swapped_colours(split, matched):
     wearers = defaultdict(set)
     for query in split.queries:
         if (worn := COLOURS.search(query.memory)) and worn[1] != worn[2]:
-            wearers[worn[1], worn[2]].add(query.identity)
-    rows = {colours: np.isin(split.identities, [*who]) for colours, who in wearers.items()}
-    swaps = [(top, legs) for top, legs in rows if (legs, top) in rows]
-    told = [Dialogue(f"a person in a {top} top and {legs} trousers") for top, legs in swaps]
+            garment = worn[3].replace("long pants", "trousers") if matched else "trousers"
+            wearers[worn[1], worn[2], garment].add(query.identity)
+    rows = {outfit: np.isin(split.identities, [*who]) for outfit, who in wearers.items()}
+    swaps = [(top, legs, garment) for top, legs, garment in rows if (legs, top, garment) in rows]
+    told = [Dialogue(f"a person in a {top} top and {legs} {kind}") for top, legs, kind in swaps]
     for label, ranker in rankers(split):
         wins = [
-            (scores[rows[top, legs], None] > scores[rows[legs, top]]).ravel()
-            for scores, (top, legs) in zip(ranker.score(told), swaps, strict=True)
+            (scores[rows[top, legs, kind], None] > scores[rows[legs, top, kind]]).ravel()
+            for scores, (top, legs, kind) in zip(ranker.score(told), swaps, strict=True)
         ]
-        print(f"Swapped, {label}: {np.concatenate(wins).mean():.1%} of {sum(map(len, wins)):,}")
+        share, pairs = np.concatenate(wins).mean(), sum(map(len, wins))
+        print(f"Swapped, {'same' if matched else 'any'} garment, {label}: {share:.1%} of {pairs:,}")
 
 
 if __name__ == "__main__":
@@ -71,5 +74,6 @@ if __name__ == "__main__":
     parser.add_argument("dialog", type=Path)
     parser.add_argument("--split", default="test")
     given = parser.parse_args()
+    for matched in (False, True):
+        swapped_colours(load_dataset(given.dialog).split(given.split), matched)
     whole_descriptions(load_dataset(given.talk).split(given.split))
-    swapped_colours(load_dataset(given.dialog).split(given.split))

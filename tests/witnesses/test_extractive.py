@@ -31,6 +31,7 @@ def answers(question, count=1, **manner):
         ("What colour are her shoes?", "I don't know."),
         ("What pattern is on her top?", "I don't know."),
         ("What of her long-hair shorts?", "She has long hair."),
+        ("What hair is wearing a skirt there?", "She has long hair."),
         ("What of her legs and hair?", "She is wearing black shorts. She has long hair."),
         ("Is she wearing a tie?", "I don't know."),
     ],

@@ -12,7 +12,7 @@ from ravel.dialogue import Dialogue, Floats
 from ravel.ranking.grounding import Grounding, presence, with_noise
 from ravel.ranking.phrase_evidence import PhraseEvidence, prompt_for, regions_of
 from ravel.ranking.regions import LOGIT_SCALE
-from ravel.reading.bank import Bank, Slot
+from ravel.reading.bank import KIND, Bank, Slot
 from ravel.reading.captions import caption, captions
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.facts import Fact, listed_fact, settles, without_repeats
@@ -31,13 +31,17 @@ UNLISTED_CHANCE = 0.15
 
 
 class _Weights(NamedTuple):
-    """The weights of the captions, and of each slot that was told, which counts in them too."""
+    """The weights of the captions, and of each slot that was told, which counts in them too.
+
+    `sharpness` is that of a told slot: read in its region, it can be trusted further.
+    """
 
     caption: float
     slot: float
+    sharpness: float
 
 
-_WHOLE, _BY_REGION = _Weights(1, 0.5), _Weights(0.35, 0.75)
+_WHOLE, _BY_REGION = _Weights(1, 0.5, SHARPNESS), _Weights(0.35, 0.75, 125)
 
 
 class EvidenceRanker:
@@ -135,11 +139,11 @@ class EvidenceRanker:
 
     def _log_support(self, slot: Slot, values: frozenset[str], bank: Bank) -> Floats:
         """Compute the log-likelihood of hearing that a slot has one of these values."""
-        answers = self._grounding.answers(bank)
-        heard = with_noise(*answers.likelihood(slot, values, self._grounding.pictures, SHARPNESS))
-        return np.float32(
-            1 if answers.has_probe(slot, values) else self._weights(bank).slot
-        ) * np.log(heard)
+        answers, weights = self._grounding.answers(bank), self._weights(bank)
+        if not (probed := answers.has_probe(slot, values)) and slot.trait == KIND:
+            values = values.union(*(bank.things[slot.thing].includes.get(v, ()) for v in values))
+        likelihood = answers.likelihood(slot, values, self._grounding.pictures, weights.sharpness)
+        return np.float32(1 if probed else weights.slot) * np.log(with_noise(*likelihood))
 
     def _log_penalty(self, denial: Fact, bank: Bank) -> Floats:
         """Compute the log-likelihood of hearing a denial."""

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -48,6 +49,7 @@ class Thing(_Table):
     region: Annotated[Region, BeforeValidator(lambda name: str(name).strip().lower())] | None = None
     layers: bool = False  # two kinds can be there at once
     covers: dict[str, list[str]] = {}  # a kind or a noun, and the things whose place it takes
+    includes: dict[str, list[str]] = {}  # a kind, and others that witnesses also call by its name
     uncountable: bool = False
     typical: float = Field(0, ge=0, le=1)  # how often a description mentions it
 
@@ -112,6 +114,9 @@ class Bank(_Table):
             self.traits
         ):
             raise ValueError(f"there is no trait {min(unknown)!r}")
+        for thing in self.things.values():
+            if unknown := {*thing.includes, *chain(*thing.includes.values())} - {*thing.kinds}:
+                raise ValueError(f"there is no kind {min(unknown)!r} to include")
         nouns = {noun for name, thing in self.things.items() for noun in (name, *thing.kinds)}
         for question in self.questions:
             if reason := why_invalid(question.text):

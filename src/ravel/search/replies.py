@@ -1,6 +1,5 @@
 """Turning what a person says or marks into the steps of a search."""
 
-from ravel.reading.topic_replies import picks_options
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from ravel.errors import RavelError
 from ravel.index.catalog import Item
 from ravel.index.time_words import TimeTold, find_time, read_period
 from ravel.reading.pointing import LAST, pointed_at
+from ravel.reading.topic_replies import picks_options
 from ravel.search.asking import IS_IT, NextQuestion
 from ravel.search.filters import Filters
 from ravel.search.liked_regions import regions_liked

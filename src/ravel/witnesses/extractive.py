@@ -79,6 +79,8 @@ def relevant(sentences: Sequence[str], question: str) -> list[str]:
     asked = replace(keywords(question), topics=subjects(question))
     # `wearing` widens `what is he wearing?`, but not `wearing on top?` or `is he wearing a tie?`.
     wider = asked.wider if asked.topics <= {"bag"} else frozenset()
+    if asked.topics and not re.search(r"\b(and|or)\b", question):
+        wider &= keywords("bag").wider
     if asked.others and not asked.topics and _YES_NO_QUESTION.match(question):
         wider = frozenset()
 

@@ -35,7 +35,7 @@ def _index(tables: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
 _TOPICS, _ASPECTS = _index(DATA["topics"]), _index(DATA["aspects"])
 _UMBRELLAS = {_stem(word): topics for word, topics in DATA["umbrellas"].items()}
 _STOP = set(_stems(DATA["stop"]))
-_BETWEEN_PHRASES = re.compile(rf"[,;:?.]|(?<![\w-])({'|'.join(DATA['stop'].split())})(?![\w-])")
+_BETWEEN_PARTS = re.compile(r"[,;:?./]|\b(?:and|or|as well as)\b")
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,9 @@ def keywords(text: str) -> Keywords:
 
 
 def subjects(question: str) -> frozenset[str]:
-    """Find the topics that a question asks about: the first of each phrase.
+    """Find the topics that a question asks about: the first of each part that `and` or `or` joins.
 
-    Counting every topic would let `short-sleeved pants` draw out two facts.
+    Counting every topic would let nonsense such as `is a bag wearing a skirt?` draw out two facts.
     """
-    phrases = _BETWEEN_PHRASES.split(question.lower())
-    return frozenset(filter(None, (keywords(phrase).first for phrase in phrases if phrase)))
+    parts = _BETWEEN_PARTS.split(question.lower())
+    return frozenset(filter(None, (keywords(part).first for part in parts)))
