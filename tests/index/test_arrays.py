@@ -71,3 +71,4 @@ def test_views_are_pooled_with_their_vectors():
     pooled = Embeddings(vectors, {"patches": patches_of(vectors)}).pooled()
     np.testing.assert_allclose(pooled.vector, unit(vectors.sum(axis=0)), atol=1e-6)
     assert_aligned(Embeddings.stack([pooled]), 1)
+    assert Embeddings(vectors, {"probes": np.full((3, 1), -2.0)}).pooled().arrays["probes"] == -2

@@ -102,6 +102,8 @@ def bucket(tmp_path, monkeypatch):
 
 
 def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, detector, monkeypatch):
+    keeping = {"Bucket": "pictures", "VersioningConfiguration": {"Status": "Enabled"}}
+    bucket.call_s3("put_bucket_versioning", **keeping)
     url, media = "s3://pictures/desk", crossing(tmp_path / "media" / "secret-yard.mp4").parent
     paint(media / "a.png", 1)
     for index in (url, tmp_path / "local"):
@@ -125,6 +127,8 @@ def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, det
     assert bucket.exists("pictures/desk/.lock-1")  # as a killed writer leaves it too
     gallery.reindex(CoatEncoder("another"))
     assert gallery.forget(media / "secret-yard.mp4") == len(local) - 1
+    versions = bucket.call_s3("list_object_versions", Bucket="pictures")["Versions"]
+    assert all(one["IsLatest"] for one in versions if ".lock" not in one["Key"])
     stored = bucket.cat(bucket.find("pictures"))
     assert sum(name.endswith(".jpg") for name in stored) == 1
     assert not any(b"secret-yard" in content for content in stored.values())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ravel.cli.options import Banks, Out, pairs
+from ravel.cli.options import Banks, Index, Out, existing, pairs
 
 app = Typer(
     help="Write a data set to evaluate or train on.", no_args_is_help=True, rich_markup_mode=None
@@ -46,6 +46,15 @@ def market(
 
     count = write_market(images, attributes, out, all_train=all_train, talk=talk)
     print(f"Wrote {count:,} pictures to {out}.")
+
+
+@app.command()
+def searches(out: Out, index: Index = None) -> None:
+    """Write the saved searches that ended in a find, to train on your own users' words."""
+    from ravel import Gallery
+    from ravel.labelling.found_searches import write_found_searches
+
+    print(f"Wrote {write_found_searches(Gallery(existing(index)), out):,} searches to {out}.")
 
 
 @app.command()

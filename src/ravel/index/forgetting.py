@@ -11,10 +11,12 @@ from ravel.index.forgotten import BY_AGE, Forgotten, folder_tombstone, hashed, t
 from ravel.index.ingest.part_indexer import drop_journals
 from ravel.index.ingest.scan import absolute, is_within, lineage
 from ravel.index.schema import Entry
+from ravel.index.storage import drop_old_objects
 from ravel.index.store import Store
 from ravel.index.thumbnails import Thumbnails
 from ravel.index.vector_cache import erase_cached
 from ravel.media.dates import stated_times
+from ravel.progress import note
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ def erase(store: Store, erasure: Erasure) -> int:
     store.announce_erasure()
     store.drop_other_tables()
     clean_up(store)
+    try:
+        drop_old_objects(store.folder)
+    except PermissionError:
+        note("The bucket does not let this user look for old versions of objects, or delete them.")
     return count - len(store)
 
 

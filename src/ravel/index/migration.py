@@ -14,9 +14,8 @@ import pyarrow as pa
 from ravel.index import schema as layout
 from ravel.index.encoder_check import check_encoder
 from ravel.index.store import BATCH, Store
-from ravel.models.encoders.adapted import PROBE_ARRAY
 from ravel.models.encoders.base import Encoder, array_shapes
-from ravel.models.encoders.embeddings import Embeddings
+from ravel.models.encoders.embeddings import PROBE_ARRAY, Embeddings
 
 _PACKED_FORMAT, _PACKED_SCALE = 3, 2**-12
 

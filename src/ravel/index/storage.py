@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -66,6 +67,25 @@ def write_private_json(path: Path, content: dict[str, Any]) -> None:
         file.write(as_json(content).encode())
 
 
+def drop_old_objects(index: Any) -> None:
+    """Delete the earlier versions of an index's objects, in a bucket that keeps them."""
+    if isinstance(index, Path):
+        return
+    call = partial(index.fs.call_s3, Bucket=index.drive)
+    if not call("get_bucket_versioning").get("Status"):
+        return
+    prefix, old = f"{index.path.partition('/')[2].strip('/')}/".lstrip("/"), []
+    page = call("list_object_versions", Prefix=prefix)
+    while True:
+        old += [one for one in page.get("Versions", ()) if not one["IsLatest"]]
+        if not page.get("IsTruncated"):
+            break
+        place = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker")}
+        page = call("list_object_versions", Prefix=prefix, **place)
+    for one in old:
+        call("delete_object", Key=one["Key"], VersionId=one["VersionId"])
+
+
 def drop_drafts(index: Path) -> None:
     """Delete the half-written files that a kill has left."""
     for draft in (*index.glob(f".*{DRAFT}"), *index.glob(f"searches/.*{DRAFT}")):
@@ -103,8 +123,8 @@ def write_lock(index: Path) -> Iterator[Callable[[], None]]:
         try:
             yield lambda: None
         finally:  # Lance has no setting for its files' mode
-            for folder in index.iterdir():
-                for path in (folder, *(folder.rglob("*") if folder.name != "thumbnails" else ())):
+            for pattern in ("*.json", "items*.lance/**", "derived/**", ".detections/**"):
+                for path in index.glob(pattern):
                     make_private(path)
 
 

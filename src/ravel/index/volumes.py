@@ -142,6 +142,6 @@ class Volumes:
 
 def is_offline(file: File) -> bool:
     """Tell whether a file's drive is absent from the place where the index has it."""
-    if file.mount == os.sep:
+    if file.mount == os.sep or file.is_in_place():
         return False
     return Volumes([file]).place_of(file.mount, file.volume) != file.mount

@@ -13,7 +13,7 @@ from ravel import formats
 from ravel.dialogue import Arrays, Floats
 from ravel.dialogue.loop import TOP_K
 from ravel.errors import RavelError
-from ravel.models.encoders.adapted import PROBE_ARRAY
+from ravel.models.encoders.embeddings import PROBE_ARRAY
 from ravel.models.encoders.reid.published import read_tensors
 from ravel.models.pretrained import loading
 

@@ -9,7 +9,6 @@ from datetime import date, timedelta
 from functools import lru_cache, partial
 from pathlib import Path
 
-import numpy as np
 from pydantic import TypeAdapter
 
 from ravel.dialogue import Floats
@@ -35,7 +34,7 @@ from ravel.models.encoders.loading import Precision, open_encoder
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.progress import note
 from ravel.reading.bank import load_banks
-from ravel.reading.sought import bank_named_in, bank_seeking, sought_with
+from ravel.reading.sought import bank_seeking, sought_with
 from ravel.roles import Role
 from ravel.search import examples
 from ravel.search.filters import Filters
@@ -43,13 +42,12 @@ from ravel.search.listing import list_searches
 from ravel.search.media import Media, copy_originals
 from ravel.search.replies import screen_text
 from ravel.search.saved import SavedSearch, SavedSearches, SearchRecord, example_folders, new_id
-from ravel.search.scope import LINEAR_RANKERS, Scope, open_scope
+from ravel.search.scoping import ScopeChooser
 from ravel.search.search import Search
 from ravel.search.snapshots import Snapshot, Snapshots
 
 _Paths = str | Path | Sequence[str | Path]
 _Options = Mapping[str, object] | None
-_NOT_YET = "yet: add a folder with `ravel index`"
 
 
 class Gallery:
@@ -76,7 +74,8 @@ class Gallery:
             Media(self._store.folder),
             SavedSearches(self._store, lambda: self.catalog),
         )
-        self._snapshots, self._scoping = Snapshots(self._store, self._load), threading.Lock()
+        self._snapshots = Snapshots(self._store, self._load)
+        self._scopes = ScopeChooser(self._store, self._banks)
         if made and made.encoder != self._encoder.name:
             check_encoder(self._store, self._encoder)
 
@@ -202,7 +201,9 @@ class Gallery:
         sought = sought_with(bank_seeking(sought, self._banks)) if sought else None
         example = None
         if like is not None:
-            example = examples.read_example(like, self._detector(description, sought))
+            example = examples.read_example(
+                like, self._scopes.detector(self.catalog, description, sought)
+            )
         if not any(character.isalnum() for character in description):
             if example is None:
                 cause = f"Ravel does not search by {left_out[0]}" if left_out else "it is empty"
@@ -311,41 +312,11 @@ class Gallery:
     def _open_search(
         self, record: SearchRecord, roles: tuple[Role, Role], snapshot: Snapshot | None = None
     ) -> Search:
-        scope_for = partial(self._scope, snapshot or self._snapshots.newest(), roles[0])
+        scope_for = partial(
+            self._scopes.scope, snapshot or self._snapshots.newest(), self._texts, roles[0]
+        )
         example = self._example(record.example).tobytes() if record.example else None
         return Search(record, self.media, scope_for, *roles, example, self._saved)
-
-    def _scope(self, snapshot: Snapshot, ranker: Role, record: SearchRecord) -> Scope:
-        """Choose the items to search: cut-out people for a person, whole scenes for a thing."""
-        catalog = snapshot.catalog
-        people = bool(catalog.is_person.any()) and self._may_be_person(
-            record.description, record.sought
-        )
-        linear = ranker.name in LINEAR_RANKERS
-        with self._scoping:
-            if (key := (people, record.within, linear)) not in snapshot.scopes:
-                kept = catalog.person_candidates if people else ~catalog.is_person
-                if record.within:
-                    kept = kept & np.logical_or.reduce([*map(catalog.within, record.within)])
-                if not kept.any():
-                    where = f"of {', '.join(record.within)}" if record.within else _NOT_YET
-                    raise RavelError(f"the index {self._store.folder} has no pictures {where}")
-                check_encoder(self._store, self._encoder)
-                rows = np.flatnonzero(kept)
-                snapshot.scopes[key] = open_scope(catalog, rows, self._texts, self._banks, ranker)
-            return snapshot.scopes[key]
-
-    def _may_be_person(self, description: str, sought: str | None) -> bool:
-        banks = self._banks
-        bank = bank_seeking(sought, banks) if sought else bank_named_in(description, banks)
-        return bank is None or bank.subject == "person"
-
-    def _detector(self, description: str, sought: str | None) -> str | None:
-        """Name the detector that found the gallery's people, if this search may be for one."""
-        catalog = self.catalog
-        if not (catalog.is_person.any() and self._may_be_person(description, sought)):
-            return None
-        return catalog.at([int(catalog.is_person.argmax())])[0].entry.settings.detector
 
 
 def _roles(ranker: str, questioner: str | Path, options: _Options) -> tuple[Role, Role]:

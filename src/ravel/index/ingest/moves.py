@@ -142,6 +142,8 @@ def _in_moved_folders(
             for pair in _parents(entry.file.path, copy.path):
                 if is_within(pair[1], roots) and not exists(pair[0]):
                     votes[pair].append((entry.file, copy))
+    if not votes:
+        return []
     sizes = Counter(folder for entry in missing for folder in lineage(entry.file.path))
     moved = set[str]()
     for (old, new), pairs in sorted(votes.items(), key=lambda vote: (-len(vote[1]), vote[0])):
@@ -153,7 +155,7 @@ def _in_moved_folders(
             folders.move(old, new, before.volume, {"mount": after.mount, "volume": after.volume})
             moved.add(old)
     listed = set(gone)
-    return [e for e in missing if moved and e not in listed and is_within(e.file.path, moved)]
+    return [e for e in missing if e not in listed and is_within(e.file.path, moved)]
 
 
 def _parents(old: str, new: str) -> Iterator[tuple[str, str]]:

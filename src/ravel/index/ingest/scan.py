@@ -16,12 +16,14 @@ from ravel.index.volumes import File, Volumes
 _CLUTTER = {"__macosx", "@eadir", "@__thumb", "@transcode", "system volume information"}
 _CLUTTER |= {"#recycle", "@recycle", "$recycle.bin", "recycler", "network trash folder"}
 _CLUTTER |= {"#snapshot", "@recently-snapshot", "@sharesnap", "~snapshot", "lost+found"}
-# What an index, a run and a diagnosis hold, and what any program marks its cache with.
+# What marks an index, a run, a diagnosis, a data set of copied pictures, and any program's cache.
 _OWN_FOLDERS = (
     {"index.json", ".lock"},
     {"index.json", "thumbnails"},
     {"settings.json", "dialogues.jsonl"},
     {"diagnosis.json", "report.html"},
+    {".ravel-describe"},
+    {".ravel-searches"},
     {"CACHEDIR.TAG"},
 )
 

@@ -28,14 +28,13 @@ from ravel.models.encoders.base import (
     embed_images,
     number_format,
 )
-from ravel.models.encoders.embeddings import Embeddings
+from ravel.models.encoders.embeddings import PROBE_ARRAY, Embeddings
 
 if TYPE_CHECKING:
     from ravel.models.encoders.probes import Probes
 
 HEADS, PROBES = "heads.safetensors", "probes.safetensors"
 LEAST_LOG = -4.0  # a probe can be wrong: this bounds what it costs a picture
-PROBE_ARRAY = "probes"
 
 
 class FittedSlot(NamedTuple):

@@ -9,6 +9,7 @@ from safetensors.numpy import load, save
 
 from ravel.dialogue import Arrays, Floats, take_rows
 
+PROBE_ARRAY = "probes"  # an adapted encoder's log-probabilities
 _VECTOR = ""  # the vector's key in serialised form, which no array's name can equal
 
 
@@ -53,11 +54,14 @@ class Embeddings:
     def pooled(self) -> Embedding:
         """Merge several views of one thing into one embedding, with their mean direction.
 
-        Each array is its mean over the views that have it, and is lengthened as the vector is.
+        Each array is its mean over the views that have it, and is lengthened as the vector is,
+        so that it stays in the vector's space. The probes' log-probabilities lie in none.
         """
         length = np.linalg.norm(mean := self.vectors.mean(axis=0))
         arrays = {
-            name: array.sum(axis=0) / (length * max(int(is_filled(array).sum()), 1))
+            name: array.sum(axis=0)
+            / max(int(is_filled(array).sum()), 1)
+            / (1 if name == PROBE_ARRAY else length)
             for name, array in self.arrays.items()
         }
         return Embedding(mean / length, arrays)
