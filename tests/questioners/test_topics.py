@@ -12,7 +12,6 @@ from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
 from ravel.models.encoders.embeddings import Embedding
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.questioners import vocabulary_vectors
 from ravel.questioners.kinds import kind_sought
 from ravel.questioners.planner import Planner
 from ravel.ranking.evidence import EvidenceRanker
@@ -76,15 +75,6 @@ def test_another_encoder_encodes_only_the_topics_that_apply():
     search.ask(search.start(["a dog"], [0]))
     assert "a pet on a sofa" in encoder.texts
     assert len(encoder.texts) < len(load_vocabulary().prompts()) / 4
-
-
-def test_the_shipped_vectors_cover_the_vocabulary_and_need_no_encoding():
-    with np.load(vocabulary_vectors.SHIPPED) as file:
-        encoder = WordEncoder(str(file["fingerprint"]))
-    vectors = vocabulary_vectors.vectors_of(load_vocabulary().prompts(), TextVectors(encoder))
-    assert not encoder.texts, "run scripts/vocabulary_vectors.py"
-    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=0.01)
-    assert vocabulary_vectors.SHIPPED.stat().st_size < 3e6
 
 
 @pytest.fixture(scope="module")

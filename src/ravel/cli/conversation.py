@@ -17,9 +17,9 @@ from ravel.dialogue import Memory
 from ravel.errors import RavelError
 from ravel.escaping import printable
 from ravel.files import expanded
+from ravel.media.damage import clock
 from ravel.progress import note
 from ravel.search import Gallery, Item, Result, Search
-from ravel.search.exports import clock
 from ravel.search.media import copy_originals
 from ravel.search.replies import NoSuchCandidate
 from ravel.witnesses.extractive import ExtractiveWitness

@@ -13,6 +13,7 @@ from ravel.progress import note
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 # Ravel's default models come from these. A folder of photos named `google` must not hide them.
 _PUBLISHERS = {"facebook", "google", "HuggingFaceTB", "llava-hf", "openai", "Qwen"}
+_LONGEST_TIMEOUT = 86_400  # seconds
 
 
 def canonical_name(name: str | Path) -> str:
@@ -31,8 +32,10 @@ def locate(name: str) -> Path:
         return folder
     if _is_mistyped_folder(name):
         raise RavelError(f"there is no model folder {name}")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    # A timeout that is set to years, to mean none, overflows the HTTP client's wait to connect.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT)
     note(f"Downloading {name} from huggingface.co, once.")
     try:
         for weights in ("model*.safetensors", "pytorch_model*.bin"):

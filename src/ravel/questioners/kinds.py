@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravel.dialogue import Floats
+from ravel.models.encoders.shipped_texts import is_shipped_for
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.questioners.vocabulary_vectors import is_shipped, vectors_of
 from ravel.reading.nouns import Noun
 from ravel.reading.vocabulary import NOUN_PROMPT, UNKNOWN, load_vocabulary
 
@@ -38,7 +38,7 @@ def kind_by_neighbours(phrase: str, texts: TextVectors) -> str:
     vector = texts([NOUN_PROMPT.format(phrase)])[0] - centre
     nearest = np.argsort(-(vectors @ vector) / np.linalg.norm(vectors, axis=1))[:NEIGHBOURS]
     votes = Counter(name for row in nearest for name in vocabulary.lineage(kinds[row]))
-    needed = AGREEING if is_shipped(texts) else _FEW
+    needed = AGREEING if is_shipped_for(texts.encoder.fingerprint) else _FEW
     agreed = (name for name in vocabulary.lineage(kinds[nearest[0]]) if votes[name] >= needed)
     kind = next(agreed, UNKNOWN)
     return kind if vocabulary.kinds[kind].parent else UNKNOWN
@@ -48,11 +48,12 @@ def _examples(
     kinds: Sequence[str], texts: TextVectors, without: str = ""
 ) -> tuple[list[str], Floats]:
     """Return the vectors of these kinds' nouns, and the kind of each."""
-    vocabulary, count = load_vocabulary(), None if is_shipped(texts) else _FEW
+    vocabulary = load_vocabulary()
+    count = None if is_shipped_for(texts.encoder.fingerprint) else _FEW
     examples = [
         (kind, vocabulary.noun_option(noun).prompt)
         for kind in kinds
         for noun in vocabulary.kinds[kind].nouns[:count]
         if noun != without
     ]
-    return [kind for kind, _ in examples], vectors_of([prompt for _, prompt in examples], texts)
+    return [kind for kind, _ in examples], texts.rough([prompt for _, prompt in examples])

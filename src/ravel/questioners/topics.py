@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ravel.dialogue import Floats
-from ravel.questioners.vocabulary_vectors import vectors_of
 from ravel.ranking.grounding import Grounding, softmax
 from ravel.reading.dialogue_state import Reading
 from ravel.reading.topic_choice import content_words, open_topics
@@ -60,7 +59,7 @@ def _unlike(noun: str | None, options: Sequence[Option], grounding: Grounding) -
     """Leave out an option that is another word for the noun: `a fridge`, beside a refrigerator."""
     if noun is None:
         return options
-    vectors = vectors_of([option.prompt for option in options], grounding.texts)
+    vectors = grounding.texts.rough([option.prompt for option in options])
     own = grounding.texts([load_vocabulary().noun_option(noun).prompt])[0]
     return [o for o, cosine in zip(options, vectors @ own, strict=True) if cosine < SYNONYM]
 
@@ -79,7 +78,7 @@ def _offered(options: Sequence[Option], table: Floats) -> list[str]:
 
 def probabilities(options: Sequence[Option], candidates: Floats, grounding: Grounding) -> Floats:
     """Compute P(option | candidate). -> [options, K]."""
-    vectors = vectors_of([option.prompt for option in options], grounding.texts)
+    vectors = grounding.texts.rough([option.prompt for option in options])
     return softmax(SHARPNESS * vectors @ (candidates - CENTRING * grounding.centre).T)
 
 
@@ -99,6 +98,6 @@ def _leading(count: int) -> Floats:
 def _look(one: str, other: str, candidates: Floats, grounding: Grounding) -> Floats:
     """Tell, as 1 or 0, whether each candidate fits `one` list better than the `other`. -> [K]."""
     prompts = ([o.prompt for o in load_vocabulary().options(name)] for name in (one, other))
-    first, second = ((vectors_of(p, grounding.texts) @ candidates.T).max(axis=0) for p in prompts)
+    first, second = ((grounding.texts.rough(p) @ candidates.T).max(axis=0) for p in prompts)
     better: Floats = (first > second).astype(np.float32)
     return better

@@ -22,13 +22,17 @@ NOISE_RATE = 0.1  # the chance that an answer is wrong, which bounds what it can
 _BEST_MATCHES = 16
 
 
+def slots_of_bank(bank: Bank) -> list[Slot]:
+    """List the slots that a bank's questions reveal, and the presence of each of its things."""
+    slots = [slot for question in bank.questions for slot in question.slots]
+    return slots + [Slot(name) for name, thing in bank.things.items() if thing.chance]
+
+
 class AnswerModel:
     """P(answer | picture) for each slot that the bank's questions reveal."""
 
     def __init__(self, bank: Bank, statistics: "GalleryStatistics") -> None:
-        slots = [slot for question in bank.questions for slot in question.slots]
-        slots += [Slot(name) for name, thing in bank.things.items() if thing.chance]
-        self.values = {slot: bank.values(slot) for slot in slots}
+        self.values = {slot: bank.values(slot) for slot in slots_of_bank(bank)}
         prompts = {
             slot: [text for value in values for text in answer_prompts(slot, value, bank)]
             for slot, values in self.values.items()

@@ -15,18 +15,13 @@ from ravel.errors import RavelError, error_context
 from ravel.escaping import as_cell, printable
 from ravel.files import write_whole
 from ravel.index.catalog import Item
+from ravel.media.damage import clock
 from ravel.search.media import Media
 from ravel.search.results import SearchSummary
 
 _SCENE_SIDE = 640
 _COLUMNS = ["rank", "path", "marked", "taken", "time", "start", "end"]
 _COLUMNS += ["left", "top", "right", "bottom", "id"]
-
-
-def clock(seconds: float) -> str:
-    """Format seconds as `m:ss` or `h:mm:ss`."""
-    minutes, second = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}".removeprefix("0:")
 
 
 def as_csv(search: SearchSummary) -> str:

@@ -21,8 +21,8 @@ UNREAD = (
     "Ravel reads English, Spanish, French, German and Chinese. It searches by that text as it "
     "stands, and cannot tell a denial, a doubt or a protected trait in it."
 )
-_WIDE = ["a wide shot of a place with several people in it", "a group of people"]
-_CLOSE = ["a photo of one person", "a drawing of one person", "a close-up photo of a thing"]
+WIDE = ["a wide shot of a place with several people in it", "a group of people"]
+CLOSE = ["a photo of one person", "a drawing of one person", "a close-up photo of a thing"]
 _TALL = 1.6  # a picture of this shape has been cut out already
 
 
@@ -32,11 +32,11 @@ def hints_for(
     """Return the hints that apply, given the catalog's rows of the `best` candidates."""
     catalog, hints = scope.catalog, [UNREAD] * reading.unread
     if reading.bank.subject == "person" and len(best):
-        fits = catalog.vectors[best] @ scope.grounding.texts([*_WIDE, *_CLOSE], keep=True).T
+        fits = catalog.vectors[best] @ scope.grounding.texts([*WIDE, *CLOSE], keep=True).T
         scenes = [
             not item.entry.settings.people
             and (item.time is not None or (wide and not _is_tall(item, thumbnails)))
-            for item, wide in zip(catalog.at(best), fits.argmax(axis=1) < len(_WIDE), strict=True)
+            for item, wide in zip(catalog.at(best), fits.argmax(axis=1) < len(WIDE), strict=True)
         ]
         hints += [SCENES] if np.mean(scenes) >= 0.5 else []
     return hints + (_time_hints(scope, filters) if filters.timed else [])

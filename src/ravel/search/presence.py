@@ -41,7 +41,7 @@ def nothing_fits(dialogue: Dialogue, grounding: Grounding, vectors: Floats, allo
 
 def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) -> float:
     """Measure how far a text stands out in the picture that it suits best."""
-    kinds = grounding.texts(_kind_prompts(), keep=True)
+    kinds = grounding.texts(kind_prompts(), keep=True)
     (query,) = grounding.texts([_PROMPT.format(text)])
 
     def standardised(pictures: Floats) -> Floats:
@@ -57,6 +57,6 @@ def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) ->
 
 
 @cache
-def _kind_prompts() -> list[str]:
+def kind_prompts() -> list[str]:
     kinds = read_text(Path(__file__).with_name("kinds.txt")).splitlines()
     return [_PROMPT.format(kind) for kind in kinds]

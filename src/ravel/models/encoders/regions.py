@@ -38,6 +38,12 @@ _BENEFIT_OF_DOUBT = 0.015  # in cosine, by which a picture must look more like a
 Texts = Callable[[Sequence[str]], Floats]
 
 
+def fixed_region_texts() -> list[list[str]]:
+    """List in groups each region's names and the background's, the phrases, people and things."""
+    names = [*(region["names"] for region in _DATA["regions"].values()), _DATA["background"]]
+    return [*names, *PHRASES.values(), _DATA["people"], _DATA["things"]]
+
+
 @dataclass(frozen=True, eq=False)
 class RegionTexts:
     """The text vectors with which an encoder finds and stores regions.
@@ -52,15 +58,12 @@ class RegionTexts:
 
     @classmethod
     def of(cls, texts: Texts) -> "RegionTexts":
-        names = [*(region["names"] for region in _DATA["regions"].values()), _DATA["background"]]
-        groups = [*names, *PHRASES.values(), _DATA["people"], _DATA["things"]]
+        groups, named = fixed_region_texts(), len(PHRASES) + 1
         flat = texts([text for group in groups for text in group])
         *vectors, people, things = np.split(flat, [*accumulate(map(len, groups[:-1]))])
-        means = np.stack([group.mean(axis=0) for group in vectors[: len(names)]])
+        means = np.stack([group.mean(axis=0) for group in vectors[:named]])
         prototypes = means / np.linalg.norm(means, axis=1, keepdims=True)
-        return cls(
-            prototypes, dict(zip(PHRASES, vectors[len(names) :], strict=True)), people, things
-        )
+        return cls(prototypes, dict(zip(PHRASES, vectors[named:], strict=True)), people, things)
 
     def show_people(self, vectors: Floats) -> list[int]:
         """List the rows of the pictures that may be of a person."""

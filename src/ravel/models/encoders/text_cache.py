@@ -12,6 +12,7 @@ from ravel.dialogue import Floats
 from ravel.models.disk_cache import Cache
 from ravel.models.encoders.adapted import AdaptedEncoder
 from ravel.models.encoders.base import Encoder, cache_name
+from ravel.models.encoders.shipped_texts import shipped
 from ravel.progress import progress
 
 REMEMBERED = 20_000  # vectors in memory: 60 MB at 768 dimensions
@@ -22,7 +23,7 @@ class TextVectors:
     """An encoder's text tower behind a cache.
 
     What a person types stays in memory. Only `keep` sends vectors to disk: a question bank's,
-    or with `keep_all` a data set's.
+    or with `keep_all` a data set's. Unless the precision is exact, Ravel's own are shipped with it.
     """
 
     def __init__(self, encoder: Encoder, *, keep_all: bool = False) -> None:
@@ -44,6 +45,13 @@ class TextVectors:
         """Return the vectors that an adapted encoder's base gives, in whose space regions lie."""
         return self._cached(texts, keep=keep)
 
+    def rough(self, texts: Sequence[str]) -> Floats:
+        """Return the vectors of Ravel's own texts, and take shipped ones in any precision."""
+        found = shipped(texts, self.encoder.fingerprint)
+        if len(found) < len(set(texts)):
+            return self(texts, keep=True)
+        return np.stack([found[text] for text in texts])
+
     def warm(self) -> None:
         """Load the text tower now, so that the first text does not wait for it."""
         self._encode(["a man"])
@@ -52,9 +60,12 @@ class TextVectors:
         with self._lock:
             found = {text: self._recent[text] for text in texts if text in self._recent}
         if new := [text for text in dict.fromkeys(texts) if text not in found]:
-            if keep or self._keep_all:
-                found |= self._through_disk(new, shown=keep)
-            else:
+            if keep and getattr(self._tower, "precision", "exact") != "exact":
+                found |= shipped(new, self._tower.fingerprint)
+                new = [text for text in new if text not in found]
+            if new and (keep or self._keep_all):
+                found |= self.through_disk(new, shown=keep)
+            elif new:
                 found |= zip(new, self._encode(new), strict=True)
         with self._lock:
             self._recent.update(found)
@@ -64,7 +75,8 @@ class TextVectors:
         with self._encoding:  # a lock of its own, so that a known text waits for no other
             return self._tower.encode_texts(texts)
 
-    def _through_disk(self, texts: list[str], *, shown: bool) -> dict[str, Floats]:
+    def through_disk(self, texts: list[str], *, shown: bool = True) -> dict[str, Floats]:
+        """Read texts' vectors from the disk cache, after adding those that it lacks."""
         cache = Cache(f"texts-{cache_name(self._tower)}")
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
