@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ravel.training.recipe import Recipe
 
 _Recipe = Annotated[
-    str, Argument(help="cpu, gallery, adapt, smoke, paper, llava-reid or a TOML file.")
+    str, Argument(help="cpu, gallery, adapt, planner, smoke, paper, llava-reid or a TOML file.")
 ]
 _Dtype = Literal["float32", "bfloat16", "float16"]
 _Dataset = Annotated[
@@ -30,7 +30,16 @@ def train(
     dataset: _Dataset = None,
     stage: Annotated[
         Literal[
-            "irra", "rde", "adapt", "lookforward", "sft", "selector", "pool", "grpo", "evaluate"
+            "irra",
+            "rde",
+            "adapt",
+            "planner",
+            "lookforward",
+            "sft",
+            "selector",
+            "pool",
+            "grpo",
+            "evaluate",
         ]
         | None,
         Option(help="Run only this stage."),

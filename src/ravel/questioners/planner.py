@@ -1,11 +1,16 @@
 """The default questioner: it asks what is expected to raise the target's rank the most."""
 
+import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from pydantic import PositiveFloat, TypeAdapter
 
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.dialogue.conduct import screen
+from ravel.errors import error_context
+from ravel.files import read_text
 from ravel.questioners.kinds import kind_sought
 from ravel.questioners.topics import DrawnQuestion, are_single_items, draw_questions
 from ravel.ranking.grounding import Grounding, with_noise
@@ -25,15 +30,24 @@ _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
 
 class Planner:
+    """Asks the question of most worth. `recall` is a file of values in place of the bank's."""
+
     looks_at = 256
 
-    def __init__(self, grounding: Grounding) -> None:
+    def __init__(self, grounding: Grounding, recall: Path | None = None) -> None:
         self._grounding = grounding
+        self._recall = _read_recall(recall, grounding.banks) if recall else {}
 
     def ask(self, observations: Sequence[Observation]) -> list[str | None]:
         return [self._best(observation) for observation in observations]
 
     def _best(self, observation: Observation) -> str | None:
+        worth, earlier = self.worth(observation), observation.dialogue.questions
+        best_first = sorted(worth, key=worth.__getitem__, reverse=True)
+        return next((q for q in best_first if worth[q] > WORTH_ASKING and passes(q, earlier)), None)
+
+    def worth(self, observation: Observation) -> dict[str, float]:
+        """Weigh each possible question by its expected gain and the chance of an answer."""
         reading = self._grounding.read(observation.dialogue)
         listed, drawn = possible_questions(reading, observation, self._grounding)
         # By rank, not by score: each ranker has its own scale, and none is calibrated.
@@ -42,10 +56,7 @@ class Planner:
         )
         belief /= belief.sum()
         worth = self._worth(listed, reading.bank, observation, belief) if listed else {}
-        worth |= {q.text: expected_gain(belief, [q.probabilities]) * q.recall for q in drawn}
-        best_first = sorted(worth, key=worth.__getitem__, reverse=True)
-        earlier = observation.dialogue.questions
-        return next((q for q in best_first if worth[q] > WORTH_ASKING and passes(q, earlier)), None)
+        return worth | {q.text: expected_gain(belief, [q.probabilities]) * q.recall for q in drawn}
 
     def _worth(
         self, questions: list[BankQuestion], bank: Bank, observation: Observation, belief: Floats
@@ -64,11 +75,21 @@ class Planner:
         touched = {slot for text in earlier for slot in read_question(text, bank).slots}
         return {
             question.text: expected_gain(belief, _outcomes(question, probabilities))
-            * question.recall
+            * self._recall.get(question.text, question.recall)
             * (CLOSED_DISCOUNT if is_closed(question.text) else 1)
             * (1 if touched.isdisjoint(question.slots) else AGAIN_DISCOUNT)
             for question in questions
         }
+
+
+def _read_recall(path: Path, banks: Sequence[Bank]) -> dict[str, float]:
+    with error_context(path):
+        values = TypeAdapter(dict[str, PositiveFloat]).validate_python(
+            tomllib.loads(read_text(path))
+        )
+        if unknown := values.keys() - {q.text for bank in banks for q in bank.questions}:
+            raise ValueError(f"no bank has the question {min(unknown)!r}")
+    return values
 
 
 def possible_questions(

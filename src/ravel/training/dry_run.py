@@ -49,7 +49,7 @@ def plan_training(recipe: Recipe, out: str | Path) -> str:
     pictures = [str(record.image) for record in split.records]
     rows = [["Train gallery", f"{len(pictures):,} pictures, {len(split.queries):,} queries"]]
     policy = None
-    if not set(recipe.stages) <= set(RETRIEVER_STAGES):
+    if not set(recipe.stages) <= {*RETRIEVER_STAGES, "planner"}:
         policy, sizes = _load_questioner(training, pictures)
         rows += sizes
     images = [read_picture(Path(path)) for path in pictures[:_TIMED]]
@@ -104,6 +104,8 @@ def _retriever_seconds(
         }
         times["adapt"] = len(told) * text + _ADAPT_STEP * recipe.adapt.steps
         changes |= recipe.adapt.probes
+    if "planner" in recipe.stages:  # each sampled question can make a new caption
+        times["planner"] = recipe.planner.dialogues * recipe.grpo.group * text
     splits = {"val"} if recipe.hold_out and times else set()
     splits |= {recipe.evaluate.split} if "evaluate" in recipe.stages else set()
     paths = pictures + [str(r.image) for name in splits for r in env.dataset.split(name).records]

@@ -39,9 +39,12 @@ class Environment:
     @cached_property
     def loop(self) -> Loop:
         """With no questioner: each stage puts in its own."""
+        return Loop(self.resources.items, self.ranker_role.build(self.resources), Silent())
+
+    @cached_property
+    def resources(self) -> Resources:
         items = cached_items([str(record.image) for record in self.split.records], self.encoder)
-        resources = Resources(items, self.texts, load_banks())
-        return Loop(items, self.ranker_role.build(resources), Silent())
+        return Resources(items, self.texts, load_banks())
 
     @cached_property
     def texts(self) -> TextVectors:

@@ -29,6 +29,7 @@ _STAGES = {
     "irra": ("irra.checkpoint", ()),
     "rde": ("rde.checkpoint", ()),
     "adapt": ("adapt", ()),
+    "planner": ("planner.checkpoint", ("planner.", "grpo.", "reward.", "witness.")),
     "lookforward": (SFT_EXAMPLES, ("sft.file", "sft.dialogues")),
     "sft": ("sft.checkpoint", ("sft.", "lora.", "questioner.")),
     "selector": ("selector.checkpoint", ("selector.", "sft.", "lora.", "questioner.")),

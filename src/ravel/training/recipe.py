@@ -18,7 +18,7 @@ MAX_BYTES = 100_000
 MAX_EXTENDS = 16
 
 Stage = Literal[
-    "irra", "rde", "adapt", "lookforward", "sft", "selector", "pool", "grpo", "evaluate"
+    "irra", "rde", "adapt", "planner", "lookforward", "sft", "selector", "pool", "grpo", "evaluate"
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 RETRIEVER_STAGES, QUESTIONER_STAGES = STAGES[:3], ("sft", "selector", "grpo")
@@ -68,6 +68,14 @@ class AdaptConfig(_Table):
     steps: _Count = 600
     probes: bool = False
     learning_rate: _Rate = 1e-3
+
+
+class PlannerConfig(_Table):
+    """The settings for training the planner. Those of its groups and its loss are `grpo`'s."""
+
+    dialogues: _Count = 480
+    batch_size: _Count = 12
+    learning_rate: _Rate = 0.1
 
 
 class WitnessConfig(_Table):
@@ -183,6 +191,7 @@ class Recipe(_Table):
     questioner: QuestionerConfig
     finetune: FinetuneConfig = FinetuneConfig()
     adapt: AdaptConfig = AdaptConfig()
+    planner: PlannerConfig = PlannerConfig()
     lora: LoraConfig = LoraConfig()
     sft: SftConfig = SftConfig()
     selector: SelectorConfig = SelectorConfig()

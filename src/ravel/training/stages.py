@@ -27,6 +27,7 @@ from ravel.training.questioner.lookforward import (
     teachable,
     write_sft_examples,
 )
+from ravel.training.questioner.planner_policy import train_planner
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.rewards import reward_function
 from ravel.training.questioner.selector import train_selector
@@ -112,13 +113,14 @@ class Training:
             "irra": lambda: finetune("irra", env, recipe, out),
             "rde": lambda: finetune("rde", env, recipe, out),
             "adapt": lambda: adapt_retriever(env, recipe, out / "adapt"),
+            "planner": lambda: train_planner(env, recipe, out),
             "lookforward": self._lookforward,
             "sft": self._sft,
             "selector": self._selector,
             "pool": self._pool,
             "grpo": self._grpo,
         }[stage]
-        if stage in RETRIEVER_STAGES:
+        if stage in (*RETRIEVER_STAGES, "planner"):
             distributed.on_main(run)
             return
         encode_sharded([str(record.image) for record in env.split.records], env.encoder)

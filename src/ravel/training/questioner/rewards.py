@@ -24,7 +24,7 @@ from ravel.training.step_loop import StepMetrics
 
 
 @dataclass(frozen=True)
-class _PresetQuestions:
+class PresetQuestions:
     """A questioner for questions that are already chosen, one for each state."""
 
     questions: Sequence[str]
@@ -46,7 +46,7 @@ def score_groups(
     to log for each group, with its `samples`.
     """
     size = len(questions) // len(states)
-    loop = replace(env.loop, questioner=_PresetQuestions(questions), gate=weights.gate)
+    loop = replace(env.loop, questioner=PresetQuestions(questions), gate=weights.gate)
     memories = [memory for _, memory in targets for _ in range(size)]
     after = loop.round([state for state in states for _ in range(size)], env.witness, memories)
     rewards, records = [], []
