@@ -28,6 +28,7 @@ OVERLAP = (
     0.2  # n phrases of one region repeat each other in part: their sum is divided by n ** this
 )
 UNLISTED_CHANCE = 0.15
+PROBED_SENTENCES, PROBED_PHRASE = 0.5, 0.25  # the weights of a fact's words, beside its probes
 
 
 class _Weights(NamedTuple):
@@ -49,7 +50,7 @@ class EvidenceRanker:
 
     The caption carries any word, and a region binds a colour to its garment. The slots let a denial
     count against a picture, where an encoder would read `no backpack` as `backpack`. A fact that an
-    adapted encoder has probes for is left to them, and their likelihood counts in full.
+    adapted encoder has probes for is left mostly to them, and their likelihood counts in full.
     """
 
     def __init__(self, grounding: Grounding) -> None:
@@ -89,6 +90,9 @@ class EvidenceRanker:
                 bank
             )
             total += self._weights(bank).caption * fit
+        if sentences := self._probed_sentences(reading):
+            query = PROBED_SENTENCES * LOGIT_SCALE * self._grounding.texts([sentences])[0]
+            total += self._vectors @ query
         for region, prompts in sorted(self._by_region(reading).items()):
             share = REGIONS[region] / max(sum(prompts.values()), 1) ** OVERLAP
             for prompt, weight in sorted(prompts.items()):
@@ -109,9 +113,15 @@ class EvidenceRanker:
         bank, prompts = reading.bank, defaultdict[str, dict[str, float]](dict)
         if self._grounding.pictures.has_regions:
             for fact in _positive(reading):
-                for region in () if self._probed(fact, bank) else regions_of(fact, bank):
-                    prompts[region][prompt_for(fact, bank)] = _weight(fact, bank)
+                weight = _weight(fact, bank) * (PROBED_PHRASE if self._probed(fact, bank) else 1)
+                for region in regions_of(fact, bank):
+                    prompts[region][prompt_for(fact, bank)] = weight
         return prompts
+
+    def _probed_sentences(self, reading: Reading) -> str:
+        """Write a sentence for each sure fact that has probes, as the heads were trained on."""
+        facts = [f for f in _positive(reading) if f.sure and self._probed(f, reading.bank)]
+        return " ".join(sorted(caption([fact], reading.bank).capitalize() for fact in facts))
 
     def _listed(self, fact: Fact, bank: Bank) -> bool:
         """Tell whether precomputed answers say all that the fact says."""
