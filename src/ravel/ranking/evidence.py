@@ -42,7 +42,7 @@ class _Weights(NamedTuple):
     sharpness: float
 
 
-_WHOLE, _BY_REGION = _Weights(1, 0.5, SHARPNESS), _Weights(0.35, 0.75, 125)
+_WHOLE, _BY_REGION = _Weights(1, 0.5, SHARPNESS), _Weights(0.35, 0.75, 100)
 
 
 class EvidenceRanker:
