@@ -1,13 +1,9 @@
 """An index that is encoded on a Ray cluster, and one that lies in S3. Both servers are local."""
 
-import json
 import os
-import shutil
-import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -59,46 +55,6 @@ def test_ray_gives_the_local_index_though_a_worker_is_killed(tmp_path):
     spread = Gallery(tmp_path / "spread", WordEncoder())
     assert [*spread.catalog.items().paths] == [*local.catalog.items().paths]
     np.testing.assert_array_equal(spread.catalog.vectors, local.catalog.vectors)
-
-
-@pytest.fixture
-def bucket(tmp_path, monkeypatch):
-    if not (weed := shutil.which("weed")):
-        pytest.skip("SeaweedFS is not on the PATH")
-    import s3fs
-
-    services = [
-        f"{s}.port{kind}" for s in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
-    ]
-    with ExitStack() as stack:
-        free = (stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in services)
-        ports = dict(zip(services, (one.getsockname()[1] for one in free), strict=True))
-    user = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}]}
-    (tmp_path / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
-    (tmp_path / "data").mkdir()
-    command = [weed, "server", "-s3", "-s3.config=s3.json", "-dir=data", "-ip=127.0.0.1"]
-    command += ["-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
-    command += ["-master.volumeSizeLimitMB=16", "-volume.max=32"]
-    command += [f"-{name}={port}" for name, port in ports.items()]
-    for name, value in {
-        "ACCESS_KEY_ID": "key",
-        "SECRET_ACCESS_KEY": "secret",
-        "REGION": "us-east-1",
-        "ALLOW_HTTP": "true",
-        "ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
-    }.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with socket.socket() as probe:
-                    if not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
-                        break
-                time.sleep(0.2)
-            (files := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("pictures")
-            yield files
-        finally:
-            server.kill()
 
 
 def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, detector, monkeypatch):

@@ -1,200 +1,289 @@
-"""The page in headless Chromium."""
+"""A search in the page, in headless Chromium."""
 
 import csv
 import re
 import shutil
-import socket
-import threading
 import zipfile
 
-import pytest
-import uvicorn
-from filming import CoatEncoder, crossing, scene
-from playwright.sync_api import expect, sync_playwright
+from filming import crossing, scene
+from playwright.sync_api import expect
 
-from ravel import Gallery
-from ravel.web.app import create_app
-from ravel.web.tokens import Tokens
-
-_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-TOKEN = "0123456789abcdef"
-_MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=20_000)
-
-
-class Server:
-    def __init__(self, folder):
-        self.folder, self.port = folder, 0
-
-    def start(self):
-        gallery = Gallery(self.folder / "index", CoatEncoder())
-        app = create_app(gallery, tokens=Tokens(TOKEN), roots=[str(self.folder / "media")])
-        listener = socket.create_server(("127.0.0.1", self.port))
-        self.port = listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}/"
-        self._server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
-        self._thread = threading.Thread(target=self._server.run, args=([listener],))
-        self._thread.start()
-        return gallery
-
-    def stop(self):
-        self._server.should_exit = True
-        self._thread.join()
+from web.browsing import (
+    MARKUP,
+    PHONE,
+    answer,
+    begin,
+    changes_sent,
+    come_back,
+    downloaded,
+    export,
+    first_tap,
+    names,
+    portrait,
+    press,
+    skip_until,
+    tick,
+)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
-
-
-@pytest.fixture
-def server(tmp_path, detector):
-    server = Server(tmp_path)
-    server.gallery = server.start()
-    yield server
-    server.stop()
-
-
-@pytest.fixture
-def photos(server):
-    for number, colour in enumerate(["red", "blue", "green"] * 2):
-        folder = server.folder / "media" / f"day {number // 3}"
-        folder.mkdir(parents=True, exist_ok=True)
-        close_up = scene(**{colour: 0}).crop((0, 24 + 9 * (number // 3), 20 + number, 100))
-        close_up.save(folder / f"{colour} {_MARKUP}.png")
-    server.gallery.add(server.folder / "media")
-    return server.folder / "media"
-
-
-@pytest.fixture
-def page(browser, server):
-    page, faults = browser.new_page(), []
-    page.request.get(f"{server.url}?token={TOKEN}")
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on(
-        "request",
-        lambda r: server.url[:-1] in r.url or r.url.startswith("data:") or faults.append(r.url),
-    )
-    yield page
-    page.close()
-    assert not faults
-
-
-def begin(page, server, description):
-    page.goto(server.url)
-    page.get_by_label("What you remember").fill(description)
-    page.keyboard.press("Enter")
-    expect(page.locator(".card").first).to_be_visible()
-
-
-def answer(page, text):
-    page.locator("#answer").fill(text)
-    page.keyboard.press("Enter")
-    expect(page.locator("dd").last).to_have_text(text)
-
-
-def downloaded(page, link):
-    with page.expect_download() as download:
-        link.click()
-    return download.value.path()
-
-
-def test_a_whole_search_with_undo_chips_reload_and_restart(page, server, photos):
-    begin(page, server, f"a man {_MARKUP}")
-    chips, best = page.locator(".chip"), page.locator(".name").first
-    question = page.locator("#question").inner_text()
+def test_a_whole_search_with_undo_chips_and_a_reload(page, server, photos):
+    page.emulate_media(reduced_motion="no-preference")
+    begin(page, server, f"a man {MARKUP}")
+    best, question = page.locator(".name").first, page.locator("#question").inner_text()
     answer(page, "a green top")
-    expect(best).to_have_text(f"green {_MARKUP}.png")
-    page.get_by_role("button", name="Undo").click()
+    expect(best).to_have_text(re.compile(f"green . {re.escape(MARKUP)}"))
+    page.emulate_media(reduced_motion="reduce")
+    press(page, "Undo")
     expect(page.locator("#question")).to_have_text(question)
-
-    tapped = page.locator("#suggestions button").first
-    word = tapped.inner_text().split()[-1]
-    tapped.click()
-    expect(chips.last).to_contain_text(word)
-    page.get_by_role("button", name="Not sure, skip").click()
-    expect(page.locator("dd").last).to_have_text("skipped")
     answer(page, "a red top")
     page.locator("#answer").fill("Muslim")
-    page.get_by_label("Answer", exact=True).click()
+    press(page, "Answer", exact=True)
     expect(page.locator("#notes")).to_contain_text("religion")
-    page.get_by_label(re.compile("^Edit: .*red")).click()
+    press(page, re.compile("^Edit: .*red"))
     page.keyboard.type("a blue top\n")
     expect(best).to_contain_text("blue")
-    page.get_by_label("Remove: a man").click()
+    press(page, "Remove: a man")
     expect(page.get_by_label("Edit: a man")).to_have_count(0)
 
     before = page.locator("#search").inner_text()
-    server.stop()
-    page.get_by_role("button", name="Undo").click()
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
-    server.start()
     page.reload()
     expect(best).to_contain_text("blue")
     assert page.locator("#search").inner_text().split() == re.sub(r"↑\d*", "", before).split()
     page.get_by_label("New search").click()
-    expect(page.locator("#recent a")).to_contain_text("4 answers")
+    expect(page.locator("#recent a")).to_contain_text("2 answers")
 
 
-def test_feedback_filters_and_exports_by_keyboard_and_mouse(page, server, photos):
-    begin(page, server, "a person")
-    cards = page.locator(".card")
-    colour = page.locator(".name").last.inner_text().split()[0]
+def test_marks_and_a_selection_by_keyboard(page, server, photos):
+    begin(page, server)
+    colour = names(page)[-1].split()[0]
     for key in ["Escape", *["ArrowRight"] * 5, "l"]:
         page.keyboard.press(key)
     expect(page.locator(".name").nth(1)).to_contain_text(colour)
     for key in ("g", "s", "ArrowRight", "ArrowRight", "x"):
         page.keyboard.press(key)
-    expect(cards).to_have_count(5)
-    expect(page.locator(".mark")).to_have_count(2)
-
+    expect(page.locator(".card")).to_have_count(5)
     archive = zipfile.ZipFile(downloaded(page, page.get_by_text("Save 1 original")))
-    assert archive.namelist() == [f"{colour} {_MARKUP}.png"]
-    page.get_by_text("Export").click()
-    table = downloaded(page, page.get_by_text("Spreadsheet")).read_text("utf-8-sig")
-    assert [row["marked"] for row in csv.DictReader(table.splitlines())].count(
-        "more like this"
-    ) == 1
-    page.get_by_text("Export").click()
-    report = downloaded(page, page.get_by_text("Report")).read_text()
-
-    page.get_by_role("button", name="Filter", exact=True).click()
-    page.locator("[name=folder]").select_option(str(photos / "day 0"))
-    expect(page.locator("#summary")).to_contain_text(re.compile("[23] candidates"))
-    page.get_by_label("Taken after").fill("2026-01-01T00:00")
-    page.get_by_role("button", name="Clear the filters").click()
-    expect(cards).to_have_count(5)
-
+    assert archive.namelist() == names(page)[:1]
+    press(page, "Clear the selection")
+    report = export(page, "Report")
     page.goto("about:blank")
     page.set_content(report)
     assert page.evaluate("[...document.images].filter((i) => i.naturalWidth).length") == 5
 
 
+def test_an_export_holds_the_ticked_items_and_says_so(page, server, photos):
+    begin(page, server)
+    tick(page, 0, 2, 4)
+    rows = csv.DictReader(export(page, "Spreadsheet").splitlines())
+    assert [row["path"].rpartition("/")[2] for row in rows] == names(page)[::2]
+    assert export(page, "Report").count("<article>") == 3
+    expect(page.locator("#export")).to_contain_text("Only the 3 selected items")
+
+
+def test_the_selection_stays_in_view_and_loses_what_is_rejected_or_forgotten(page, server, photos):
+    begin(page, server)
+    tick(page, 0, 1, 2, 3)
+    ticked = names(page)[:4]
+    press(page, "Not this")
+    expect(page.locator("#copy")).to_have_text("Save 3 originals")
+    server.from_outside().forget(next(photos.rglob(ticked[1])))
+    come_back(page)
+    expect(page.locator("#copy")).to_have_text("Save 2 originals")
+    page.locator("#answer").fill("in 2001")
+    page.keyboard.press("Enter")
+    expect(page.locator("#limits")).to_contain_text("2001")
+    expect(page.locator("#selection img")).to_have_count(2)
+    assert zipfile.ZipFile(downloaded(page, page.locator("#copy"))).namelist() == ticked[2:]
+    press(page, "Clear the selection")
+    expect(page.locator("#selection")).to_be_hidden()
+
+
+def test_a_double_tap_gives_one_answer(page, server, photos):
+    begin(page, server)
+    sent = changes_sent(page)
+    for round, target in enumerate(["#skip", "#suggestions button"], 1):
+        page.mouse.move(0, 0)
+        again = first_tap(page, page.locator(target).first)
+        expect(page.locator("dd")).to_have_count(round)
+        again()
+        page.evaluate("fetch('api/gallery').then(() => {})")
+        assert len(sent) == round
+
+
+def test_what_is_typed_after_a_click_goes_to_the_answer_box(page, server, photos):
+    begin(page, server)
+    page.locator("#suggestions button").first.click()
+    expect(page.locator("dd")).to_have_count(1)
+    page.keyboard.type("blue")
+    expect(page.locator("#answer")).to_have_value("blue")
+    press(page, "More like this")
+    expect(page.locator("#marks button")).to_have_count(1)
+    sent = changes_sent(page)
+    page.keyboard.type("s, dark red")
+    expect(page.locator("#answer")).to_have_value("blues, dark red")
+    assert not sent
+
+
+def test_typed_text_outlasts_a_tap_on_a_suggestion(page, server, photos):
+    begin(page, server)
+    page.locator("#answer").fill("with a dog")
+    page.locator("#suggestions button").first.click()
+    expect(page.locator("dd")).to_have_count(1)
+    expect(page.locator("#answer")).to_have_value("with a dog")
+
+
+def test_an_edit_outlasts_a_click_elsewhere_and_has_a_save_button(page, server, photos):
+    begin(page, server, "a man in a red top")
+    press(page, "Edit: a red top")
+    page.keyboard.type("a blue top")
+    page.locator("#summary").click()
+    expect(page.get_by_label("Instead of a red top")).to_have_value("a blue top")
+    press(page, "Save", exact=True)
+    expect(page.locator(".name").first).to_contain_text("blue")
+
+
+def test_a_day_alone_filters_and_a_reversed_range_is_named(page, server, photos):
+    begin(page, server)
+    summary = page.locator("#summary")
+    press(page, "Filter", exact=True)
+    page.get_by_label("Taken after").press_sequentially("07022019")
+    expect(summary).to_contain_text("2 candidates")
+    page.get_by_label("Taken before").fill("2019-07-02")
+    expect(summary).to_contain_text("1 candidate,")
+    page.get_by_label("Taken before").fill("2019-07-01")
+    expect(page.locator("#filters")).to_contain_text("The range is reversed")
+    page.locator("[name=folder]").select_option(str(photos / "day 1"))
+    press(page, "Clear the filters")
+    expect(summary).to_contain_text("6 candidates")
+    expect(page.get_by_label("Taken before")).to_have_value("")
+
+
+def test_the_undated_are_counted_in_the_chosen_folder(page, server, photos):
+    server.gallery.add(portrait(photos / "day 0" / "undated.png", "red", 7))
+    begin(page, server)
+    filters = {"folder": str(photos / "day 0"), "after": "2019-01-01"}
+    url = f"{server.url}api/searches/{page.evaluate('location.hash')[1:]}/filters"
+    assert page.request.put(url, data=filters).ok
+    page.reload()
+    expect(page.locator("#notes")).to_contain_text(re.compile(r"left out: 1\."))
+
+
+def test_a_time_in_words_shows_as_a_filter_that_can_be_removed(page, server, photos):
+    begin(page, server, "a person on 2 July 2019")
+    expect(page.locator("#limits")).to_contain_text("on 2 July 2019 (Jul 2, 2019)")
+    expect(page.locator("#notes")).to_contain_text("no capture time are kept: 3.")
+    press(page, "Filter", exact=True)
+    page.get_by_label("Keep undated items").click()
+    expect(page.locator(".card")).to_have_count(1)
+    press(page, "Remove the filter")
+    expect(page.locator(".card")).to_have_count(6)
+
+
+def test_a_folded_card_goes_with_its_copies(page, server, photos):
+    original = next(photos.rglob("red 0*"))
+    with original.open("rb") as file:
+        (photos / "retouched.png").write_bytes(file.read() + b"\0")
+    server.gallery.add(photos)
+    begin(page, server)
+    expect(page.locator(".card")).to_have_count(6)
+    press(page, "Not this", page.locator(".card", has_text="+1 similar"))
+    expect(page.locator("#summary")).not_to_contain_text("7 candidates")
+    expect(page.locator(".card")).to_have_count(5)
+
+
+def test_a_double_click_on_not_this_rules_out_one(page, server, photos):
+    begin(page, server)
+    sent = changes_sent(page)
+    page.get_by_label("Not this").first.dblclick()
+    expect(page.locator("#search")).not_to_have_attribute("aria-busy", "true")
+    expect(page.locator(".card")).to_have_count(5)
+    assert len(sent) == 1
+
+
+def test_not_this_in_the_viewer_goes_on_to_the_next(page, server, photos):
+    begin(page, server)
+    following = names(page)[1]
+    page.locator(".open").first.click()
+    press(page, "Not this", page.locator("#viewer"))
+    expect(page.locator("#viewer[open] #viewed")).to_contain_text(following)
+
+
+def test_one_undo_takes_back_all_the_marks_of_an_answer(page, server, photos):
+    begin(page, server)
+    answer(page, "not 1, 3")
+    expect(page.locator(".card")).to_have_count(4)
+    press(page, "Undo")
+    expect(page.locator(".card")).to_have_count(6)
+
+
+def test_pictures_are_asked_about_and_nothing_fits_keeps_the_results(page, server, photos):
+    for number in range(8, 20):
+        portrait(photos / f"{number}.png", ["red", "blue", "green"][number % 3], number)
+    server.gallery.add(photos)
+    begin(page, server, "a submarine")
+    expect(page.locator("#notes")).to_contain_text("Nothing here seems")
+    expect(page.locator(".card")).to_have_count(18)
+    skip_until(page, "Which of these")
+    press(page, "Enlarge picture B")
+    expect(page.locator("#stage .frame img")).to_be_visible()
+    page.keyboard.press("Escape")
+    press(page, "None of these")
+    expect(page.locator("dd").last).to_have_text("none of these")
+    press(page, "Undo")
+    expect(page.locator("dd").last).to_have_text("skipped")
+    press(page, "Picture B is closest")
+    expect(page.locator("dd").last).to_have_text("picture B")
+    expect(page.locator("#nothing-fits")).to_have_count(0)
+
+
+def test_a_search_ends_with_the_original_and_what_was_taken_around_it(page, server, photos):
+    begin(page, server, "a man in a blue top")
+    press(page, "Found it", page.locator(".card", has_text="blue 0"))
+    expect(page.locator("#match")).to_contain_text("Found: blue 0")
+    expect(page.locator("#match-when")).to_contain_text("Jul 2, 2019")
+    for side, name in (("Just before", "red 0"), ("Just after", "green 0")):
+        expect(page.locator("#around section", has_text=side).get_by_label(name)).to_be_visible()
+    saved = downloaded(page, page.get_by_text("Save the original"))
+    assert saved.read_bytes() == next(photos.rglob("blue 0*")).read_bytes()
+    assert export(page, "Report").count("<article>") == 1
+    press(page, "Keep looking")
+    expect(page.locator("#question")).to_be_visible()
+
+
+def test_a_clear_candidate_is_asked_about(page, server, photos):
+    shutil.rmtree(photos / "day 1")
+    server.gallery.add(photos)
+    begin(page, server, "a man in a blue top")
+    answer(page, "not 2, 3")
+    expect(page.locator("#question")).to_contain_text("Is this the one")
+    press(page, "No", exact=True)
+    expect(page.locator("#none")).to_be_visible()
+    press(page, "Undo")
+    press(page, "Yes, that")
+    expect(page.locator("#match")).to_contain_text("Found: blue 0")
+
+
 def test_from_an_empty_index_to_a_moment_in_footage_on_a_phone(page, server, tmp_path):
-    crossing(tmp_path / "media" / "camera" / "yard.avi", codec="mpeg4")
+    crossing(server.media / "camera" / "yard.avi", codec="mpeg4")
     scene(blue=0.5).save(tmp_path / "example.png")
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"{server.url}#lost")
-    expect(page.get_by_role("alert")).to_contain_text("no such search")
+    page.set_viewport_size(PHONE)
+    page.goto(server.url)
     page.locator("#add-first").click()
-    page.get_by_role("button", name="camera").click()
+    press(page, "camera")
     expect(page.locator("#here")).to_contain_text("camera")
     page.get_by_label("Find each person").check()
-    page.get_by_role("button", name="Add this folder").click()
+    press(page, "Add this folder")
     expect(page.locator("#progress")).to_contain_text("1 file added")
     page.keyboard.press("Escape")
 
     page.locator("#file").set_input_files(tmp_path / "example.png")
-    page.get_by_role("button", name="Search", exact=True).click()
+    press(page, "Search", exact=True)
     expect(page.locator(".card")).to_have_count(2)
-    expect(page.locator("#answer")).to_be_in_viewport()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    tick(page, 0, 1)
+    expect(page.locator("#copy")).to_have_text("Save 1 original")  # two people, in one video
     page.locator(".open").first.click()
     expect(page.locator("#when")).to_contain_text("from 0:03 to 0:09")
     expect(page.locator(".box")).to_be_visible()
-    page.get_by_role("button", name="Play this moment").click()
-    expect(page.locator("video + .box")).to_be_visible()
+    press(page, "Found it", page.locator("#viewer"))
+    press(page, "Play this moment", page.locator("#ending"))
+    expect(page.locator("#ending video + .box")).to_be_visible()

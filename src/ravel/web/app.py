@@ -1,17 +1,24 @@
 """The application: the page's files, the routes, and one form for every error."""
 
-from collections.abc import Collection, Mapping, Sequence
+import secrets
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
-from fastapi import Depends, FastAPI, Request, Response
+from cachetools import LRUCache
+from fastapi import Depends, FastAPI, Header, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from ravel.dialogue import derive_seed
 from ravel.errors import RavelError
-from ravel.index.catalog import NotFound
+from ravel.index import volumes
+from ravel.index.catalog import Catalog, NotFound
 from ravel.index.library import Library
 from ravel.index.storage import IndexBusy
 from ravel.search import Gallery
@@ -24,6 +31,27 @@ from ravel.web.tokens import Tokens
 MAX_BODY = 48 * 2**20  # holds an example picture of 32 MB, in base 64
 _LISTED = 2_000  # folders, and videos, that the filters offer
 _STATUS: dict[type, int] = {NotFound: 404, Forbidden: 403, IndexBusy: 409, searches.Stale: 409}
+_REMEMBERED = 64  # changes to the library, whose repeats are recognised
+
+_Key = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", max_length=200, description="A repeat with it acts once."),
+]
+
+
+class _Repeats:
+    """Remembers what the latest requests gave, so that one that is sent again acts once."""
+
+    def __init__(self) -> None:
+        self._given, self._lock = LRUCache[tuple[str, str], object](_REMEMBERED), threading.Lock()
+
+    def once(self, key: str | None, asked: BaseModel, act: Callable[[], object]) -> object:
+        if not key:
+            return act()
+        with self._lock:
+            if (request := (key, repr(asked))) not in self._given:
+                self._given[request] = act()
+            return self._given[request]
 
 
 def create_app(
@@ -39,6 +67,16 @@ def create_app(
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(title="Ravel", version="1", docs_url=None, redoc_url=None)
     app.state.adder = adder = Adder(gallery, roots)
+    repeats, catalog_names = _Repeats(), WeakKeyDictionary[Catalog, str]()
+
+    @app.get("/api/status", response_model=schema.Status, tags=["gallery"])
+    def status() -> Response:
+        """Report what a client must poll to stay current."""
+        indexing = adder.status.model_copy(update={"report": None})
+        # The catalog in memory, and not the store: a large one is loaded some time after a commit.
+        catalog = catalog_names.setdefault(gallery.catalog, secrets.token_hex(8))
+        drives = derive_seed([(point, mount.device) for point, mount in volumes.mounts().items()])
+        return Json({"version": f"{catalog}-{drives:x}", "indexing": indexing})
 
     @app.get("/api/gallery", response_model=schema.GalleryView, tags=["gallery"])
     def overview() -> Response:
@@ -58,9 +96,9 @@ def create_app(
         return Json(gallery.library())
 
     @app.post("/api/forgetting", response_model=schema.Forgotten, tags=["gallery"])
-    def forget(asked: schema.NewForgetting) -> Response:
+    def forget(asked: schema.NewForgetting, key: _Key = None) -> Response:
         """Erase a folder or a file under the roots from the index, and keep it out."""
-        return Json({"items": adder.forget(asked.path)})
+        return Json({"items": repeats.once(key, asked, lambda: adder.forget(asked.path))})
 
     @app.get("/api/folders", response_model=schema.Listing, tags=["gallery"])
     def folders(path: str | None = None) -> Response:
@@ -68,8 +106,15 @@ def create_app(
         return Json(adder.listing(path))
 
     @app.post("/api/indexing", response_model=schema.Indexing, status_code=202, tags=["gallery"])
-    def start_indexing(asked: schema.NewIndexing) -> Response:
-        return Json(adder.start(asked), 202)
+    def start_indexing(asked: schema.NewIndexing, key: _Key = None) -> Response:
+        repeats.once(key, asked, lambda: adder.start(asked))
+        return Json(adder.status, 202)
+
+    @app.post("/api/rescan", response_model=schema.Indexing, status_code=202, tags=["gallery"])
+    def rescan(asked: schema.NewRescan, key: _Key = None) -> Response:
+        """Scan an added folder again, or all of them. Nothing that was forgotten comes back."""
+        repeats.once(key, asked, lambda: adder.rescan(asked.path))
+        return Json(adder.status, 202)
 
     @app.get("/api/indexing", response_model=schema.Indexing, tags=["gallery"])
     def indexing() -> Response:

@@ -1,15 +1,19 @@
-"""Indexing a folder from the page: only under the roots, one at a time, and at low priority."""
+"""Adding, rescanning and forgetting folders from the page: one at a time, at low priority."""
 
 import os
+import secrets
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from ravel.errors import RavelError, error_context
+from ravel.index.catalog import NotFound
+from ravel.index.ingest.report import IndexReport
 from ravel.index.ingest.scan import absolute, is_passed_over, is_within
 from ravel.index.storage import IndexBusy
 from ravel.progress import WATCHER
@@ -65,15 +69,25 @@ class Adder:
         return Listing(path=str(folder), parent=parent, folders=sorted(names, key=str.casefold))
 
     def start(self, asked: NewIndexing) -> Indexing:
-        folder = self._allowed(asked.path)
-        with self._starting:
-            if self.status.state == "running":
-                raise IndexBusy(f"{self.status.path} is being indexed: wait for it, or stop it")
-            self._stop.clear()
-            self.status = Indexing(state="running", path=str(folder), label="Looking for files")
-            self._thread = threading.Thread(target=self._run, args=(folder, asked), daemon=True)
-            self._thread.start()
-            return self.status
+        """Start to add a folder that lies under the roots."""
+        folder, settings = self._allowed(asked.path), asked.model_dump(exclude={"path"})
+        job = Indexing(kind="restore" if asked.restore else "add", path=str(folder))
+        return self._begin(job, partial(self._gallery.add, folder, confined=self.roots, **settings))
+
+    def rescan(self, path: str | None) -> Indexing:
+        """Start to scan one of the library's folders, or all, also outside the roots.
+
+        Nothing that was forgotten comes back.
+        """
+        added = {folder.path for folder in self._gallery.library().folders}
+        if path is None and not added:
+            raise RavelError("the library has no folders yet")
+        if path is not None and path not in added:
+            raise NotFound(f"{path} is not one of the library's folders")
+        within = [] if path is None else [path]
+        return self._begin(
+            Indexing(kind="rescan", path=path), partial(self._gallery.refresh, within)
+        )
 
     def stop(self) -> Indexing:
         """Stop the indexing. What is committed stays, and the next indexing goes on from there."""
@@ -120,13 +134,24 @@ class Adder:
         finally:
             self._asked.pop()
 
-    def _run(self, folder: Path, asked: NewIndexing) -> None:
+    def _begin(self, job: Indexing, work: Callable[[], IndexReport]) -> Indexing:
+        with self._starting:
+            if self.status.state == "running":
+                busy = self.status.path or "the library"
+                raise IndexBusy(f"{busy} is being indexed: wait for it, or stop it")
+            self._stop.clear()
+            begun = {"id": secrets.token_hex(8), "state": "running", "label": "Looking for files"}
+            self.status = job.model_copy(update=begun)
+            self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+            self._thread.start()
+            return self.status
+
+    def _run(self, work: Callable[[], IndexReport]) -> None:
         _lower_priority()
         WATCHER.set(self._show_progress)
         try:
-            settings = asked.model_dump(exclude={"path"})
             with self._ahead_of_watching():
-                report = self._gallery.add(folder, confined=self.roots, **settings)
+                report = work()
             self._update(state="done", report=asdict(report))
         except _Stopped:
             self._update(state="stopped")

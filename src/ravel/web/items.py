@@ -15,7 +15,7 @@ from ravel.search import Gallery
 from ravel.search.media import clip_range, names_for, original
 from ravel.web import schema
 from ravel.web.schema import Json
-from ravel.web.searches import download
+from ravel.web.searches import MAX_RESULTS, download
 
 MAX_ORIGINALS = 200
 _DECODERS = 4  # pictures and clips decoded at once, each of which can take a gigabyte
@@ -23,6 +23,12 @@ _DECODERS = 4  # pictures and clips decoded at once, each of which can take a gi
 
 def routes(gallery: Gallery) -> APIRouter:
     router, decoding = APIRouter(prefix="/api", tags=["items"]), threading.Semaphore(_DECODERS)
+
+    @router.get("/items", response_model=list[schema.ItemView])
+    def remaining(ids: Annotated[list[str], Query(alias="id", max_length=MAX_RESULTS)]) -> Response:
+        """List those of these items that are still in the index."""
+        catalog = gallery.catalog
+        return Json([item.as_json() for item in catalog.at(catalog.find_all(ids))])
 
     @router.get("/items/{id}", response_model=schema.ItemDetail)
     def read(id: str) -> Response:

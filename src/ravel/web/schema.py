@@ -76,6 +76,10 @@ class NewIndexing(_Asked):
     restore: bool | None = Field(None, description="True brings back all that was forgotten here.")
 
 
+class NewRescan(_Asked):
+    path: str | None = Field(None, description="One of the library's folders; by default all.")
+
+
 class NewForgetting(_Asked):
     path: str = Field(description="A folder or a file under one of the server's roots.")
 
@@ -167,9 +171,16 @@ class Listing(BaseModel):
 
 class Indexing(BaseModel):
     state: Literal["idle", "running", "done", "stopped", "failed"] = "idle"
+    id: str | None = None
+    kind: Literal["add", "rescan", "restore"] = "add"
     path: str | None = None
     label: str = ""
     done: int = 0
     total: int = 0
     error: str | None = None
     report: dict[str, Any] | None = None
+
+
+class Status(BaseModel):
+    version: str = Field(description="Changes with the items that are served, and their drives.")
+    indexing: Indexing = Field(description="Without its report.")

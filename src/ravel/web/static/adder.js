@@ -1,67 +1,57 @@
-// Choosing a folder under the server's roots, and watching it being indexed.
+// The dialog in which a folder under the server's roots is chosen and added.
 
-import { $, api, calm, el, gallery, icon, nameOf, plural } from "./page.js";
+import { $, button, el, fill, icon, modal } from "./dom.js";
+import { loadLibrary, peopleIn } from "./folders.js";
+import { isRunning, startJob } from "./job.js";
+import { api } from "./server.js";
+import { renderOn, state, update } from "./state.js";
+import { nameOf } from "./words.js";
 
-let here = null;
-let whenChanged;
-let timer;
-
-export async function watchIndexing(changed) {
-  whenChanged = changed;
-  const status = await api("GET", "indexing");
-  if (status.state === "running") follow(status);
-}
+const setOpen = modal($("#adder"), () => update({ picker: null }));
 
 async function browse(path) {
-  const listing = await api("GET", path ? `folders?${new URLSearchParams({ path })}` : "folders");
-  here = listing.path;
-  const entry = (to, name, picture) => el("li", {}, el("button", { type: "button", className: "plain", onclick: () => browse(to) }, icon(picture), name));
-  const up = listing.parent || (here && gallery.roots.length > 1) ? [entry(listing.parent, "Back", "left")] : [];
-  const inside = listing.folders.map((folder) => entry(folder, here ? nameOf(folder) : folder, "folder"));
-  $("#here").textContent = here ?? "Choose where to look.";
-  $("#folders").replaceChildren(...up, ...inside);
-  $("#folders").hidden = !$("#folders").children.length;
-  $("#index").disabled = !here;
+  const query = path ? `?${new URLSearchParams({ path })}` : "";
+  const [listing] = await Promise.all([api("GET", `folders${query}`), loadLibrary()]);
+  if (!state.picker) return;
+  update({ picker: { listing, people: listing.path ? peopleIn(listing.path) : false } });
   ($("#folders button") ?? $("#index")).focus();
 }
 
-async function follow(status) {
-  clearTimeout(timer);
-  const running = status.state === "running";
-  $("#pick").hidden = running;
-  $("#progress").hidden = false;
-  $("#job").hidden = $("#stop").hidden = $("#progress progress").hidden = !running;
-  for (const bar of document.querySelectorAll("progress")) {
-    if (status.total) bar.value = status.done / status.total;
-    else bar.removeAttribute("value");
-  }
-  $("#job span").textContent = `Adding ${nameOf(status.path)}`;
-  $("#progress p").textContent = summary(status);
-  const skipped = Object.entries(status.report?.skipped ?? {}).slice(0, 100);
-  $("#progress ul").replaceChildren(...skipped.map(([path, why]) => el("li", {}, `Skipped ${nameOf(path)}: ${why}`)));
-  if (running) timer = setTimeout(() => api("GET", "indexing").then(follow), 400);
-  else await whenChanged();
+function open() {
+  const { roots } = state.gallery;
+  update({ picker: {}, notice: null, job: isRunning() ? state.job : null });
+  if (roots.length) return browse(roots.length === 1 ? roots[0] : null);
 }
 
-function summary({ state, path, label, done, total, error, report }) {
-  if (state === "running") return total ? `${label}: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}` : `${label}…`;
-  if (state === "failed") return `${nameOf(path)} could not be added: ${error}`;
-  if (state === "stopped") return "Stopped. Add the folder again to go on from here.";
-  const changes = ["added", "updated", "moved", "removed", "unchanged"].filter((name) => report[name]);
-  const told = changes.map((name) => `${plural(report[name], "file")} ${name}`).join(", ");
-  return `${nameOf(path)}: ${told || "no pictures or video found"}.`;
+function entries({ path, parent, folders }) {
+  const entry = (to, name, picture) =>
+    el("li", {}, button({ className: "plain", onclick: () => browse(to) }, icon(picture), name));
+  return [
+    (parent || (path && state.gallery.roots.length > 1)) && entry(parent, "Back", "left"),
+    folders.map((folder) => entry(folder, path ? nameOf(folder) : folder, "folder")),
+  ];
 }
 
-$("#add").onclick = $("#add-first").onclick = $("#job").onclick = async () => {
-  const { roots } = gallery;
-  calm();
-  $("#no-roots").hidden = roots.length > 0;
-  $("#pick").hidden = !roots.length || !$("#job").hidden;
-  $("#adder").showModal();
-  if (roots.length) await browse(here ?? (roots.length === 1 ? roots[0] : null));
-};
-$("#pick").onsubmit = async (event) => {
+renderOn(["picker", "job"], ({ picker, gallery }) => {
+  setOpen(picker);
+  if (!picker) return;
+  const { listing, people } = picker;
+  $("#no-roots").hidden = gallery.roots.length > 0;
+  $("#pick").hidden = !listing || isRunning();
+  if (!listing) return;
+  $("#here").textContent = listing.path ?? "Choose where to look.";
+  fill($("#folders"), listing, entries);
+  Object.assign($("#people"), { checked: Boolean(people), indeterminate: people === null });
+  $("#mixed").hidden = people !== null;
+  $("#index").disabled = $("#people").disabled = !listing.path;
+});
+
+renderOn(["gallery"], ({ gallery }) => ($("#add").disabled = !gallery));
+
+for (const name of ["#add", "#add-first"]) $(name).onclick = open;
+$("#people").onchange = ({ target }) =>
+  update({ picker: { ...state.picker, people: target.checked } });
+$("#pick").onsubmit = (event) => {
   event.preventDefault();
-  await follow(await api("POST", "indexing", { path: here, people: $("#people").checked || null }));
+  startJob("indexing", { path: state.picker.listing.path, people: state.picker.people });
 };
-$("#stop").onclick = () => api("DELETE", "indexing").then(follow);

@@ -1,105 +1,126 @@
 // The candidates. A card keeps its element from round to round, so that it can be seen to move.
 
-import { $, ask, clock, el, iconButton, nameOf, plural, thumbnail } from "./page.js";
-import { showViewer, updateViewer } from "./viewer.js";
+import { $, button, el, fill, iconButton, setText, thumbnail } from "./dom.js";
+import { MOST, found, mark, showMore, toggleLike } from "./search.js";
+import { isSelected, toggleSelected } from "./selection.js";
+import { renderOn, state, update } from "./state.js";
+import { labelOf, nameOf, plural } from "./words.js";
 
-const MAX_SELECTED = 200;
-const cards = new Map();
-const selected = new Set();
-let results = [];
+const NOTHING_FITS =
+  "Nothing here seems to be what you describe. These are the closest that there are.";
+const RISES_SHOWN = 12;
+const grid = $("#grid");
+let cards = new Map();
 let revision = null;
 
-export function clearGrid() {
-  cards.clear();
-  selected.clear();
-  results = [];
-  $("#grid").replaceChildren();
-  showSelected();
-}
-
-export function showGrid(search, mark) {
-  const grid = $("#grid");
-  const places = new Map(results.map(({ id }, place) => [id, place]));
-  const boxes = new Map([...cards].map(([id, card]) => [id, card.getBoundingClientRect()]));
-  const focused = grid.contains(document.activeElement) && document.activeElement;
-  const focusedPlace = [...grid.children].indexOf(focused && focused.closest("li"));
-  const reranked = revision !== search.revision && places.size > 0;
-  ({ results, revision } = search);
-
-  const shown = results.map((result, place) => {
-    const card = cards.get(result.id) ?? makeCard(result, mark);
-    const rise = places.has(result.id) ? places.get(result.id) - place : Infinity;
-    card.querySelector(".rank").textContent = place + 1;
-    card.querySelector(".open").ariaLabel = `Candidate ${place + 1}: ${nameOf(result.path)}`;
-    card.querySelector(".rise").textContent = reranked && rise > 0 && place < 12 ? `↑${rise < Infinity ? rise : ""}` : "";
-    card.querySelector(".folded").textContent = result.similar.length ? `+${result.similar.length} similar` : "";
-    card.querySelector(".like").ariaPressed = String(search.liked.includes(result.id));
-    return card;
-  });
-  cards.clear();
-  results.forEach(({ id }, place) => cards.set(id, shown[place]));
-  grid.replaceChildren(...shown);
-  if (focused) (focused.isConnected ? focused : shown[Math.min(focusedPlace, shown.length - 1)]?.firstChild)?.focus();
-  if (!matchMedia("(prefers-reduced-motion: reduce)").matches) animate(boxes);
-  updateViewer(search, mark);
-}
-
-function animate(before) {
-  const moves = [...cards].map(([id, card]) => [card, before.get(id), card.getBoundingClientRect()]);
-  for (const [card, from, to] of moves) {
-    const start = from ? { translate: `${from.x - to.x}px ${from.y - to.y}px` } : { opacity: 0, scale: 0.9 };
-    card.animate([{ ...start, offset: 0 }], { duration: 550, easing: "cubic-bezier(.2, .8, .2, 1)" });
-  }
-}
-
-function makeCard({ id, path, time }, mark) {
-  const picture = el("img", { src: thumbnail(id), alt: "", loading: "lazy" });
-  picture.onload = () => {
-    if (results[0]?.id === id) $("#grid").classList.toggle("scenes", picture.naturalWidth > picture.naturalHeight);
+function makeCard(id) {
+  const result = () => state.search.results.find((one) => one.id === id);
+  const picture = thumbnail(id);
+  picture.onload = picture.onerror = () => {
+    picture.parentNode.classList.toggle("broken", !picture.naturalWidth);
+    matchShape();
   };
-  picture.onerror = () => picture.replaceWith(el("span", { className: "quiet" }, "Out of reach"));
-  const badges = ["rank", "rise", "folded"].map((className) => el("span", { className }));
-  const select = iconButton("check", "Select", () => toggle(id, select), "select");
-  select.ariaPressed = String(selected.has(id));
-  return el("li", { className: "card" },
-    el("button", { className: "open", onclick: () => showViewer(id) }, picture, ...badges),
-    select,
-    el("div", { className: "row" },
-      el("span", { className: "name", title: path }, time === null ? nameOf(path) : `${clock(time)} · ${nameOf(path)}`),
-      iconButton("like", "More like this", () => mark(id, "like"), "plain like"),
-      iconButton("close", "Not this", () => mark(id, "reject"), "plain reject")));
+  const badges = ["rank", "rise", "folded", "offline"].map((name) =>
+    el("span", { className: `badge ${name}` }),
+  );
+  return el(
+    "li",
+    { className: "card" },
+    button({ className: "open", onclick: () => update({ viewed: result() }) }, picture, ...badges),
+    iconButton("check", "Select", () => toggleSelected(result()), "corner select"),
+    el("p", { className: "name" }),
+    el(
+      "div",
+      { className: "row" },
+      iconButton("like", "More like this", () => toggleLike(id), "plain like"),
+      iconButton("close", "Not this", () => mark(id, "reject"), "plain reject"),
+      button({ className: "plain found", onclick: () => found(id) }, "Found it"),
+    ),
+  );
 }
 
-async function toggle(id, button) {
-  if (!selected.delete(id)) {
-    if (selected.size >= MAX_SELECTED) throw new Error(`Up to ${MAX_SELECTED} originals can be saved at once.`);
-    selected.add(id);
+// Gives the cards the shape of the best picture: upright for people, wide for scenes.
+function matchShape() {
+  const { naturalWidth, naturalHeight } = grid.querySelector("img") ?? {};
+  if (naturalWidth) grid.classList.toggle("scenes", naturalWidth > naturalHeight);
+}
+
+function showCard(card, result, place) {
+  const part = (name) => card.querySelector(`.${name}`);
+  const offline = result.offline ? "Offline" : "";
+  part("rank").textContent = place + 1;
+  part("folded").textContent = result.similar.length ? `+${result.similar.length} similar` : "";
+  part("offline").textContent = offline;
+  part("open").ariaLabel = `Candidate ${place + 1}: ${nameOf(result.path)} ${offline}`.trim();
+  Object.assign(part("name"), { textContent: labelOf(result), title: result.path });
+  part("like").ariaPressed = String(state.search.liked.includes(result.id));
+}
+
+function showRises(earlier) {
+  [...cards].forEach(([id, card], place) => {
+    const rise = earlier.includes(id) ? earlier.indexOf(id) - place : Infinity;
+    const shown = earlier.length && rise > 0 && place < RISES_SHOWN;
+    card.querySelector(".rise").textContent = shown ? `↑${rise < Infinity ? rise : ""}` : "";
+  });
+}
+
+function arrange(shown) {
+  const focused = document.activeElement;
+  const place = [...grid.children].indexOf(focused.closest(".card"));
+  const before = new Map([...grid.children].map((card) => [card, card.getBoundingClientRect()]));
+  grid.replaceChildren(...shown);
+  if (place >= 0) {
+    const heir = shown[Math.min(place, shown.length - 1)]?.firstChild;
+    (focused.isConnected ? focused : heir)?.focus({ preventScroll: true });
   }
-  button.ariaPressed = String(selected.has(id));
-  showSelected();
+  matchShape();
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  for (const [card, to] of shown.map((card) => [card, card.getBoundingClientRect()])) {
+    const from = before.get(card);
+    const start = from ? { translate: `${from.x - to.x}px ${from.y - to.y}px` } : { opacity: 0 };
+    card.animate([{ ...start, offset: 0 }], {
+      duration: 550,
+      easing: "cubic-bezier(.2, .8, .2, 1)",
+    });
+  }
 }
 
-function showSelected() {
-  $("#copy").hidden = !selected.size;
-  $("#copy").textContent = `Save ${plural(selected.size, "original")}`;
-  $("#copy").href = `api/originals.zip?${new URLSearchParams([...selected].map((id) => ["id", id]))}`;
+function notes({ nothing_fits, left_out, hints }) {
+  const library = () => el("a", { href: "#library" }, "Or tick “Find each person” in the library.");
+  return [
+    nothing_fits && el("p", { id: "nothing-fits" }, NOTHING_FITS),
+    left_out.map((topic) =>
+      el("p", {}, `Left out the part about ${topic}: Ravel does not search by it.`),
+    ),
+    hints.map((hint) => el("p", {}, `${hint} `, hint.includes("--people") && library())),
+  ];
 }
 
-// A refusal would replace the page, so ask for the first bytes before following the link.
-$("#copy").onclick = async (event) => {
-  event.preventDefault();
-  await (await ask("GET", $("#copy").getAttribute("href").slice("api/".length))).body.cancel();
-  location.assign($("#copy").href);
-};
+renderOn(["searchId"], () => (cards = new Map()));
 
-$("#grid").onkeydown = (event) => {
-  const card = event.target.closest("li");
-  if (!card || event.ctrlKey || event.metaKey || event.altKey) return;
-  const all = [...$("#grid").children];
-  const columns = getComputedStyle($("#grid")).gridTemplateColumns.split(" ").length;
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-  const button = { l: ".like", x: ".reject", s: ".select" }[event.key.toLowerCase()];
-  if (step) all[all.indexOf(card) + step]?.firstChild.focus();
-  if (button) card.querySelector(button).click();
-  if (step || button) event.preventDefault();
-};
+renderOn(["search"], ({ search, count }) => {
+  if (!search) return grid.replaceChildren();
+  const { results, candidates, nothing_fits, left_out, hints } = search;
+  const earlier = [...cards.keys()];
+  cards = new Map(results.map(({ id }) => [id, cards.get(id) ?? makeCard(id)]));
+  results.forEach((result, place) => showCard(cards.get(result.id), result, place));
+  if (revision !== search.revision) showRises(earlier);
+  revision = search.revision;
+  const shown = [...cards.values()];
+  if (shown.length !== grid.children.length || shown.some((card, i) => card !== grid.children[i]))
+    arrange(shown);
+  fill($("#notes"), { nothing_fits, left_out, hints }, notes);
+  setText(
+    $("#summary"),
+    search.found ? "This search has ended" : `${plural(candidates, "candidate")}, best first`,
+  );
+  $("#none").hidden = results.length > 0;
+  $("#more").hidden = results.length < count || count >= Math.min(MOST, candidates);
+});
+
+renderOn(["search", "selected"], () => {
+  for (const [id, card] of cards)
+    card.querySelector(".select").ariaPressed = String(isSelected(id));
+});
+
+$("#more").onclick = showMore;

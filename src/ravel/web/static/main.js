@@ -1,41 +1,36 @@
-// The address decides what is shown: nothing after # is the start, and an id is that search.
+// The address decides the screen: nothing after # is the start, #library the library, and an id
+// is that search.
 
-import { watchIndexing } from "./adder.js";
-import { $, calm, complain, refreshGallery } from "./page.js";
-import { closeSearch, openSearch, refreshSearch } from "./search.js";
-import { showStart } from "./start.js";
+import "./screen.js"; // first, so that a screen is visible before its parts are drawn and focused
+import "./taps.js";
+import "./keys.js";
+import "./start.js";
+import "./story.js";
+import "./question.js";
+import "./filters.js";
+import "./grid.js";
+import "./viewer.js";
+import "./ending.js";
+import "./library.js";
+import "./adder.js";
+import { showNotice } from "./notice.js";
+import { openSearch } from "./search.js";
+import { renderOn, update } from "./state.js";
+import { keepCurrent, loadScreen } from "./sync.js";
 
-async function route() {
-  const id = location.hash.slice(1);
-  closeSearch();
-  await refreshGallery();
-  if (id) {
-    try {
-      await openSearch(encodeURIComponent(id));
-    } catch (error) {
-      history.replaceState(null, "", location.pathname);
-      complain(error);
-    }
-  }
-  const searching = Boolean(location.hash.slice(1));
-  $("#start").hidden = searching;
-  $("#search").hidden = $("#new").hidden = !searching;
-  if (!searching) await showStart();
-  else if (matchMedia("(pointer: fine)").matches) $("#answer").focus();
+function route() {
+  const name = location.hash.slice(1);
+  const screen = name === "library" ? "library" : name ? "search" : "start";
+  if (screen === "search") openSearch(name);
+  update({ screen, notice: null, viewed: null, picker: null, forgetting: null });
 }
 
-addEventListener("hashchange", route);
-addEventListener("unhandledrejection", (event) => {
-  event.preventDefault();
-  complain(event.reason);
+// Last, so that the notice finds the dialog that has just been opened.
+renderOn(["notice", "connection", "viewed", "picker", "forgetting"], showNotice);
+
+addEventListener("hashchange", () => {
+  route();
+  loadScreen();
 });
-$("#error button").onclick = calm;
-for (const dialog of document.querySelectorAll("dialog")) {
-  dialog.onclick = ({ target }) => target.closest(".shut") && dialog.close();
-  dialog.setAttribute("closedby", "any");
-}
 route();
-watchIndexing(async () => {
-  await refreshGallery();
-  await ($("#search").hidden ? showStart() : refreshSearch());
-});
+keepCurrent();

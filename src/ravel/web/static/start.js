@@ -1,38 +1,19 @@
-// The first screen: a description, an example picture, and the searches to go back to.
+// The first screen: a description and an example picture, from which a search starts.
 
-import { $, api, ask, calm, dated, el, gallery, iconButton, plural, thumbnail } from "./page.js";
-import { handOver } from "./search.js";
+import { $, el, fill, hasMouse, icon, thumbnail } from "./dom.js";
+import { complain } from "./notice.js";
+import { openSearch } from "./search.js";
+import { api } from "./server.js";
+import { renderOn, state, update } from "./state.js";
 
 const MAX_EXAMPLE = 32 * 2 ** 20;
-let example = null;
+const MAX_NAME = 255;
 
-export async function showStart() {
-  document.title = "Ravel";
-  $("#nothing").hidden = gallery.items > 0;
-  $("#ready").hidden = !gallery.items;
-  $("#practice").hidden = !gallery.practice;
-  if (gallery.practice) $("#practice img").src = thumbnail(gallery.practice);
-  if (!$("dialog[open]")) $("#description").focus();
-  const searches = await api("GET", "searches");
-  $("#recent").hidden = !searches.length;
-  $("#recent ul").replaceChildren(...searches.map(recent));
-}
-
-function recent({ id, description, round, changed }) {
-  const about = el("span", { className: "quiet" }, `${plural(round, "answer")} · ${dated(changed)}`);
-  const remove = () => ask("DELETE", `searches/${id}`).then(showStart);
-  const link = el("a", { href: `#${id}` }, el("span", {}, description), about);
-  return el("li", {}, link, iconButton("close", `Delete the search for ${description}`, remove));
-}
-
-async function useExample(file) {
-  if (file?.size > MAX_EXAMPLE) throw new Error("An example picture can be up to 32 MB.");
-  example = file;
-  URL.revokeObjectURL($("#example img").src);
-  $("#example").hidden = !file;
-  if (file) $("#example img").src = URL.createObjectURL(file);
-  $("#description").placeholder = file ? "add words, or just search" : "a woman in a red top";
+function useExample(example) {
   $("#file").value = "";
+  if (example?.size > MAX_EXAMPLE)
+    return complain(new Error("An example picture can be up to 32 MB."));
+  update({ example });
   $("#description").focus();
 }
 
@@ -44,30 +25,59 @@ const inBase64 = (file) =>
     reader.readAsDataURL(file);
   });
 
-$("#describe").onsubmit = async (event) => {
+async function start() {
+  const { example } = state;
+  const search = await api("POST", "searches", {
+    description: $("#description").value,
+    example: example && (await inBase64(example)),
+    example_name: example?.name.slice(0, MAX_NAME),
+  });
+  $("#description").value = "";
+  update({ example: null });
+  if (state.screen !== "start") return;
+  openSearch(search.id, search);
+  history.pushState(null, "", `#${search.id}`);
+  update({ screen: "search" });
+}
+
+renderOn(["screen", "gallery"], ({ screen, gallery }) => {
+  const ready = screen === "start" && gallery?.items > 0;
+  const appears = ready && $("#ready").hidden;
+  $("#nothing").hidden = gallery?.items !== 0;
+  $("#ready").hidden = !ready;
+  $("#practice").hidden = !gallery?.practice;
+  fill(
+    $("#practice div"),
+    gallery?.practice,
+    (id) => id && Object.assign(thumbnail(id), { alt: "The figure to look for" }),
+  );
+  if (appears && hasMouse() && !$("dialog[open]")) $("#description").focus();
+});
+
+renderOn(["example"], ({ example }) => {
+  URL.revokeObjectURL($("#example img")?.src ?? "");
+  $("#example").hidden = !example;
+  const picture = example ? [el("img", { src: URL.createObjectURL(example), alt: "" })] : [];
+  $("#example").replaceChildren(...picture, icon("close"));
+  $("#description").placeholder = example ? "add words, or just search" : "a woman in a red top";
+});
+
+renderOn(["starting"], ({ starting }) => ($("#describe").ariaBusy = starting ? "true" : null));
+
+$("#describe").onsubmit = (event) => {
   event.preventDefault();
-  if ($("#describe").ariaBusy) return;
-  calm();
-  $("#describe").ariaBusy = "true";
-  try {
-    const asked = { description: $("#description").value, example: example && (await inBase64(example)) };
-    const search = await api("POST", "searches", asked);
-    $("#description").value = "";
-    useExample(null);
-    handOver(search);
-    location.hash = search.id;
-  } finally {
-    $("#describe").ariaBusy = null;
-  }
+  if (state.starting) return;
+  update({ starting: true, notice: null });
+  start().finally(() => update({ starting: false }));
 };
 $("#choose").onclick = () => $("#file").click();
-$("#file").onchange = () => useExample($("#file").files[0]);
+$("#file").onchange = () => useExample($("#file").files[0] ?? null);
 $("#example").onclick = () => useExample(null);
 addEventListener("dragover", (event) => event.preventDefault());
-for (const [name, carrier] of [["drop", "dataTransfer"], ["paste", "clipboardData"]]) {
+for (const [name, carrier] of Object.entries({ drop: "dataTransfer", paste: "clipboardData" })) {
   addEventListener(name, (event) => {
     const [file] = event[carrier].files;
     if (file) event.preventDefault();
-    if (file && !$("#start").hidden) useExample(file);
+    if (file && state.screen === "start") useExample(file);
   });
 }
