@@ -15,7 +15,7 @@ from ravel.web.tokens import Tokens
 
 MARKUP = "<img src=x onerror=alert(1)>"
 DESKTOP, PHONE = {"width": 1100, "height": 700}, {"width": 360, "height": 700}
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=12_000)
 
 
 class Server:
@@ -35,7 +35,7 @@ class Server:
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}/"
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
-        self._thread = threading.Thread(target=self._server.run, args=([listener],))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
 
     def stop(self):
@@ -72,8 +72,13 @@ def portrait(path, colour, number=0, taken=None):
     return path
 
 
+def visit(page, server):
+    """Go to the first screen. A tab that has the page already does not load it again."""
+    page.goto(f"{server.url}#")
+
+
 def begin(page, server, description="a person"):
-    page.goto(server.url)
+    visit(page, server)
     page.get_by_label("What you remember").fill(description)
     page.keyboard.press("Enter")
     expect(page.locator(".card").first).to_be_visible()

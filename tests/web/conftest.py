@@ -1,4 +1,7 @@
+"""One browser for all tests. Those that leave the pictures alone also share a server and a tab."""
+
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -6,46 +9,71 @@ from playwright.sync_api import sync_playwright
 from web.browsing import DESKTOP, MARKUP, Server, portrait
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-_FRUGAL = ["--disable-gpu", "--disable-features=SpareRendererForSitePerProcess,BackForwardCache"]
 
 
 @pytest.fixture(scope="package")
-def tab():
-    """One tab for all tests. It is closed with the package, since it occupies the event loop."""
+def tabs():
+    """Two tabs. They are closed with the package, since Playwright occupies the event loop."""
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE + _FRUGAL)
-        yield browser.new_context(locale="en-US", timezone_id="Pacific/Auckland").new_page()
+        flags = [*_OFFLINE, "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        context = browser.new_context(locale="en-US", timezone_id="Pacific/Auckland")
+        yield {"own": context.new_page(), "shared": context.new_page()}
 
 
-@pytest.fixture
-def server(tmp_path, detector):
-    server = Server(tmp_path)
+@contextmanager
+def _serving(folder):
+    server = Server(folder)
     server.start()
     yield server
     server.stop()
     server.adder.close()
 
 
-@pytest.fixture
-def photos(server):
-    """Red, blue and green coats on each of two days. Those of the first day have dates."""
+def _add_photos(server):
+    """Add red, blue and green coats from each of two days. Those of the first day have dates."""
     for number, colour in enumerate(["red", "blue", "green"] * 2):
         day = number // 3
         taken = None if day else f"2019:07:0{number + 1} 12:00:00"
-        portrait(
-            server.media / f"day {day}" / f"{colour} {day} {MARKUP}.png", colour, number, taken
-        )
+        path = server.media / f"day {day}" / f"{colour} {day} {MARKUP}.png"
+        portrait(path, colour, number, taken)
     server.gallery.add(server.media)
     return server.media
 
 
 @pytest.fixture
-def page(tab, server):
-    """The tab, let in to this test's server. A script's error or a foreign request fails it."""
-    faults = []
-    ours = (server.url, f"blob:{server.url}", "data:")
+def server(tmp_path, detector):
+    with _serving(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def photos(server):
+    return _add_photos(server)
+
+
+@pytest.fixture(scope="package")
+def _shared(tmp_path_factory):
+    with _serving(tmp_path_factory.mktemp("shared")) as server:
+        _add_photos(server)
+        yield server
+
+
+@pytest.fixture
+def shared(_shared):
+    """A server that has the photos, and no saved search."""
+    shutil.rmtree(_shared.index / "searches", ignore_errors=True)
+    return _shared
+
+
+@pytest.fixture
+def page(tabs, request):
+    """A tab that is let in to the test's server. A script's error or a foreign request fails it."""
+    is_shared, faults = "shared" in request.fixturenames, []
+    server = request.getfixturevalue("shared" if is_shared else "server")
+    tab, ours = tabs["shared" if is_shared else "own"], (server.url, f"blob:{server.url}", "data:")
     listeners = {
         "pageerror": lambda error: faults.append(error),
         "dialog": lambda dialog: faults.append(dialog.message),
@@ -58,7 +86,8 @@ def page(tab, server):
         tab.on(event, listener)
     yield tab
     tab.unroute_all()
-    tab.goto("about:blank")
+    tab.mouse.move(0, 0)
+    tab.goto(f"{server.url}#library" if is_shared else "about:blank")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not faults

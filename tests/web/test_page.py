@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shutil
 import zipfile
 
 from filming import crossing, scene
@@ -26,9 +25,9 @@ from web.browsing import (
 )
 
 
-def test_a_whole_search_with_undo_chips_and_a_reload(page, server, photos):
+def test_a_whole_search_with_undo_chips_and_a_reload(page, shared):
     page.emulate_media(reduced_motion="no-preference")
-    begin(page, server, f"a man {MARKUP}")
+    begin(page, shared, f"a man {MARKUP}")
     best, question = page.locator(".name").first, page.locator("#question").inner_text()
     answer(page, "a green top")
     expect(best).to_have_text(re.compile(f"green . {re.escape(MARKUP)}"))
@@ -53,8 +52,8 @@ def test_a_whole_search_with_undo_chips_and_a_reload(page, server, photos):
     expect(page.locator("#recent a")).to_contain_text("2 answers")
 
 
-def test_marks_and_a_selection_by_keyboard(page, server, photos):
-    begin(page, server)
+def test_marks_and_a_selection_by_keyboard(page, shared):
+    begin(page, shared)
     colour = names(page)[-1].split()[0]
     for key in ["Escape", *["ArrowRight"] * 5, "l"]:
         page.keyboard.press(key)
@@ -66,13 +65,13 @@ def test_marks_and_a_selection_by_keyboard(page, server, photos):
     assert archive.namelist() == names(page)[:1]
     press(page, "Clear the selection")
     report = export(page, "Report")
-    page.goto("about:blank")
-    page.set_content(report)
-    assert page.evaluate("[...document.images].filter((i) => i.naturalWidth).length") == 5
+    with page.context.new_page() as alone:
+        alone.set_content(report)
+        assert alone.evaluate("[...document.images].filter((i) => i.naturalWidth).length") == 5
 
 
-def test_an_export_holds_the_ticked_items_and_says_so(page, server, photos):
-    begin(page, server)
+def test_an_export_holds_the_ticked_items_and_says_so(page, shared):
+    begin(page, shared)
     tick(page, 0, 2, 4)
     rows = csv.DictReader(export(page, "Spreadsheet").splitlines())
     assert [row["path"].rpartition("/")[2] for row in rows] == names(page)[::2]
@@ -98,8 +97,8 @@ def test_the_selection_stays_in_view_and_loses_what_is_rejected_or_forgotten(pag
     expect(page.locator("#selection")).to_be_hidden()
 
 
-def test_a_double_tap_gives_one_answer(page, server, photos):
-    begin(page, server)
+def test_a_double_tap_gives_one_answer(page, shared):
+    begin(page, shared)
     sent = changes_sent(page)
     for round, target in enumerate(["#skip", "#suggestions button"], 1):
         page.mouse.move(0, 0)
@@ -110,8 +109,8 @@ def test_a_double_tap_gives_one_answer(page, server, photos):
         assert len(sent) == round
 
 
-def test_what_is_typed_after_a_click_goes_to_the_answer_box(page, server, photos):
-    begin(page, server)
+def test_what_is_typed_after_a_click_goes_to_the_answer_box(page, shared):
+    begin(page, shared)
     page.locator("#suggestions button").first.click()
     expect(page.locator("dd")).to_have_count(1)
     page.keyboard.type("blue")
@@ -124,16 +123,16 @@ def test_what_is_typed_after_a_click_goes_to_the_answer_box(page, server, photos
     assert not sent
 
 
-def test_typed_text_outlasts_a_tap_on_a_suggestion(page, server, photos):
-    begin(page, server)
+def test_typed_text_outlasts_a_tap_on_a_suggestion(page, shared):
+    begin(page, shared)
     page.locator("#answer").fill("with a dog")
     page.locator("#suggestions button").first.click()
     expect(page.locator("dd")).to_have_count(1)
     expect(page.locator("#answer")).to_have_value("with a dog")
 
 
-def test_an_edit_outlasts_a_click_elsewhere_and_has_a_save_button(page, server, photos):
-    begin(page, server, "a man in a red top")
+def test_an_edit_outlasts_a_click_elsewhere_and_has_a_save_button(page, shared):
+    begin(page, shared, "a man in a red top")
     press(page, "Edit: a red top")
     page.keyboard.type("a blue top")
     page.locator("#summary").click()
@@ -142,8 +141,8 @@ def test_an_edit_outlasts_a_click_elsewhere_and_has_a_save_button(page, server, 
     expect(page.locator(".name").first).to_contain_text("blue")
 
 
-def test_a_day_alone_filters_and_a_reversed_range_is_named(page, server, photos):
-    begin(page, server)
+def test_a_day_alone_filters_and_a_reversed_range_is_named(page, shared):
+    begin(page, shared)
     summary = page.locator("#summary")
     press(page, "Filter", exact=True)
     page.get_by_label("Taken after").press_sequentially("07022019")
@@ -152,24 +151,26 @@ def test_a_day_alone_filters_and_a_reversed_range_is_named(page, server, photos)
     expect(summary).to_contain_text("1 candidate,")
     page.get_by_label("Taken before").fill("2019-07-01")
     expect(page.locator("#filters")).to_contain_text("The range is reversed")
-    page.locator("[name=folder]").select_option(str(photos / "day 1"))
+    page.locator("[name=folder]").select_option(str(shared.media / "day 1"))
     press(page, "Clear the filters")
     expect(summary).to_contain_text("6 candidates")
     expect(page.get_by_label("Taken before")).to_have_value("")
 
 
-def test_the_undated_are_counted_in_the_chosen_folder(page, server, photos):
-    server.gallery.add(portrait(photos / "day 0" / "undated.png", "red", 7))
-    begin(page, server)
-    filters = {"folder": str(photos / "day 0"), "after": "2019-01-01"}
-    url = f"{server.url}api/searches/{page.evaluate('location.hash')[1:]}/filters"
+def test_the_undated_are_counted_in_the_chosen_folder(page, shared):
+    begin(page, shared)
+    filters = {"folder": str(shared.media / "day 0"), "after": "2019-01-01"}
+    url = f"{shared.url}api/searches/{page.evaluate('location.hash')[1:]}/filters"
     assert page.request.put(url, data=filters).ok
     page.reload()
-    expect(page.locator("#notes")).to_contain_text(re.compile(r"left out: 1\."))
+    expect(page.locator(".card")).to_have_count(3)
+    expect(page.locator("#notes")).not_to_contain_text("no capture time")
+    press(page, "Remove the filter: In day 0")
+    expect(page.locator("#notes")).to_contain_text("no capture time are left out: 3.")
 
 
-def test_a_time_in_words_shows_as_a_filter_that_can_be_removed(page, server, photos):
-    begin(page, server, "a person on 2 July 2019")
+def test_a_time_in_words_shows_as_a_filter_that_can_be_removed(page, shared):
+    begin(page, shared, "a person on 2 July 2019")
     expect(page.locator("#limits")).to_contain_text("on 2 July 2019 (Jul 2, 2019)")
     expect(page.locator("#notes")).to_contain_text("no capture time are kept: 3.")
     press(page, "Filter", exact=True)
@@ -191,8 +192,8 @@ def test_a_folded_card_goes_with_its_copies(page, server, photos):
     expect(page.locator(".card")).to_have_count(5)
 
 
-def test_a_double_click_on_not_this_rules_out_one(page, server, photos):
-    begin(page, server)
+def test_a_double_click_on_not_this_rules_out_one(page, shared):
+    begin(page, shared)
     sent = changes_sent(page)
     page.get_by_label("Not this").first.dblclick()
     expect(page.locator("#search")).not_to_have_attribute("aria-busy", "true")
@@ -200,16 +201,16 @@ def test_a_double_click_on_not_this_rules_out_one(page, server, photos):
     assert len(sent) == 1
 
 
-def test_not_this_in_the_viewer_goes_on_to_the_next(page, server, photos):
-    begin(page, server)
+def test_not_this_in_the_viewer_goes_on_to_the_next(page, shared):
+    begin(page, shared)
     following = names(page)[1]
     page.locator(".open").first.click()
     press(page, "Not this", page.locator("#viewer"))
     expect(page.locator("#viewer[open] #viewed")).to_contain_text(following)
 
 
-def test_one_undo_takes_back_all_the_marks_of_an_answer(page, server, photos):
-    begin(page, server)
+def test_one_undo_takes_back_all_the_marks_of_an_answer(page, shared):
+    begin(page, shared)
     answer(page, "not 1, 3")
     expect(page.locator(".card")).to_have_count(4)
     press(page, "Undo")
@@ -236,25 +237,23 @@ def test_pictures_are_asked_about_and_nothing_fits_keeps_the_results(page, serve
     expect(page.locator("#nothing-fits")).to_have_count(0)
 
 
-def test_a_search_ends_with_the_original_and_what_was_taken_around_it(page, server, photos):
-    begin(page, server, "a man in a blue top")
+def test_a_search_ends_with_the_original_and_what_was_taken_around_it(page, shared):
+    begin(page, shared, "a man in a blue top")
     press(page, "Found it", page.locator(".card", has_text="blue 0"))
     expect(page.locator("#match")).to_contain_text("Found: blue 0")
     expect(page.locator("#match-when")).to_contain_text("Jul 2, 2019")
     for side, name in (("Just before", "red 0"), ("Just after", "green 0")):
         expect(page.locator("#around section", has_text=side).get_by_label(name)).to_be_visible()
     saved = downloaded(page, page.get_by_text("Save the original"))
-    assert saved.read_bytes() == next(photos.rglob("blue 0*")).read_bytes()
+    assert saved.read_bytes() == next(shared.media.rglob("blue 0*")).read_bytes()
     assert export(page, "Report").count("<article>") == 1
     press(page, "Keep looking")
     expect(page.locator("#question")).to_be_visible()
 
 
-def test_a_clear_candidate_is_asked_about(page, server, photos):
-    shutil.rmtree(photos / "day 1")
-    server.gallery.add(photos)
-    begin(page, server, "a man in a blue top")
-    answer(page, "not 2, 3")
+def test_a_clear_candidate_is_asked_about(page, shared):
+    only = str(next(shared.media.rglob("blue 0*")))
+    page.goto(f"{shared.url}#{shared.gallery.search('a man', within=only).save()}")
     expect(page.locator("#question")).to_contain_text("Is this the one")
     press(page, "No", exact=True)
     expect(page.locator("#none")).to_be_visible()

@@ -8,12 +8,14 @@ from web.browsing import DESKTOP, PHONE, answer, begin, portrait, press, skip_un
 
 _KEYBOARD_UP = PHONE | {"height": 360}
 _TOLD = "a man in a red top, blue jeans, white shoes, a black hat, glasses and a green backpack"
+_VIOLATIONS = """axe.run({resultTypes: ["violations"]}).then(({violations}) =>
+    violations.map(({id, nodes}) => [id, nodes.map(({html}) => html)]))"""
 
 
 @pytest.fixture
-def phone(page, server, photos):
+def phone(page, shared):
     page.set_viewport_size(PHONE)
-    begin(page, server, _TOLD)
+    begin(page, shared, _TOLD)
     return page
 
 
@@ -49,26 +51,20 @@ def test_the_question_and_an_edit_stay_in_view_above_the_keyboard(phone):
     expect(phone.get_by_label("Edit: a woman")).to_be_visible()
 
 
-@pytest.mark.parametrize(("size", "theme"), [(DESKTOP, "light"), (PHONE, "dark")])
-def test_every_screen_passes_the_accessibility_checker(page, server, photos, size, theme):
-    axe = Axe()
-
+def test_every_screen_passes_the_accessibility_checker(page, server, photos):
     def check(shown):
         expect(page.locator(shown).first).to_be_visible()
-        if not page.evaluate("'axe' in window"):
-            page.evaluate(axe.axe_script)
-        violations = page.evaluate(
-            "axe.run({resultTypes: ['violations']}).then((result) => result.violations)"
-        )
-        assert [(v["id"], [node["html"] for node in v["nodes"]]) for v in violations] == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        for size, theme in ((PHONE, "dark"), (DESKTOP, "light")):
+            page.set_viewport_size(size)
+            page.emulate_media(color_scheme=theme)
+            assert page.evaluate(_VIOLATIONS) == []
+            assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
     portrait(photos / "seventh.png", "red", 7)
     (photos / "broken.png").write_text("no picture")
     server.gallery.add(photos)
-    page.set_viewport_size(size)
-    page.emulate_media(color_scheme=theme)
-    begin(page, server, "a person since 2018")
+    begin(page, server, "a man in a coat since 2018")
+    page.evaluate(Axe().axe_script)
     skip_until(page, "Which of these")
     tick(page, 0)
     press(page, "Filter", exact=True)

@@ -6,7 +6,7 @@ from filming import record, scene
 from playwright.sync_api import expect
 from serving import client
 
-from web.browsing import begin, changes_sent, come_back, portrait, press
+from web.browsing import begin, changes_sent, come_back, portrait, press, visit
 
 
 def open_the_adder(page):
@@ -57,8 +57,8 @@ def test_an_edited_photo_gets_its_new_thumbnail(page, server):
     expect(picture).to_have_js_property("naturalWidth", 30)
 
 
-def test_a_double_click_adds_a_folder_once(page, server, photos):
-    page.goto(server.url)
+def test_a_double_click_adds_a_folder_once(page, shared):
+    visit(page, shared)
     open_the_adder(page)
     sent = changes_sent(page)
     page.get_by_text("Add this folder").dblclick()

@@ -70,8 +70,8 @@ def test_a_new_token_is_named_and_its_link_lets_the_old_tab_in(page, server, pho
     answer(page, "a red top")
 
 
-def test_an_answer_whose_reply_is_lost_counts_once(page, server, photos):
-    begin(page, server)
+def test_an_answer_whose_reply_is_lost_counts_once(page, shared):
+    begin(page, shared)
 
     def lose_the_reply(route):
         assert route.fetch().ok
@@ -82,7 +82,7 @@ def test_an_answer_whose_reply_is_lost_counts_once(page, server, photos):
     expect(page.locator("dd")).to_have_count(1)
     expect(page.get_by_role("alert")).to_be_hidden()
 
-    search = server.gallery.resume(page.evaluate("location.hash")[1:])
+    search = shared.gallery.resume(page.evaluate("location.hash")[1:])
     search.answer("no hat")  # in another tab
     search.save()
     page.locator("#answer").fill("blue")

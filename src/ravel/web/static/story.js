@@ -31,9 +31,9 @@ function editor(fact) {
     if (input.value.trim() !== fact) await edit(fact, input.value);
     close();
   };
-  const onkeydown = ({ key }) => key === "Escape" && close();
-  queueMicrotask(() => input.select());
-  queueMicrotask(() => input.focus());
+  const onkeydown = ({ key }) => {
+    if (key === "Escape") close();
+  };
   return el(
     "form",
     { className: "field", onsubmit, onkeydown },
@@ -71,9 +71,11 @@ renderOn(["search", "gallery"], ({ search, gallery }) => {
   ]);
 });
 
-renderOn(["editing"], ({ editing }) =>
-  fill($("#editor"), editing, () => editing && editor(editing)),
-);
+renderOn(["editing"], ({ editing }) => {
+  fill($("#editor"), editing, () => editing && editor(editing));
+  $("#editor input")?.focus();
+  $("#editor input")?.select();
+});
 
 renderOn(["search", "pending"], ({ search, pending }) => {
   if (!search || pending) return;
