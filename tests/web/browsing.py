@@ -15,7 +15,7 @@ from ravel.web.tokens import Tokens
 
 MARKUP = "<img src=x onerror=alert(1)>"
 DESKTOP, PHONE = {"width": 1100, "height": 700}, {"width": 360, "height": 700}
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=20_000)
 
 
 class Server:

@@ -43,6 +43,12 @@ def _add_photos(server):
     return server.media
 
 
+@pytest.fixture(autouse=True)
+def usual_priority(monkeypatch):
+    """On a busy machine, an indexing at low priority would hardly move."""
+    monkeypatch.setattr("ravel.web.indexing_jobs._NICENESS", 0)
+
+
 @pytest.fixture
 def server(tmp_path, detector):
     with _serving(tmp_path) as server:

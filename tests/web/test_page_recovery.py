@@ -187,6 +187,7 @@ def test_an_index_that_loads_in_the_background(page, server, photos, monkeypatch
 def test_an_index_in_s3(bucket, page, server):
     for number, colour in enumerate(["red", "blue", "green"]):
         portrait(server.media / f"{colour}.png", colour, number)
+    bucket.pipe("pictures/first", b"1")  # returns once the store has made its volumes
     server.stop()
     server.index = "s3://pictures/desk"
     server.start()

@@ -1,6 +1,6 @@
 // The candidates. A card keeps its element from round to round, so that it can be seen to move.
 
-import { $, button, el, fill, iconButton, setText, thumbnail } from "./dom.js";
+import { $, button, el, fill, iconButton, thumbnail } from "./dom.js";
 import { MOST, found, mark, showMore, toggleLike } from "./search.js";
 import { isSelected, toggleSelected } from "./selection.js";
 import { renderOn, state, update } from "./state.js";
@@ -109,9 +109,10 @@ renderOn(["search"], ({ search, count }) => {
   if (shown.length !== grid.children.length || shown.some((card, i) => card !== grid.children[i]))
     arrange(shown);
   fill($("#notes"), { nothing_fits, left_out, hints }, notes);
-  setText(
-    $("#summary"),
-    search.found ? "This search has ended" : `${plural(candidates, "candidate")}, best first`,
+  fill($("#summary"), [candidates, Boolean(search.found)], () =>
+    search.found
+      ? "This search has ended"
+      : [plural(candidates, "candidate"), el("span", { className: "wide" }, ", best first")],
   );
   $("#none").hidden = results.length > 0;
   $("#more").hidden = results.length < count || count >= Math.min(MOST, candidates);

@@ -88,6 +88,10 @@ renderOn(["search"], ({ search }) => {
 renderOn(["pending"], ({ pending }) => ($("#search").ariaBusy = pending ? "true" : null));
 renderOn(["searchId"], () => (box.value = ""));
 
+// The box keeps the focus, so that a phone's keyboard does not move the button under the finger.
+$("#ask").onmousedown = (event) => {
+  if (document.activeElement === box && event.target.closest("button")) event.preventDefault();
+};
 $("#ask").onsubmit = (event) => {
   event.preventDefault();
   if (box.value.trim()) reply(sendTyped);

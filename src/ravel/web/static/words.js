@@ -5,9 +5,9 @@ export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 export const nameOf = (path) => path.split(/[\\/]/).pop() || path;
 
-const day = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
-export const dated = (time) =>
-  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat([], { dateStyle: "medium" });
+const MOMENT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+export const dated = (time) => MOMENT.format(new Date(time));
 
 export function clock(seconds) {
   const two = (value) => String(Math.floor(value % 60)).padStart(2, "0");
@@ -25,11 +25,14 @@ export function momentOf({ time, start, end, taken }) {
   return told.filter(Boolean).join(" · ");
 }
 
-// Words a filter's time limit, as in "last week (4 May 2026 to 10 May 2026)".
+// Words a filter's time limit, as in "last week (4 – 10 May 2026)".
 export function periodOf({ after, before, when }) {
-  const first = after && (after.includes("T00:00") ? day : dated)(after);
-  const last = before && (before.includes("T23:59") ? day : dated)(before);
-  const open = first ? `from ${first}` : last && `until ${last}`;
-  const dates = first && last ? [...new Set([first, last])].join(" to ") : open;
-  return dates && (when ? `${when} (${dates})` : dates);
+  if (!after && !before) return null;
+  const wholeDays = (!after || after.includes("T00:00")) && (!before || before.includes("T23:59"));
+  const style = wholeDays ? DAY : MOMENT;
+  const dates =
+    after && before
+      ? style.formatRange(new Date(after), new Date(before))
+      : `${after ? "from" : "until"} ${style.format(new Date(after ?? before))}`;
+  return when ? `${when} (${dates})` : dates;
 }
