@@ -98,6 +98,7 @@ def test_the_selection_stays_in_view_and_loses_what_is_rejected_or_forgotten(pag
 
 
 def test_a_double_tap_gives_one_answer(page, shared):
+    page.set_viewport_size(PHONE)  # where the next question's buttons come to the same places
     begin(page, shared)
     sent = changes_sent(page)
     for round, target in enumerate(["#skip", "#suggestions button"], 1):

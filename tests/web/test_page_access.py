@@ -20,10 +20,11 @@ def phone(page, shared):
 
 
 def test_the_export_menu_opens_on_the_screen(phone):
-    tick(phone, 0)
     phone.get_by_text("Export", exact=True).click()
-    expect(phone.get_by_text("Spreadsheet")).to_be_in_viewport(ratio=1)
-    assert phone.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    for width in (390, 360, 320):
+        phone.set_viewport_size(PHONE | {"width": width})
+        expect(phone.get_by_text("Spreadsheet")).to_be_in_viewport(ratio=1)
+        assert phone.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_chips_leave_room_for_the_pictures(phone):

@@ -31,6 +31,7 @@ function readTime() {
 }
 
 function applyTime({ type }) {
+  if (!state.search) return;
   const { problem, limit } = readTime();
   const isNew = !isSame(
     timeFields.map(({ value }) => value),

@@ -87,7 +87,7 @@ function arrange(shown) {
 
 function notes({ nothing_fits, left_out, hints }) {
   const leftOut = (topic) => `Left out the part about ${topic}: Ravel does not search by it.`;
-  const library = () => el("a", { href: "#library" }, "Or tick “Find each person” in the library.");
+  const library = () => el("a", { href: "#library" }, "Or use “Find each person”.");
   return [
     nothing_fits && el("p", { id: "nothing-fits" }, NOTHING_FITS),
     left_out.map((topic) => el("p", {}, leftOut(topic))),
