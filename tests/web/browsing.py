@@ -21,8 +21,8 @@ expect.set_options(timeout=20_000)
 class Server:
     """Serves one index, on the same port each time that it is started."""
 
-    def __init__(self, folder):
-        self.index, self.media, self.port = folder / "index", folder / "media", 0
+    def __init__(self, folder, port):
+        self.index, self.media, self.port = folder / "index", folder / "media", port
         self.encoder, self.token, self._thread = CoatEncoder(), TOKEN, None
         self.media.mkdir()
 
@@ -75,6 +75,7 @@ def portrait(path, colour, number=0, taken=None):
 def visit(page, server):
     """Go to the first screen. A tab that has the page already does not load it again."""
     page.goto(f"{server.url}#")
+    come_back(page)
 
 
 def begin(page, server, description="a person"):

@@ -1,7 +1,11 @@
-"""One browser for all tests. Those that leave the pictures alone also share a server and a tab."""
+"""One browser for all tests, with two tabs that stay loaded: a load costs more than most tests.
+
+One tab has the `shared` server. The other meets each test's own `server` as if after a restart.
+"""
 
 import shutil
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -9,6 +13,13 @@ from playwright.sync_api import sync_playwright
 from web.browsing import DESKTOP, MARKUP, Server, portrait
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_CATCH_UP = """async (root) => {
+    const {state} = await import("./state.js");
+    for (let tries = 0; tries < 1000 && state.gallery?.roots[0] !== root; tries++) {
+        dispatchEvent(new Event("focus"));
+        await new Promise((resolve) => setTimeout(resolve, 30));
+    }
+}"""
 
 
 @pytest.fixture(scope="package")
@@ -24,8 +35,8 @@ def tabs():
 
 
 @contextmanager
-def _serving(folder):
-    server = Server(folder)
+def _serving(folder, port=0):
+    server = Server(folder, port)
     server.start()
     yield server
     server.stop()
@@ -50,8 +61,8 @@ def usual_priority(monkeypatch):
 
 
 @pytest.fixture
-def server(tmp_path, detector):
-    with _serving(tmp_path) as server:
+def server(tmp_path, detector, tabs):
+    with _serving(tmp_path, urlsplit(tabs["own"].url).port or 0) as server:
         yield server
 
 
@@ -85,15 +96,18 @@ def page(tabs, request):
         "dialog": lambda dialog: faults.append(dialog.message),
         "request": lambda request: request.url.startswith(ours) or faults.append(request.url),
     }
+    tab.bring_to_front()  # one at the back draws a frame a second, and each click waits for two
     tab.set_viewport_size(DESKTOP)
     tab.emulate_media(color_scheme="light", reduced_motion="reduce")
     tab.request.get(f"{server.url}?token={server.token}")
+    if tab.url.startswith(server.url):
+        tab.evaluate(_CATCH_UP, str(server.media))
     for event, listener in listeners.items():
         tab.on(event, listener)
     yield tab
     tab.unroute_all()
     tab.mouse.move(0, 0)
-    tab.goto(f"{server.url}#library" if is_shared else "about:blank")
+    tab.goto(f"{server.url}#library")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not faults

@@ -22,6 +22,7 @@ from web.browsing import (
     press,
     skip_until,
     tick,
+    visit,
 )
 
 
@@ -267,7 +268,7 @@ def test_from_an_empty_index_to_a_moment_in_footage_on_a_phone(page, server, tmp
     crossing(server.media / "camera" / "yard.avi", codec="mpeg4")
     scene(blue=0.5).save(tmp_path / "example.png")
     page.set_viewport_size(PHONE)
-    page.goto(server.url)
+    visit(page, server)
     page.locator("#add-first").click()
     press(page, "camera")
     expect(page.locator("#here")).to_contain_text("camera")

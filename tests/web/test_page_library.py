@@ -2,10 +2,11 @@
 
 import shutil
 
-from filming import record, scene
+from filming import CoatEncoder, record, scene
 from playwright.sync_api import expect
 from serving import client
 
+from ravel import Gallery
 from web.browsing import begin, changes_sent, come_back, portrait, press, visit
 
 
@@ -18,7 +19,7 @@ def open_the_adder(page):
 def test_find_each_person_shows_and_sets_the_folders_setting(page, server):
     scene(red=0.2, blue=0.8).save(server.media / "pair.png")
     server.gallery.add(server.media, people=True)
-    page.goto(server.url)
+    visit(page, server)
     open_the_adder(page)
     box = page.locator("#people")
     was_ticked = box.is_checked()
@@ -38,7 +39,7 @@ def test_adding_a_parent_leaves_the_settings_of_its_folders(page, server):
     (server.media / "yard").mkdir()
     scene(red=0.2).save(server.media / "yard" / "one.png")
     server.gallery.add(server.media / "yard", people=True)
-    page.goto(server.url)
+    visit(page, server)
     open_the_adder(page)
     expect(page.locator("#mixed")).to_be_visible()
     press(page, "Add this folder")
@@ -72,7 +73,7 @@ def test_every_problem_file_is_named_and_can_be_seen_later(page, server):
         (server.media / f"broken {number}.png").write_text(f"no picture {number}")
     whole = record("mjpeg", "avi", range(40, 240, 5))
     (server.media / "cut off.avi").write_bytes(whole[: len(whole) // 2])
-    page.goto(server.url)
+    visit(page, server)
     open_the_adder(page)
     press(page, "Add this folder")
     expect(page.locator("#progress")).to_contain_text("140 files skipped, 1 file read only in part")
@@ -88,7 +89,7 @@ def test_every_problem_file_is_named_and_can_be_seen_later(page, server):
 
 def test_an_add_that_ends_after_its_dialog_was_closed_reports_its_problems(page, server):
     (server.media / "broken.png").write_text("no picture")
-    page.goto(server.url)
+    visit(page, server)
     open_the_adder(page)
     with server.gallery._store.writing():  # the add waits for this lock
         press(page, "Add this folder")
@@ -104,7 +105,8 @@ def test_folders_are_rescanned_forgotten_and_brought_back(page, server, photos, 
         server.gallery.add(portrait(tmp_path / name / "a.png", "red", number).parent)
     shutil.rmtree(tmp_path / "gone")
     server.gallery.forget(photos / "day 1")
-    page.goto(f"{server.url}#library")
+    visit(page, server)
+    page.get_by_label("Library").click()
     gone, media, outside = (page.locator("#added li").nth(place) for place in range(3))
     done, count = page.locator("#library .progress"), page.locator("#count")
     expect(gone.locator(".state")).to_have_text("Missing")
@@ -132,14 +134,16 @@ def test_folders_are_rescanned_forgotten_and_brought_back(page, server, photos, 
     expect(page.locator("#added li")).to_have_count(2)
 
 
-def test_a_change_to_the_library_that_is_sent_twice_acts_once(server, photos, tmp_path):
-    web = client(server.gallery, roots=[str(photos)])
+def test_a_change_to_the_library_that_is_sent_twice_acts_once(tmp_path):
+    gallery, photos = Gallery(tmp_path / "index", CoatEncoder()), tmp_path / "photos"
+    gallery.add(portrait(photos / "day 0" / "a.png", "red").parents[1])
+    web = client(gallery, roots=[str(photos)])
 
     def twice(route, **asked):
         key = {"Idempotency-Key": route}
         return [web.post(f"/api/{route}", json=asked, headers=key).json() for _ in range(2)]
 
-    assert twice("forgetting", path=str(photos / "day 0")) == [{"items": 3}] * 2
+    assert twice("forgetting", path=str(photos / "day 0")) == [{"items": 1}] * 2
     for route in ("indexing", "rescan"):
         first, second = twice(route, path=str(photos))
         assert first["id"] == second["id"]

@@ -18,6 +18,7 @@ from web.browsing import (
     portrait,
     press,
     tick,
+    visit,
 )
 
 
@@ -34,7 +35,7 @@ def held(server):
 
 
 def add_the_root(page, server):
-    page.goto(server.url)
+    visit(page, server)
     page.locator("#add-first").click()
     press(page, "Add this folder")
     expect(page.locator("#progress")).to_contain_text(f"{BATCH} of")
@@ -191,10 +192,11 @@ def test_an_index_in_s3(bucket, page, server):
     server.stop()
     server.index = "s3://pictures/desk"
     server.start()
-    page.goto(server.url)
+    visit(page, server)
     page.locator("#add-first").click()
     press(page, "Add this folder")
     expect(page.locator("#progress")).to_contain_text("3 files added")
+    page.keyboard.press("Escape")
     begin(page, server)
     answer(page, "a blue top")
     expect(page.locator(".name").first).to_have_text("blue.png")

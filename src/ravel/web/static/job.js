@@ -71,8 +71,8 @@ function follow(panel) {
   panel.append(text, bar, stop, again, problems);
   renderOn(["job", "picker"], ({ job, picker }) => {
     panel.hidden = !job;
+    setText(text, job ? summary(job) : "");
     if (!job) return;
-    setText(text, summary(job));
     showProgress(bar, job);
     bar.hidden = stop.hidden = !isRunning();
     again.hidden = !job.request || ["running", "done"].includes(job.state);
