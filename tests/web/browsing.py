@@ -14,7 +14,7 @@ from ravel.web.app import create_app
 from ravel.web.tokens import Tokens
 
 MARKUP = "<img src=x onerror=alert(1)>"
-DESKTOP, PHONE = {"width": 1100, "height": 700}, {"width": 360, "height": 700}
+DESKTOP, PHONE = {"width": 900, "height": 600}, {"width": 360, "height": 700}
 expect.set_options(timeout=20_000)
 
 

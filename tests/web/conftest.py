@@ -3,6 +3,7 @@
 One tab has the `shared` server. The other meets each test's own `server` as if after a restart.
 """
 
+import gc
 import shutil
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -31,7 +32,9 @@ def tabs():
         flags = [*_OFFLINE, "--disable-gpu"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
         context = browser.new_context(locale="en-US", timezone_id="Pacific/Auckland")
+        gc.freeze()  # each new catalog starts a collection, which need not walk all of torch
         yield {"own": context.new_page(), "shared": context.new_page()}
+        gc.unfreeze()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from web.browsing import begin, changes_sent, come_back, portrait, press, visit
 def open_the_adder(page):
     page.mouse.move(0, 0)
     page.locator("#add").click()
-    expect(page.locator("#here")).to_contain_text("media")
+    expect(page.locator("#pick")).to_be_visible()
 
 
 def test_find_each_person_shows_and_sets_the_folders_setting(page, server):
