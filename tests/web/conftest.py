@@ -14,6 +14,8 @@ from playwright.sync_api import sync_playwright
 from web.browsing import DESKTOP, MARKUP, Server, portrait
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# The page does not poll while it is hidden, which a headless tab never is.
+_HIDE = "void Object.defineProperty(document, 'hidden', {value: true, configurable: true})"
 _CATCH_UP = """async (root) => {
     const {state} = await import("./state.js");
     for (let tries = 0; tries < 1000 && state.gallery?.roots[0] !== root; tries++) {
@@ -103,6 +105,7 @@ def page(tabs, request):
     tab.set_viewport_size(DESKTOP)
     tab.emulate_media(color_scheme="light", reduced_motion="reduce")
     tab.request.get(f"{server.url}?token={server.token}")
+    tab.evaluate("delete document.hidden")
     if tab.url.startswith(server.url):
         tab.evaluate(_CATCH_UP, str(server.media))
     for event, listener in listeners.items():
@@ -111,6 +114,7 @@ def page(tabs, request):
     tab.unroute_all()
     tab.mouse.move(0, 0)
     tab.goto(f"{server.url}#library")
+    tab.evaluate(_HIDE)
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not faults

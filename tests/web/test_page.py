@@ -80,11 +80,19 @@ def test_an_export_holds_the_ticked_items_and_says_so(page, shared):
     expect(page.locator("#export")).to_contain_text("Only the 3 selected items")
 
 
-def test_the_selection_stays_in_view_and_loses_what_is_rejected_or_forgotten(page, server, photos):
+def test_what_is_rejected_or_forgotten_leaves_the_grid_and_the_selection(page, server, photos):
+    original = portrait(photos / "first.png", "red", 7)
+    (photos / "retouched.png").write_bytes(original.read_bytes() + b"\0")
+    server.gallery.add(photos)
     begin(page, server)
+    expect(page.locator(".card")).to_have_count(7)
+    press(page, "Not this", page.locator(".card", has_text="+1 similar"))
+    expect(page.locator("#summary")).not_to_contain_text("8 candidates")
+    expect(page.locator(".card")).to_have_count(6)  # no copy takes the folded card's place
+
     tick(page, 0, 1, 2, 3)
     ticked = names(page)[:4]
-    press(page, "Not this")
+    press(page, "Not this", exact=True)
     expect(page.locator("#copy")).to_have_text("Save 3 originals")
     server.from_outside().forget(next(photos.rglob(ticked[1])))
     come_back(page)
@@ -180,18 +188,6 @@ def test_a_time_in_words_shows_as_a_filter_that_can_be_removed(page, shared):
     expect(page.locator(".card")).to_have_count(1)
     press(page, "Remove the filter")
     expect(page.locator(".card")).to_have_count(6)
-
-
-def test_a_folded_card_goes_with_its_copies(page, server, photos):
-    original = next(photos.rglob("red 0*"))
-    with original.open("rb") as file:
-        (photos / "retouched.png").write_bytes(file.read() + b"\0")
-    server.gallery.add(photos)
-    begin(page, server)
-    expect(page.locator(".card")).to_have_count(6)
-    press(page, "Not this", page.locator(".card", has_text="+1 similar"))
-    expect(page.locator("#summary")).not_to_contain_text("7 candidates")
-    expect(page.locator(".card")).to_have_count(5)
 
 
 def test_a_double_click_on_not_this_rules_out_one(page, shared):

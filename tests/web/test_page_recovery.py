@@ -41,7 +41,7 @@ def add_the_root(page, server):
     expect(page.locator("#progress")).to_contain_text(f"{BATCH} of")
 
 
-def test_it_says_that_the_server_is_lost_and_goes_on_when_it_is_back(page, server, photos):
+def test_it_names_a_lost_server_and_a_new_token_and_then_goes_on(page, server, photos):
     begin(page, server)
     server.stop()
     page.locator("#answer").fill("a green top")
@@ -57,9 +57,6 @@ def test_it_says_that_the_server_is_lost_and_goes_on_when_it_is_back(page, serve
     page.locator("#answer").press("Enter")
     expect(page.locator("dd")).to_have_text(["a green top"])
 
-
-def test_a_new_token_is_named_and_its_link_lets_the_old_tab_in(page, server, photos):
-    begin(page, server)
     server.stop()
     server.token = "another-token-0123"
     server.start()
