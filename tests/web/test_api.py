@@ -198,6 +198,13 @@ def test_limits_of_size_and_rate(web, monkeypatch):
     assert web.get("/api/gallery").is_success
 
 
+def test_a_number_counts_among_what_the_client_says_it_shows(web):
+    view = start(web)
+    shown = [result["id"] for result in view["results"]][::-1]
+    told = {"text": "the second one is close", "shown": shown}
+    assert web.post(f"/api/searches/{view['id']}/answers", json=told).json()["liked"] == [shown[1]]
+
+
 def test_words_mark_what_is_on_show_and_a_search_can_be_switched_and_ended(web):
     view = start(web)
     url, second = f"/api/searches/{view['id']}", view["results"][1]["id"]

@@ -23,7 +23,7 @@ SHARPNESS = 75.0  # log-odds between two answers, for each unit of cosine betwee
 NORMALISER_WEIGHT = 0.9  # how much of its fit to other captions a picture gives up
 AGAINST = 0.75  # the weight of a denial
 HEDGE, SCENE = 0.5, 0.3  # where a thing was lost need not be where it was photographed
-REGIONS = {"head": 0.3, "upper": 0.5, "legs": 0.6, "feet": 0.85, "carried": 0.85}
+REGIONS = {"head": 0.2, "upper": 0.5, "legs": 0.6, "feet": 0.85, "carried": 0.85}
 OVERLAP = (
     0.2  # n phrases of one region repeat each other in part: their sum is divided by n ** this
 )

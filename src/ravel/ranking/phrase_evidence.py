@@ -14,7 +14,7 @@ from ravel.reading.facts import Fact
 from ravel.reading.mentions import covered_by
 
 TEMPERATURE = 1.25  # divides the encoder's logits
-WRONG = 0.1  # the chance that a phrase is wrong or cannot be seen, which bounds what it can cost
+WRONG = 0.2  # the chance that a phrase is wrong or cannot be seen, which bounds what it can cost
 
 
 def regions_of(fact: Fact, bank: Bank) -> list[str]:

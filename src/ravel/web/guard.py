@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import limits
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ravel.web.tokens import Tokens
@@ -16,6 +16,8 @@ from ravel.web.tokens import Tokens
 # For each client address. A page of results reads some dozens of thumbnails.
 READS, CHANGES, WRONG_TOKENS = map(limits.parse, ("12000/minute", "1200/minute", "60/minute"))
 
+_ADVICE = "open the link that `ravel serve` printed, with its token"
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
@@ -77,7 +79,9 @@ class Guard:
             # The right token always passes: on loopback, a stale tab shares its owner's address.
             if not self._rates.hit(WRONG_TOKENS, client):
                 return _refusal(429, "too many wrong tokens: wait a minute")
-            return _refusal(401, "open the link that `ravel serve` printed, with its token")
+            if opening:  # a person, in a browser
+                return PlainTextResponse(f"To use Ravel, {_ADVICE}.", 401, _CHALLENGE)
+            return _refusal(401, _ADVICE)
         if not linked:
             return None
         response = RedirectResponse("./", 303)  # so that the token leaves the address bar
@@ -107,5 +111,5 @@ def _is_address(host: str) -> bool:
 
 
 def _refusal(status: int, cause: str) -> Response:
-    extra = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}
+    extra = {401: _CHALLENGE, 429: {"Retry-After": "60"}}
     return JSONResponse({"error": cause}, status, extra.get(status))

@@ -41,6 +41,9 @@ class Change(_Asked):
 
 class Answer(Change):
     text: str = Field(description="Empty, to skip the question.")
+    shown: list[str] | None = Field(
+        None, max_length=600, description="The ids among which a number in the text counts."
+    )
 
 
 class Edit(Change):

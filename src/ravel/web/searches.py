@@ -4,7 +4,7 @@ import base64
 import hashlib
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,11 +13,12 @@ from weakref import WeakValueDictionary
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
 from ravel.errors import RavelError
-from ravel.index.catalog import NotFound
+from ravel.index.catalog import Item, NotFound
 from ravel.media.pictures import UnreadablePicture
+from ravel.reading.pointing import pointed_at
 from ravel.search import Gallery, Search, exports
 from ravel.search.filters import Filters
-from ravel.search.replies import folded
+from ravel.search.replies import MAX_TEXT, folded
 from ravel.search.saved import MAX_SAVED, SavedSearch, new_id
 from ravel.web import schema
 from ravel.web.schema import Json
@@ -141,11 +142,15 @@ def routes(gallery: Gallery, roles: Mapping[str, Any]) -> APIRouter:
     ) -> Response:
         """Answer the question, or add a detail where there is none.
 
-        A number in the text counts among the results that `count` and `fold` give.
+        A number in the text counts among `shown`, or else the results that `count` and `fold` give.
         """
 
         def tell(search: Search) -> None:
-            search.answer(told.text, shown=search.results(count, fold=fold))
+            shown: Sequence[Item] = (results := search.results(count, fold=fold))
+            if told.shown is not None and pointed_at(search.question or "", told.text[:MAX_TEXT]):
+                now = {result.id: result for result in results}
+                shown = [now.get(item) or gallery.item(item) for item in told.shown]
+            search.answer(told.text, shown=shown)
 
         return _view(changed(id, tell, once, told.revision), count, fold)
 

@@ -30,7 +30,7 @@ def refresh_index(
     """
     groups = defaultdict[tuple[str, ...] | None, list[str]](list)
     for path, folder in present_folders(store).items():
-        if within is None or is_within(path, within):
+        if within is None or is_within(path, within) or is_within(folder.path, within):
             groups[None if folder.confined is None else tuple(folder.confined)].append(path)
     report = IndexReport(items=len(store), files=store.count_files())
     for confined, roots in groups.items():

@@ -114,7 +114,7 @@ function reply(path, told) {
   });
 }
 
-export const answer = (text) => reply("/answers", { text });
+export const answer = (text) => reply("/answers", { text, shown: state.search.results.map(({ id }) => id) });
 export const choose = (item) => reply("/choices", { item });
 export const edit = (fact, text) => change("POST", "/edits", atRevision({ fact, text }));
 export const seek = (sought) => change("PUT", "/sought", atRevision({ sought }));
