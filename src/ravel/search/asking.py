@@ -10,7 +10,6 @@ import numpy as np
 from ravel.dialogue import Items, take_rows
 from ravel.questioners.planner import Planner
 from ravel.questioners.suggested_answers import suggest
-from ravel.search.doubts import doubt_question, doubted
 from ravel.search.picture_questions import CHOICES, POOL, Likeness, choose_pictures
 from ravel.search.saved import QuestionKind, SearchRecord, Step
 from ravel.search.state import SearchState
@@ -27,7 +26,7 @@ CLEAR_LEAD = 4.0  # see `stands_clear`
 _RIVALS = 20  # the results behind the best, which show what a usual lead is
 _WORDS_FIRST = 3  # answers in words, after which one that tells nothing brings pictures
 _WORDS_IN_A_ROW, _PICTURES_IN_A_ROW = 6, 3
-_WORDS_BEFORE_TIME, _WORDS_BEFORE_DOUBT = 2, 3
+_WORDS_BEFORE_TIME = 2
 _TRIES = 3  # of a questioner whose questions are refused, before the planner asks instead
 
 
@@ -54,12 +53,6 @@ def next_question(state: SearchState) -> NextQuestion:
     kinds = [steps[0].question_kind for steps in replies]
     if confirmation := _confirmation(state, replies):
         return confirmation
-    if (
-        kinds.count("words") >= _WORDS_BEFORE_DOUBT
-        and "doubt" not in kinds
-        and (doubt := doubt_question(state))
-    ):
-        return NextQuestion(doubt, "doubt")
     when = "time" not in kinds and not state.record.filters.timed
     if when and kinds.count("words") >= _WORDS_BEFORE_TIME and _periods(state):
         return NextQuestion(WHEN, "time")
@@ -79,10 +72,8 @@ def next_question(state: SearchState) -> NextQuestion:
 
 
 def is_moot(state: SearchState) -> bool:
-    """Tell whether the pending question is of a candidate, time or fact that has been settled."""
+    """Tell whether the pending question shows what is no candidate, or asks a time that is set."""
     record = state.record
-    if record.question_kind == "doubt":
-        return doubted(record.question or "") not in map(str, state.reading.facts)
     return not state.offers(record.choices) or (
         record.question_kind == "time" and record.filters.timed
     )
@@ -94,8 +85,6 @@ def suggestions(state: SearchState, asked: NextQuestion) -> list[str]:
         return []
     if asked.question_kind == "time":
         return _periods(state)
-    if asked.question_kind == "doubt":
-        return ["yes", "not sure", "no"]
     if asked.question_kind != "words":
         return ["yes", "no"] if asked.question_kind == "confirm" else [NONE_OF_THESE]
     ranking, reading, grounding = state.ranking, state.reading, state.scope.grounding

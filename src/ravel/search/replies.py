@@ -13,7 +13,6 @@ from ravel.index.time_words import TimeTold, find_time, read_period
 from ravel.reading.pointing import LAST, pointed_at
 from ravel.reading.topic_replies import picks_options
 from ravel.search.asking import IS_IT, NextQuestion
-from ravel.search.doubts import doubted, replacement
 from ravel.search.filters import Filters
 from ravel.search.liked_regions import regions_liked
 from ravel.search.results import Result
@@ -87,10 +86,6 @@ class StepMaker:
         told = time_in(typed, whole=self.asked.question_kind == "time")
         timing, filters = self.timing(told)
         text, verdicts = self._verdicts(told.rest)
-        if self.asked.question_kind == "doubt":
-            fact = doubted(self.asked.question or "")
-            if (instead := replacement(fact, text)) is not None:
-                text, verdicts = "", [self.step("edit", text=instead, about=fact)]
         # A reply that only gives a new time leaves its question to be asked again.
         aside = self.asked.question_kind != "words" or bool(timing and not text)
         marks = self._spoken_marks("" if aside else self.asked.question or "", text, shown)

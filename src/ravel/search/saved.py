@@ -28,7 +28,7 @@ from ravel.search.following import Anchors, anchors_of, followed
 MAX_SAVED = 10_000
 RESTORABLE = 600  # seconds for which a search that was set aside can be restored
 
-QuestionKind = Literal["words", "pictures", "confirm", "time", "doubt"]
+QuestionKind = Literal["words", "pictures", "confirm", "time"]
 
 
 class Step(BaseModel):

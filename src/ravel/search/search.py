@@ -61,7 +61,7 @@ class Search:
 
     @property
     def question_kind(self) -> QuestionKind | None:
-        """The kind of the pending question: `words`, `pictures`, `confirm`, `time` or `doubt`."""
+        """The kind of the pending question: `words`, `pictures`, `confirm` or `time`."""
         return None if self.question is None else self.record.question_kind
 
     @property
