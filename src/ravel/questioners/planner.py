@@ -24,8 +24,7 @@ CLOSED_DISCOUNT = 0.8  # open questions draw out more than they ask for (the pap
 AGAIN_DISCOUNT = 0.25  # what an answer passed over is seldom remembered at the second asking
 WORTH_ASKING = 0.0005  # expected gain in log rank
 WHETHER, WHICH, SECOND_HAND = 105.0, 65.0, 48.0  # see `_sharpness`
-# A probe knows its doubts, and a whole picture or a region would outbid it.
-WHOLE_BESIDE_PROBES, REGION_BESIDE_PROBES = 0.5, 0.7
+BESIDE_PROBES = 0.5  # a probe knows its doubts, and the stock encoder would outbid it
 _ANSWERS = 128  # joint answers simulated for one question, at most
 _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
@@ -65,8 +64,7 @@ class Planner:
         """Weigh each of the bank's own questions by its expected gain."""
         answers = self._grounding.answers(bank)
         pictures = self._grounding.pictures_of(observation.candidates)
-        beside = REGION_BESIDE_PROBES if pictures.has_regions else WHOLE_BESIDE_PROBES
-        trust = beside if answers.fitted else 1
+        trust = BESIDE_PROBES if answers.fitted else 1
         slots = {s: trust * _sharpness(s, bank, pictures) for q in questions for s in q.slots}
         probabilities = answers.probabilities(slots, pictures)
         probabilities |= {
