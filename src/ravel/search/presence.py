@@ -16,6 +16,8 @@ from ravel.index.catalog import Mask
 from ravel.ranking.grounding import Grounding
 
 PRESENT = 3.0  # standard deviations, which the best picture reaches if it shows the thing
+# The best of more pictures is higher by chance: by so much for each factor of e within these sizes.
+CHANCE, _SIZES = 0.1, (250, 10_000)
 BASELINE = 0.5  # the share of the gallery's mean that is taken off, where that is below zero
 _BEST, _SAMPLE = 256, 512  # pictures that are looked at: the closest, and some of all
 _PROMPT = "a photo of {}."
@@ -36,7 +38,8 @@ def nothing_fits(dialogue: Dialogue, grounding: Grounding, vectors: Floats, allo
         texts.append(", ".join(fact.text for fact in facts if fact.present))
     texts = [text.lower().rstrip(". ") for text in texts]
     texts = [text for text in texts if not {*text.replace(",", " ").split()} <= _VAGUE]
-    return bool(texts) and all(best_fit(t, grounding, vectors, allowed) < PRESENT for t in texts)
+    needed = PRESENT + CHANCE * np.log(np.clip(allowed.sum(), *_SIZES) / _SIZES[0])
+    return bool(texts) and all(best_fit(t, grounding, vectors, allowed) < needed for t in texts)
 
 
 def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) -> float:
