@@ -9,6 +9,7 @@ from doubles import PEOPLE, WordEncoder, paint, resources, unit
 
 from ravel import Gallery
 from ravel.index import approximate, loading
+from ravel.index.disk_rows import DiskRows
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
 from ravel.index.volumes import File
@@ -65,6 +66,14 @@ def test_vectors_are_rebuilt_almost_exactly():
     held[0:100], held[100:300] = vectors[:100], vectors[100:]
     rebuilt = held[np.arange(300)]
     np.testing.assert_allclose(rebuilt, vectors, atol=1e-3)
+
+
+def test_rows_from_disk_are_those_of_the_array(tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "a.npy", array := rng.normal(size=(40, 7)).astype(np.float32))
+    saved = DiskRows(tmp_path / "a.npy")
+    for rows in ([], [*range(40)], *(rng.integers(0, 40, count) for count in range(60))):
+        np.testing.assert_array_equal(saved[rows], array[rows])
 
 
 def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp_path, monkeypatch):

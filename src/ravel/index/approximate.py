@@ -4,7 +4,7 @@ A vector is kept as its principal components, which a first ranking runs on, and
 over in 8 bits, from which the best candidates' vectors are rebuilt almost exactly.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ravel.dialogue import Floats
 from ravel.files import replacing
+from ravel.index.disk_rows import DiskRows
 
 LARGE = 50_000  # items, from which on a gallery is held like this
 SAMPLE = 8_192  # vectors from which the components are found
@@ -28,7 +29,7 @@ class CompactVectors:
     mean: Floats
     basis: Floats
     coarse: Floats
-    rest: NDArray[np.int8]
+    rest: NDArray[np.int8] | DiskRows
     steps: Floats
 
     @classmethod
@@ -47,7 +48,11 @@ class CompactVectors:
     @classmethod
     def load(cls, folder: Path) -> "CompactVectors":
         """Map saved vectors from disk. Of `rest`, only the best candidates' rows are ever read."""
-        return cls(*(np.asarray(np.load(folder / f"{f.name}.npy", "r")) for f in fields(cls)))
+        mean, basis, coarse, steps = (
+            np.asarray(np.load(folder / f"{name}.npy", "r"))
+            for name in ("mean", "basis", "coarse", "steps")
+        )
+        return cls(mean, basis, coarse, DiskRows(folder / "rest.npy"), steps)
 
     def save(self, folder: Path) -> None:
         for name, array in vars(self).items():
@@ -58,6 +63,7 @@ class CompactVectors:
         return len(self.coarse)
 
     def __setitem__(self, rows: slice, vectors: Floats) -> None:
+        assert isinstance(self.rest, np.ndarray)
         rest = vectors - self.mean
         self.coarse[rows, : len(self.basis)] = components = rest @ self.basis.T
         rest -= components @ self.basis

@@ -14,12 +14,13 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ravel.dialogue import Arrays, Floats, Items, take_rows
+from ravel.dialogue import Floats, Items
 from ravel.errors import RavelError
 from ravel.index import schema as layout
 from ravel.index.approximate import CompactVectors
+from ravel.index.disk_rows import DiskRows
 from ravel.index.item_ids import ItemIds
-from ravel.index.loading import load
+from ravel.index.loading import StoredArrays, load
 from ravel.index.schema import Entry
 from ravel.index.store import Store
 from ravel.index.volumes import is_offline
@@ -106,12 +107,16 @@ class Catalog:
         return self._items(rows, self.vectors.coarse, arrays)
 
     def _items(
-        self, rows: NDArray[np.intp], vectors: Floats | CompactVectors, arrays: Arrays
+        self, rows: NDArray[np.intp], vectors: Floats | CompactVectors, arrays: StoredArrays
     ) -> Items:
         table = self._table.select(["path", layout.LOCATIONS])
-        if len(rows) == len(self) and isinstance(vectors, np.ndarray):
-            return Items(_Names(table), vectors, arrays)
-        return Items(_Names(table.take(rows)), vectors[rows], take_rows(arrays, rows))
+        whole = len(rows) == len(self)
+
+        def take(held: Floats | CompactVectors | DiskRows) -> Floats:
+            return held if whole and isinstance(held, np.ndarray) else held[rows]
+
+        names = _Names(table if whole else table.take(rows))
+        return Items(names, take(vectors), {name: take(array) for name, array in arrays.items()})
 
     def find_all(self, ids: Iterable[str]) -> list[int]:
         """Return the rows of those of these items that are still in the index."""

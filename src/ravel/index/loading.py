@@ -1,5 +1,6 @@
 """Reading a whole index into memory, and keeping a large one's compact form ready on disk."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,17 @@ from ravel.files import replacing
 from ravel.index import approximate, storage
 from ravel.index import schema as layout
 from ravel.index.approximate import CompactVectors
+from ravel.index.disk_rows import DiskRows
 from ravel.index.migration import unpack
 from ravel.index.store import BATCH, Store
 from ravel.models.encoders.embeddings import Embeddings
+from ravel.models.encoders.regions import REGION_ARRAY
 from ravel.progress import progress
 
-_Compact = tuple[CompactVectors, Arrays]
+StoredArrays = Mapping[str, Floats | DiskRows]
 
 
-def load(store: Store, packed: int = 0) -> tuple[Any, Floats | CompactVectors, Arrays]:
+def load(store: Store, packed: int = 0) -> tuple[Any, Floats | CompactVectors, StoredArrays]:
     """Read every item: an Arrow table of the metadata, the vectors, and the named arrays.
 
     A small index is put in path order, so that ties do not depend on the order of indexing.
@@ -66,17 +69,25 @@ def _save_compact(store: Store, table: Any, vectors: CompactVectors, arrays: Arr
             np.save(file, array)
 
 
-def _load_compact(store: Store, table: Any, packed: int) -> _Compact | None:
+def _load_compact(
+    store: Store, table: Any, packed: int
+) -> tuple[CompactVectors, StoredArrays] | None:
     if isinstance(store.derived, Path):
         names = _read_offsets(table, [0], packed).arrays
         folder = _folder(store, table, names)
         with suppress(OSError, ValueError, EOFError):  # it is absent, unfinished or cut off
-            arrays = {n: np.asarray(np.load(folder / f"array_{n}.npy", "r")) for n in names}
+            arrays = {name: _open_array(folder, name) for name in names}
             return CompactVectors.load(folder), arrays
     return None
 
 
-def _build_compact(table: Any, packed: int) -> _Compact:
+def _open_array(folder: Path, name: str) -> Floats | DiskRows:
+    """Open a saved array. Regions are read for a shortlist alone, and the others whole."""
+    path = folder / f"array_{name}.npy"
+    return DiskRows(path) if name == REGION_ARRAY else np.asarray(np.load(path, "r"))
+
+
+def _build_compact(table: Any, packed: int) -> tuple[CompactVectors, Arrays]:
     count, start = table.count_rows(), 0
     sample = _read_offsets(table, [*range(0, count, max(count // approximate.SAMPLE, 1))], packed)
     vectors = CompactVectors.empty(sample.vectors, count)
