@@ -1,12 +1,13 @@
 import functools
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 
 import pytest
 from doubles import tiny_model
@@ -77,6 +78,14 @@ def detector(monkeypatch):
     return blocks
 
 
+def free_ports():
+    """Yield free ports below the ephemeral ones, which any outgoing connection may take."""
+    for port in random.SystemRandom().sample(range(20_000, 32_000), 1000):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port
+
+
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
     """Run a local S3 server with the bucket `pictures`."""
@@ -87,9 +96,7 @@ def bucket(tmp_path, monkeypatch):
     services = [
         f"{s}.port{kind}" for s in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
     ]
-    with ExitStack() as stack:
-        free = (stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in services)
-        ports = dict(zip(services, (one.getsockname()[1] for one in free), strict=True))
+    ports = dict(zip(services, free_ports(), strict=False))
     user = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}]}
     (tmp_path / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
     (tmp_path / "data").mkdir()
@@ -105,13 +112,14 @@ def bucket(tmp_path, monkeypatch):
         "ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
     }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(command, cwd=tmp_path) as server:
         try:
             while server.poll() is None:
                 with socket.socket() as probe:
                     if not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
                         break
                 time.sleep(0.2)
+            assert server.poll() is None, "SeaweedFS did not start"
             (files := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("pictures")
             yield files
         finally:

@@ -53,7 +53,7 @@ def test_through_every_change_to_an_index(tmp_path, photos, detector, monkeypatc
     gallery.reindex(PatchEncoder("another"))
     assert_aligned(gallery.catalog.items(), 22)
 
-    ranking = gallery.search("a man")._ranking
+    ranking = gallery.search("a man")._state.ranking
     candidates = ranking.loop.observe(ranking.state).candidates
     assert_aligned(candidates, 4 if large == 5 else 21)
     gallery.reindex(WordEncoder("plain"))

@@ -22,7 +22,8 @@ from ravel.roles import Resources, Role
 from ravel.search.filters import Filters
 from ravel.search.marks import Marks, MarkScorer
 
-SHORTLIST = 2_048  # candidates of a large gallery that are ranked exactly
+SHORTLIST = 2_048  # candidates of a large gallery that are ranked exactly, at the least
+SHORTLIST_SHARE = 0.01  # the coarse pass has no regions, so a larger gallery needs more of them
 LINEAR_RANKERS = ("evidence", "append")  # which use a vector only in dot products with texts
 
 Rows = NDArray[np.intp]
@@ -149,7 +150,8 @@ class LargeScope(Scope):
         coarse_ranker = self._build_once(request.ranker, self._coarse)
         loop = Loop(self._coarse.items, coarse_ranker, request.questioner)
         (coarse,) = loop.restore([request.dialogue], [0])
-        best = self._with_marks_and_filters(coarse, request).best(max(SHORTLIST, 2 * count))
+        length = max(SHORTLIST, int(SHORTLIST_SHARE * len(self.rows)), 2 * count)
+        best = self._with_marks_and_filters(coarse, request).best(length)
         items = self.catalog.items(rows := self.rows[np.sort(best)])
         if not len(rows):
             return Ranking(
