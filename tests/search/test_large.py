@@ -1,7 +1,9 @@
 """A gallery that is held compactly, and ranked through a shortlist."""
 
+import gc
 import os
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -58,6 +60,19 @@ def test_it_ranks_as_the_exact_search_does(index, monkeypatch):
     assert len(search.results(9999)) == search.candidates == 500
     search.filter(source="videos")
     assert search.results() == []
+
+
+def test_a_shortlist_is_freed_without_the_collector(index, monkeypatch):
+    monkeypatch.setattr(approximate, "LARGE", 1000)
+    search = Gallery(index, WordEncoder()).search("a man in a red top")
+    search.like(search.results()[4])
+    gc.disable()
+    try:
+        vectors = weakref.ref(search._state.ranking.loop.items.vectors)
+        search.answer("blue shorts")
+        assert vectors() is None
+    finally:
+        gc.enable()
 
 
 def test_vectors_are_rebuilt_almost_exactly():

@@ -113,7 +113,8 @@ class Catalog:
         whole = len(rows) == len(self)
 
         def take(held: Floats | CompactVectors | DiskRows) -> Floats:
-            return held if whole and isinstance(held, np.ndarray) else held[rows]
+            taken = held if whole and isinstance(held, np.ndarray) else held[rows]
+            return np.asarray(taken, np.float32)
 
         names = _Names(table if whole else table.take(rows))
         return Items(names, take(vectors), {name: take(array) for name, array in arrays.items()})

@@ -1,5 +1,6 @@
 """Reading some rows of a saved array, without holding the array in memory."""
 
+import io
 import threading
 import weakref
 from pathlib import Path
@@ -20,7 +21,8 @@ class DiskRows:
         mapped = np.load(path, "r")  # which refuses a file that is cut off
         self.shape, self.dtype = mapped.shape, mapped.dtype
         self._start, self._stride = mapped.offset, mapped.strides[0]
-        self._file, self._reading = path.open("rb"), threading.Lock()
+        self._file = io.BufferedReader(io.FileIO(path), buffer_size=self._stride)
+        self._reading = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def __getitem__(self, rows: NDArray[np.intp] | list[int]) -> NDArray[Any]:

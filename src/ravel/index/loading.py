@@ -91,7 +91,12 @@ def _build_compact(table: Any, packed: int) -> tuple[CompactVectors, Arrays]:
     count, start = table.count_rows(), 0
     sample = _read_offsets(table, [*range(0, count, max(count // approximate.SAMPLE, 1))], packed)
     vectors = CompactVectors.empty(sample.vectors, count)
-    arrays = {n: np.empty((count, *a.shape[1:]), np.float32) for n, a in sample.arrays.items()}
+    arrays: dict[str, Any] = {  # regions are cosines, for which 16 bits will do
+        name: np.empty(
+            (count, *array.shape[1:]), np.float16 if name == REGION_ARRAY else np.float32
+        )
+        for name, array in sample.arrays.items()
+    }
     columns = layout.embedding_columns(table.schema)
     with progress("Preparing the index for search", count) as advance:
         for batch in table.search().select(columns).limit(None).to_batches(BATCH):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ravel.caching import cache_method
 from ravel.dialogue import Dialogue, Floats
 from ravel.ranking.grounding import Grounding, presence, with_noise
 from ravel.ranking.phrase_evidence import PhraseEvidence, prompt_for, regions_of
@@ -57,10 +58,10 @@ class EvidenceRanker:
         self._grounding, self._vectors = grounding, grounding.items.vectors
         self._log_normaliser = lru_cache(maxsize=None)(grounding.log_normaliser)
         rows = 2**25 // len(self._vectors)  # of N floats each: 128 MB for each cache
-        self._support = lru_cache(maxsize=rows)(self._log_support)
+        self._support = cache_method(self._log_support, rows)
         self._phrases = PhraseEvidence(grounding)
-        self._weighted_captions = lru_cache(maxsize=1024)(self._write_captions)
-        self._penalty = lru_cache(maxsize=rows)(self._log_penalty)
+        self._weighted_captions = cache_method(self._write_captions, 1024)
+        self._penalty = cache_method(self._log_penalty, rows)
 
     def score(self, dialogues: Sequence[Dialogue]) -> Floats:
         readings = [self._grounding.read(dialogue) for dialogue in dialogues]

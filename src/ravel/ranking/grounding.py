@@ -69,7 +69,7 @@ class AnswerModel:
                 chance = self._bank.things[slot.thing].chance or 0
                 tables[slot] = presence(slots[slot] * (rows - usual[:, None]), chance)
             else:
-                tables[slot] = softmax(slots[slot] * rows)
+                tables[slot] = softmax(np.multiply(rows, slots[slot], out=rows))
         return tables
 
     def has_probe(self, slot: Slot, values: Set[str]) -> bool:
@@ -103,9 +103,10 @@ def presence(logits: Floats, chance: float) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=0))
-    probabilities: Floats = odds / odds.sum(axis=0)
-    return probabilities
+    odds: Floats = logits - logits.max(axis=0)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=0)
+    return odds
 
 
 def with_noise(probabilities: Floats, blind_guess: float) -> Floats:

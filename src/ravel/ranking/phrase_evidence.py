@@ -1,9 +1,8 @@
 """The evidence of one phrase, in the witness's words, against the region that it speaks of."""
 
-from functools import lru_cache
-
 import numpy as np
 
+from ravel.caching import cache_method
 from ravel.dialogue import Floats
 from ravel.models.encoders.regions import SUBJECT
 from ravel.ranking.grounding import Grounding
@@ -36,7 +35,7 @@ class PhraseEvidence:
     def __init__(self, grounding: Grounding) -> None:
         self._grounding = grounding
         rows = 2**25 // max(len(grounding.items.vectors), 1)  # of N floats each: 128 MB
-        self.log_ratio = lru_cache(maxsize=rows)(self._log_ratio)
+        self.log_ratio = cache_method(self._log_ratio, rows)
 
     def _log_ratio(self, prompt: str, region: str | None) -> Floats:
         """Compute log P(phrase | picture) / P(phrase), in a region or the whole picture. -> [N]."""

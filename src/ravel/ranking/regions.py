@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from ravel.caching import cache_method
 from ravel.dialogue import Candidates, Floats, Items
 from ravel.models.encoders.regions import COLUMNS, PHRASES, REGION_ARRAY
 from ravel.models.encoders.text_cache import TextVectors
@@ -42,9 +43,14 @@ class Pictures:
     def __init__(self, items: Items | Candidates, space: RegionSpace) -> None:
         self.vectors, self.arrays, self.space = items.vectors, items.arrays, space
         self.has_regions = REGION_ARRAY in items.arrays
-        self.region = cache(self._region)
-        self.mean = cache(lambda region: self.region(region).mean(axis=0))
-        self.log_normaliser = cache(lambda region: log_sum_exp(LOGIT_SCALE * self.region(region).T))
+        self.region, self.mean = cache_method(self._region), cache_method(self._mean)
+        self.log_normaliser = cache_method(self._log_normaliser)
+
+    def _mean(self, region: str) -> Floats:
+        return np.asarray(self.region(region).mean(axis=0))
+
+    def _log_normaliser(self, region: str) -> Floats:
+        return log_sum_exp(LOGIT_SCALE * self.region(region).T)
 
     def _region(self, name: str) -> Floats:
         """Return each item's cosines with a region's phrases. -> [N, K]."""

@@ -7,10 +7,11 @@ tells none of them apart.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
+from ravel.caching import cache_method
 from ravel.dialogue import Floats
 from ravel.index.catalog import Catalog
 from ravel.ranking.grounding import GalleryStatistics
@@ -71,8 +72,8 @@ class MarkScorer:
         self._catalog, self._centre, self._products = catalog, gallery.centre, products
         self._gallery, self._pictures = gallery.pictures, pictures
         self._likeness = Likeness(gallery)
-        self._similarities = lru_cache(maxsize=16)(self._compute_similarities)
-        self._pick_evidence = lru_cache(maxsize=16)(self._compute_pick_evidence)
+        self._similarities = cache_method(self._compute_similarities, 16)
+        self._pick_evidence = cache_method(self._compute_pick_evidence, 16)
 
     def rescore(self, scores: Floats, marks: Marks, gallery_scores: Floats) -> Floats:
         """Return `scores` plus the marks' term, in standard deviations of `gallery_scores`.
