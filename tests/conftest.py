@@ -120,6 +120,7 @@ def bucket(tmp_path, monkeypatch):
                         break
                 time.sleep(0.2)
             assert server.poll() is None, "SeaweedFS did not start"
+            s3fs.S3FileSystem.clear_instance_cache()  # a cached one has an earlier test's endpoint
             (files := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("pictures")
             yield files
         finally:
