@@ -34,8 +34,9 @@ from ravel.models.llm.prompting import BUILT_IN
 from ravel.questioners.model import ModelQuestioner
 from ravel.training.questioner import sft
 from ravel.training.questioner.grpo import GrpoTrainer
-from ravel.training.questioner.lookforward import SftExample, look_forward
+from ravel.training.questioner.lookforward import look_forward
 from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.sft_examples import SftExample
 from ravel.training.questioner.state_pool import PoolState
 from ravel.training.recipe import load_recipe
 from ravel.training.retriever.finetune import Finetuning

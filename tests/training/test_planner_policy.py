@@ -17,7 +17,7 @@ def test_the_planner_learns_to_ask_what_is_rewarded(drawn, tmp_path, monkeypatch
     for module in ("environment", "output_folder"):
         monkeypatch.setattr(f"ravel.training.{module}.open_encoder", lambda *_: WordEncoder())
     changes = {"dataset": drawn, "rounds": 2, "reward.function": "likes_hair:reward"}
-    changes |= {"planner": {"dialogues": 24, "batch_size": 4}, "grpo.temperature": 2}
+    changes |= {"planner": {"dialogues": 24, "batch_size": 4, "temperature": 2}}
     train(load_recipe("planner").but(changes), tmp_path / "out")
 
     learned = tomllib.loads((file := tmp_path / "out/planner/recall.toml").read_text())

@@ -13,7 +13,7 @@ from ravel.dialogue import Turn, clean_answer, retrieval_text
 from ravel.files import read_lines
 from ravel.questioners.simrv import SimRV
 from ravel.training.environment import Environment
-from ravel.training.questioner import lookforward, sft, state_pool
+from ravel.training.questioner import lookforward, sft, sft_examples, state_pool
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.sft_import import import_sft_examples
 from ravel.training.stages import Training
@@ -56,13 +56,13 @@ def test_look_forward_needs_a_choice_and_keeps_to_conduct(recipe):
 def test_some_dialogues_come_again_with_gaps():
     told = dialogue("A man.", "Hat?", "A hat.", "Bag?", "A bag.")
     examples = [
-        lookforward.SftExample(
+        sft_examples.SftExample(
             dialogue=replace(told, turns=told.turns[:n]), candidates=[], question=""
         )
         for n in range(3)
     ]
     again = [
-        e for seed in range(3000) if (e := lookforward.with_gaps(examples, random.Random(seed)))
+        e for seed in range(3000) if (e := sft_examples.with_gaps(examples, random.Random(seed)))
     ]
     gaps = [turn.answer == "I don't know." for e in again for turn in e[-1].dialogue.turns]
     assert len(again) == pytest.approx(200, abs=40)
@@ -144,7 +144,7 @@ def test_the_authors_conversations_load_with_retrieved_candidates(recipe, tmp_pa
     for _ in range(2):
         import_sft_examples(env, path, tmp_path / "lessons")
     ((example,),) = (
-        lesson.examples for lesson in read_lines(tmp_path / "lessons", lookforward.QueryExamples)
+        lesson.examples for lesson in read_lines(tmp_path / "lessons", sft_examples.QueryExamples)
     )
     assert example.dialogue.turns == (Turn("Hat?", "Yes, a hat.\nIt is red."),)
     assert (example.dialogue.description, example.question) == ("A man.", "Bag?")

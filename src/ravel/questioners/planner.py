@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from pydantic import PositiveFloat, TypeAdapter
+from pydantic import NonNegativeFloat, PositiveFloat, TypeAdapter
 
 from ravel.dialogue import Floats, Observation, why_invalid
 from ravel.dialogue.conduct import screen
@@ -30,12 +30,17 @@ _FLATNESS = 4  # belief in the candidate at rank r falls as 1 / (r + _FLATNESS)
 
 
 class Planner:
-    """Asks the question of most worth. `recall` is a file of values in place of the bank's."""
+    """Asks the question of most worth. `recall` is a file of values in place of the bank's.
+
+    With a `temperature`, it samples from a softmax over the log of each question's worth.
+    """
 
     looks_at = 256
 
-    def __init__(self, grounding: Grounding, recall: Path | None = None) -> None:
-        self._grounding = grounding
+    def __init__(
+        self, grounding: Grounding, recall: Path | None = None, temperature: NonNegativeFloat = 0
+    ) -> None:
+        self._grounding, self._temperature = grounding, temperature
         self._recall = _read_recall(recall, grounding.banks) if recall else {}
 
     def ask(self, observations: Sequence[Observation]) -> list[str | None]:
@@ -43,8 +48,14 @@ class Planner:
 
     def _best(self, observation: Observation) -> str | None:
         worth, earlier = self.worth(observation), observation.dialogue.questions
-        best_first = sorted(worth, key=worth.__getitem__, reverse=True)
-        return next((q for q in best_first if worth[q] > WORTH_ASKING and passes(q, earlier)), None)
+        rng = np.random.default_rng(observation.seed)
+        logits = {
+            q: np.log(w) + self._temperature * rng.gumbel()
+            for q, w in worth.items()
+            if w > WORTH_ASKING
+        }
+        best_first = sorted(logits, key=logits.__getitem__, reverse=True)
+        return next((q for q in best_first if passes(q, earlier)), None)
 
     def worth(self, observation: Observation) -> dict[str, float]:
         """Weigh each possible question by its expected gain and the chance of an answer."""

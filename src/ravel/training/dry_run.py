@@ -24,8 +24,8 @@ from ravel.models.training_outputs import base_of
 from ravel.models.weights import locate
 from ravel.progress import duration
 from ravel.training.output_folder import Folder
-from ravel.training.questioner.lookforward import teachable
 from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.sft_examples import teachable
 from ravel.training.questioner.sft_import import read_conversations
 from ravel.training.recipe import RETRIEVER_STAGES, Recipe
 from ravel.training.retriever.adapt import sentences_of
@@ -105,7 +105,7 @@ def _retriever_seconds(
         times["adapt"] = len(told) * text + _ADAPT_STEP * recipe.adapt.steps
         changes |= recipe.adapt.probes
     if "planner" in recipe.stages:  # each sampled question can make a new caption
-        times["planner"] = recipe.planner.dialogues * recipe.grpo.group * text
+        times["planner"] = recipe.planner.dialogues * recipe.planner.group * text
     splits = {"val"} if recipe.hold_out and times else set()
     splits |= {recipe.evaluate.split} if "evaluate" in recipe.stages else set()
     paths = pictures + [str(r.image) for name in splits for r in env.dataset.split(name).records]
@@ -141,7 +141,10 @@ def _questioner_seconds(
     if "lookforward" in recipe.stages and recipe.sft.file:
         examples = texts = len(read_conversations(env, recipe.sft.file))
     elif "lookforward" in recipe.stages:
-        choices = [range(len(q.pairs), 1, -1)[:rounds] for q in teachable(env, recipe)]
+        choices = [
+            [1] * rounds if recipe.teacher else range(len(q.pairs), 1, -1)[:rounds]
+            for q in teachable(env, recipe)
+        ]
         examples, texts = sum(map(len, choices)), sum(map(sum, choices))
     if "adapt" in recipe.stages:  # it encodes each sentence once, and the others only add them up
         texts = 0

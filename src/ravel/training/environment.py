@@ -31,7 +31,9 @@ class Environment:
             self.dataset.training_split() if recipe.hold_out else self.dataset.split("train")
         )
         self.queries = {query.key: query for query in self.split.queries}
-        self.encoder = open_encoder(recipe.retriever.model, recipe.retriever.device)
+        self.encoder = open_encoder(
+            recipe.retriever.model, recipe.retriever.device, recipe.retriever.precision
+        )
         self.ranker_role = Role("ranker", recipe.retriever.ranker)
         self.witness_role = Role("witness", recipe.witness.name, recipe.witness.model_extra or {})
         self._witness: Witness | None = None

@@ -29,8 +29,8 @@ _STAGES = {
     "irra": ("irra.checkpoint", ()),
     "rde": ("rde.checkpoint", ()),
     "adapt": ("adapt", ()),
-    "planner": ("planner.checkpoint", ("planner.", "grpo.", "reward.", "witness.")),
-    "lookforward": (SFT_EXAMPLES, ("sft.file", "sft.dialogues")),
+    "planner": ("planner.checkpoint", ("planner.", "reward.", "witness.")),
+    "lookforward": (SFT_EXAMPLES, ("sft.file", "sft.dialogues", "teacher")),
     "sft": ("sft.checkpoint", ("sft.", "lora.", "questioner.")),
     "selector": ("selector.checkpoint", ("selector.", "sft.", "lora.", "questioner.")),
     "pool": (ROLLOUTS, ("pool.", "witness.", "questioner.", "start")),
@@ -130,7 +130,11 @@ class Folder:
         """Name a setting in which a stage would differ from one that had the `old` ones, if any."""
         new = self._settings_of(stage)
         # These are there only if they were given; other keys come with releases.
-        given = {key for key in {*old, *new} if key.startswith(("witness.", "reward.function"))}
+        given = {
+            key
+            for key in {*old, *new}
+            if key.startswith(("witness.", "teacher.", "reward.function"))
+        }
         keys = sorted(key for key in (old.keys() & new) | given if old.get(key) != new.get(key))
         return f"{keys[0]} was {old.get(keys[0])!r}, is now {new.get(keys[0])!r}" if keys else ""
 
@@ -143,8 +147,14 @@ class Folder:
         fitted = {"irra": "finetune.", "rde": "finetune.", "adapt": "adapt."}
         before = STAGES[: STAGES.index(stage) + 1]
         tables = [fitted[name] for name in self._retriever_stages if name in before]
-        shared = _ALL if stage in RETRIEVER_STAGES else (*_ALL, "rounds", "retriever.ranker")
+        shared = (
+            _ALL
+            if stage in RETRIEVER_STAGES
+            else (*_ALL, "rounds", "retriever.ranker", "retriever.precision")
+        )
         starts = (*shared, *tables, *_STAGES[stage][1])
+        if stage == "lookforward" and "teacher.name" in self._settings:
+            starts += ("witness.",)
         kept = {key: value for key, value in self._settings.items() if key.startswith(starts)}
         return kept | {
             "retriever stages": [name for name in self._retriever_stages if name in before]

@@ -6,12 +6,13 @@ A setting that no file gives has the value of the paper's appendix B.
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from ravel.errors import RavelError, error_context
 from ravel.files import expanded, read_text
+from ravel.models.encoders.loading import Precision
 
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_BYTES = 100_000
@@ -30,8 +31,10 @@ _Weight = Annotated[float, Field(ge=0)]
 # A path in a recipe starts from the recipe's folder.
 _PATHS = [("dataset",), ("sft", "file"), ("pool", "file")]
 _NAMES_OR_PATHS = [
-    *((role, "model") for role in ("retriever", "witness", "questioner")),
-    *((role, "prompt") for role in ("witness", "questioner")),
+    *((role, "model") for role in ("retriever", "witness", "teacher", "questioner")),
+    *((role, "prompt") for role in ("witness", "teacher", "questioner")),
+    ("teacher", "recall"),
+    ("teacher", "order"),
 ]
 
 
@@ -45,6 +48,7 @@ class RetrieverConfig(_Table):
     model: str
     device: str | None = None
     ranker: str = "append"
+    precision: Precision = "exact"
 
 
 class FinetuneConfig(_Table):
@@ -71,15 +75,18 @@ class AdaptConfig(_Table):
 
 
 class PlannerConfig(_Table):
-    """The settings for training the planner. Those of its groups and its loss are `grpo`'s."""
+    """The settings for training the planner, whose loss is GRPO's."""
 
     dialogues: _Count = 480
     batch_size: _Count = 12
     learning_rate: _Rate = 0.1
+    group: int = Field(default=8, ge=2, le=1024)
+    temperature: float = Field(default=0.7, gt=0)
+    beta: _Weight = 0.01
 
 
-class WitnessConfig(_Table):
-    """The witness's name. Any other key is an option of that witness."""
+class RoleConfig(_Table):
+    """A witness's or a teacher's name. Any other key is one of its options."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -187,7 +194,8 @@ class Recipe(_Table):
     rounds: int = Field(default=5, ge=1, le=100)
     hold_out: bool = True
     retriever: RetrieverConfig
-    witness: WitnessConfig
+    witness: RoleConfig
+    teacher: RoleConfig | None = None
     questioner: QuestionerConfig
     finetune: FinetuneConfig = FinetuneConfig()
     adapt: AdaptConfig = AdaptConfig()
@@ -212,10 +220,18 @@ class Recipe(_Table):
             raise ValueError("a retriever is trained as irra or as rde, not as both")
         return tuple(stage for stage in STAGES if stage in stages)
 
+    @model_validator(mode="after")
+    def _exact_to_fit(self) -> Self:
+        if self.retriever.precision != "exact" and set(self.stages) & set(RETRIEVER_STAGES):
+            raise ValueError("a retriever can be trained only with retriever.precision = 'exact'")
+        return self
+
     def but(self, changes: Mapping[str, object]) -> "Recipe":
         """Return a copy with other values for keys such as `grpo.beta`."""
         tables = self.model_dump()
-        for key, value in sorted(changes.items(), key=lambda change: change[0] != "witness.name"):
+        for key, value in sorted(
+            changes.items(), key=lambda change: not change[0].endswith(".name")
+        ):
             for name in reversed(key.split(".")):
                 value = {name: value}
             assert isinstance(value, dict)
@@ -270,7 +286,7 @@ def _lowered(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Merge `new` over `old`, table by table. A different witness inherits no options."""
+    """Merge `new` over `old`, table by table. A different role inherits no options."""
     if new.get("name", old.get("name")) != old.get("name"):
         return new
     return old | {

@@ -20,18 +20,20 @@ from ravel.questioners.model import ModelQuestioner, QuestionerOptions, Question
 from ravel.training.environment import Environment
 from ravel.training.output_folder import POOL, ROLLOUTS, SFT_EXAMPLES, Folder
 from ravel.training.questioner import state_pool
+from ravel.training.questioner.distillation import demonstrate, teacher_role
 from ravel.training.questioner.grpo import train_grpo
-from ravel.training.questioner.lookforward import (
-    QueryExamples,
-    SftExample,
-    teachable,
-    write_sft_examples,
-)
+from ravel.training.questioner.lookforward import look_forward
 from ravel.training.questioner.planner_policy import train_planner
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.rewards import reward_function
 from ravel.training.questioner.selector import train_selector
 from ravel.training.questioner.sft import train_sft
+from ravel.training.questioner.sft_examples import (
+    QueryExamples,
+    SftExample,
+    teachable,
+    write_sft_examples,
+)
 from ravel.training.questioner.sft_import import import_sft_examples, read_conversations
 from ravel.training.recipe import QUESTIONER_STAGES, RETRIEVER_STAGES, Recipe, Stage
 from ravel.training.report import model_card, table_8
@@ -69,6 +71,7 @@ class Training:
                 raise RavelError(f"stages: {by} needs {needed}")
         for device in (recipe.retriever.device, recipe.questioner.device):
             find_device(device)
+        self._teacher = teacher_role(recipe, out)
         QuestionPrompt(prompt_file(self.options().prompt or "full"))
         if "lookforward" in recipe.stages and recipe.sft.file:
             read_conversations(self.env, recipe.sft.file)
@@ -148,6 +151,7 @@ class Training:
             witness=recipe.witness.name,
             witness_options=recipe.witness.model_extra or {},
             retriever=self.env.encoder.name,
+            precision=None if recipe.retriever.precision == "exact" else recipe.retriever.precision,
             rounds=recipe.rounds,
             limit=recipe.evaluate.limit or None,
             seed=recipe.seed,
@@ -166,8 +170,13 @@ class Training:
                     import_sft_examples, self.env, self.recipe.sft.file, self.out / SFT_EXAMPLES
                 )
             )
-        else:
-            write_sft_examples(self.env, self.recipe, self.out / SFT_EXAMPLES)
+            return
+        choose = partial(look_forward, self.env, rounds=self.recipe.rounds)
+        if self._teacher:
+            choose = partial(
+                demonstrate, self.env, self._teacher.build(self.env.resources), self.recipe
+            )
+        write_sft_examples(self.env, self.recipe, self.out / SFT_EXAMPLES, choose)
 
     def _examples(self) -> list[SftExample]:
         labelled = read_lines(self.out / SFT_EXAMPLES, QueryExamples)

@@ -28,6 +28,7 @@ from ravel.training.step_loop import StepMetrics, run_steps
 
 RECALL = "recall.toml"
 _LEAST_RECALL = 0.01
+_CLIP = 0.2  # never reached, since each group gives one update
 
 
 class PlannerPolicy:
@@ -35,6 +36,8 @@ class PlannerPolicy:
 
     def __init__(self, env: Environment, recipe: Recipe) -> None:
         self._env, self._recipe, self._settings = env, recipe, recipe.planner
+        # Among a few dozen questions, a group always has repeats.
+        self._reward = recipe.reward.model_copy(update={"repeat_penalty": 0})
         grounding = env.resources.grounding
         self._planner = Planner(grounding)
         self._loop = replace(env.loop, questioner=self._planner)
@@ -57,7 +60,7 @@ class PlannerPolicy:
 
     def step(self, queries: Sequence[Query], number: int) -> StepMetrics:
         """Play these queries on policy, and update once on the groups of all of their rounds."""
-        env, recipe, size = self._env, self._recipe, self._recipe.grpo.group
+        env, recipe, size = self._env, self._recipe, self._settings.group
         generator = torch.Generator().manual_seed(derive_seed(recipe.seed, "planner", number))
         starts = self._loop.start([query.description for query in queries], [0] * len(queries))
         playing, losses, rewards = [*zip(queries, starts, strict=True)], [], [0.0]
@@ -69,13 +72,13 @@ class PlannerPolicy:
             states = [state for _, state, _ in open_]
             targets = [(query.identity, query.remembered(recipe.seed)) for query, *_ in open_]
             asked = [text for texts, *_ in groups for text in texts]
-            scored, _ = score_groups(env, states, targets, asked, recipe.reward)
+            scored, _ = score_groups(env, states, targets, asked, self._reward)
             rewards += scored.flatten().tolist()
             for (_, now, before), gains in zip(
                 groups, objective.group_advantages(scored), strict=True
             ):
                 given = now, now.detach(), before, gains.float(), torch.ones(size)
-                losses.append(objective.question_losses(*given, recipe.grpo.clip, recipe.grpo.beta))
+                losses.append(objective.question_losses(*given, _CLIP, self._settings.beta))
             loop = replace(self._loop, questioner=PresetQuestions(asked[::size]))
             after = loop.round(states, env.witness, [memory for _, memory in targets])
             playing = [(query, state) for (query, *_), state in zip(open_, after, strict=True)]
@@ -97,7 +100,7 @@ class PlannerPolicy:
         texts, logits = [*worth], torch.tensor([*worth.values()]).log()
         offsets = self._offsets[[self._places[text] for text in texts]]
         now, before = (
-            (each / self._recipe.grpo.temperature).log_softmax(0)
+            (each / self._settings.temperature).log_softmax(0)
             for each in (logits + offsets, logits)
         )
         picks = torch.multinomial(now.detach().exp(), size, replacement=True, generator=generator)

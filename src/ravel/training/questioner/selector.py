@@ -22,9 +22,9 @@ from ravel.models.selector import (
     shown,
 )
 from ravel.training.environment import Environment
-from ravel.training.questioner.lookforward import SftExample
 from ravel.training.questioner.policy import Policy
 from ravel.training.questioner.sft import accumulate
+from ravel.training.questioner.sft_examples import SftExample
 from ravel.training.recipe import Recipe
 from ravel.training.step_loop import Optimiser, StepMetrics, cosine_schedule, run_steps
 

@@ -11,8 +11,8 @@ from ravel import distributed
 from ravel.batching import batched
 from ravel.dialogue import derive_seed
 from ravel.errors import RavelError
-from ravel.training.questioner.lookforward import SftExample
 from ravel.training.questioner.policy import Policy
+from ravel.training.questioner.sft_examples import SftExample
 from ravel.training.recipe import Recipe, SftConfig
 from ravel.training.step_loop import Optimiser, StepMetrics, cosine_schedule, run_steps
 

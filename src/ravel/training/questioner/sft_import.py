@@ -16,7 +16,7 @@ from ravel.errors import RavelError
 from ravel.files import append_lines, resume_lines
 from ravel.progress import progress
 from ravel.training.environment import Environment
-from ravel.training.questioner.lookforward import QueryExamples, SftExample
+from ravel.training.questioner.sft_examples import QueryExamples, SftExample
 
 _BATCH = 64
 _TRANSCRIPT = re.compile(
