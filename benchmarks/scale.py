@@ -70,7 +70,7 @@ def rescan(index, scratch, count):
             (inside := folder / str(number)).mkdir(parents=True)
         os.mknod(inside / f"{number}.jpg")
     store.record_encoder(small.manifest().encoder, small.manifest().fingerprint)
-    vector, files = loading.load(small)[1][0], scan([str(folder)]).files.values()
+    vector, files = loading.load(small)[1].vectors[0], scan([str(folder)]).files.values()
     store.put(
         [Row(Entry(f, f"{i:x}", clock="file"), Embedding(vector)) for i, f in enumerate(files)],
         replacing=False,
@@ -81,7 +81,7 @@ def rescan(index, scratch, count):
 def made_up(index, scratch, count):
     """`count` queries for made-up people, in a gallery as large as the paper's for training."""
 
-    real, rng = loading.load(Store(index))[1], random.Random(0)
+    real, rng = loading.load(Store(index))[1].vectors, random.Random(0)
     mixing = np.random.default_rng(0)
 
     class StandIn:

@@ -95,20 +95,23 @@ def indexing(folder, index, precision):
 def enlarge(index, large, count):
     """An index of `count` items, each a mix of three real vectors."""
     from ravel.index import loading
-    from ravel.index.schema import Entry, Row
+    from ravel.index.schema import Entry, Row, file_id
     from ravel.index.store import Store
     from ravel.index.volumes import File
     from ravel.models.encoders.embeddings import Embeddings
 
     small, store, rng = Store(index), Store(large), np.random.default_rng(0)
-    _, real, arrays = loading.load(small)
-    size, real = real.shape[1], np.hstack([real, arrays["regions"]])
+    held = loading.load(small)[1]
+    size, real = held.vectors.shape[1], np.hstack([held.vectors, held.arrays["regions"]])
     store.record_encoder(DEFAULT_ENCODER, small.manifest().fingerprint)
     for start in range(0, count, 50_000):
         numbers = range(start, min(start + 50_000, count))
         shares = rng.dirichlet([0.5] * 3, len(numbers)).astype(np.float32)
         mixed = sum(shares[:, [i]] * rng.choice(real, len(numbers)) for i in range(3))
-        entries = [Entry(File(f"/mixed/{i}.jpg", 1, 1, "/"), f"{i:x}") for i in numbers]
+        entries = [
+            Entry(File(f"/mixed/{i // 500}/IMG_{i}.jpg", 1, 1, "/"), file_id(str(i)))
+            for i in numbers
+        ]
         mixed /= np.linalg.norm(mixed[:, :size], axis=1, keepdims=True)
         embeddings = Embeddings(mixed[:, :size], {"regions": mixed[:, size:]}).unstack()
         store.put([*map(Row, entries, embeddings)], replacing=False)

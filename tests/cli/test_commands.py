@@ -26,7 +26,7 @@ def modules_after(*arguments):
 
 
 def test_help_and_a_second_indexing_load_no_model(index, drawn):
-    assert not modules_after("--help") & {"numpy", "torch", "lancedb", "pydantic"}
+    assert not modules_after("--help") & {"numpy", "torch", "lance", "pydantic"}
     assert not modules_after("index", drawn, "--index", index) & {"torch", "transformers"}
 
 

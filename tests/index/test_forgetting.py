@@ -54,6 +54,7 @@ def test_no_path_picture_or_vector_is_left(tmp_path, gallery, secret, monkeypatc
     (item,) = filtered.results()
     example = by_example.record.example
     signs = [b"very-secret", vector_of(999).tobytes()[:32], gallery.media.thumbnail(item)]
+    signs += [vector_of(999).astype("float16").tobytes()[:32]] * (first == "move")
     signs += [example.encode(), item.id.encode()]
     assert all(sign in traces(tmp_path / "index") for sign in signs)
 

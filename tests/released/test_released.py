@@ -201,7 +201,7 @@ def test_a_person_or_a_frame_that_is_written_again_keeps_its_id(stored):
 
 def test_a_selector_reads_the_features_that_it_was_trained_on(stored):
     """They were the stored vectors, with the probes at their end."""
-    packed = Catalog(Store(stored / "adapted")).vectors
+    packed = Catalog(Store(stored / "adapted")).embeddings.vectors
     items = Gallery(stored / "adapted").catalog.items()
     np.testing.assert_array_equal(candidate_features(items.vectors, items.arrays), packed)
     selector = Selector(input_size(items.vectors, items.arrays), 16, 1).eval()

@@ -7,15 +7,15 @@ import weakref
 
 import numpy as np
 import pytest
-from doubles import PEOPLE, WordEncoder, paint, resources, unit
+from doubles import WordEncoder, paint, resources, unit
 
 from ravel import Gallery
+from ravel.batching import batched
 from ravel.index import approximate, loading
-from ravel.index.disk_rows import DiskRows
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
 from ravel.index.volumes import File
-from ravel.models.encoders.embeddings import Embedding
+from ravel.models.encoders.embeddings import Embedding, Embeddings
 from ravel.search import scope
 
 COLOURS = ["red", "blue", "green", "black", "white", "pink"]
@@ -30,7 +30,8 @@ def index(tmp_path_factory):
     vectors[700] = resources(["woman tartan poncho"]).items.vectors[0]
     entries = [Entry(File(f"/{n % 3}/{n}.jpg", 1, 1, "/"), f"{n:x}") for n in range(1500)]
     store.record_encoder("words", "words")
-    store.put([*map(Row, entries, map(Embedding, unit(vectors)))], replacing=False)
+    for rows in batched([*map(Row, entries, map(Embedding, unit(vectors)))], 500):
+        store.put(rows, replacing=False)
     return store.folder
 
 
@@ -75,56 +76,62 @@ def test_a_shortlist_is_freed_without_the_collector(index, monkeypatch):
         gc.enable()
 
 
-def test_vectors_are_rebuilt_almost_exactly():
-    vectors = unit(np.random.default_rng(0).normal(1, 1, (300, 260)))
-    held = approximate.CompactVectors.empty(vectors[::2], len(vectors))
-    held[0:100], held[100:300] = vectors[:100], vectors[100:]
-    rebuilt = held[np.arange(300)]
-    np.testing.assert_allclose(rebuilt, vectors, atol=1e-3)
-
-
-def test_rows_from_disk_are_those_of_the_array(tmp_path):
+def test_any_rows_come_back_almost_exactly_from_their_shards(tmp_path):
     rng = np.random.default_rng(0)
-    np.save(tmp_path / "a.npy", array := rng.normal(size=(40, 7)).astype(np.float32))
-    saved = DiskRows(tmp_path / "a.npy")
-    for rows in ([], [*range(40)], *(rng.integers(0, 40, count) for count in range(60))):
-        np.testing.assert_array_equal(saved[rows], array[rows])
+    arrays = {"b": rng.random((90, 2, 3), np.float32), "a": rng.random((90, 5), np.float32)}
+    stored = Embeddings(unit(rng.normal(1, 1, (90, 260))), arrays)
+    basis, shards = approximate.fit_basis(stored), []
+    for number, rows in enumerate(np.split(np.arange(90), [1, 40])):
+        approximate.Shard.of(stored.take(rows), basis).save(path := tmp_path / str(number))
+        shards.append(approximate.Shard.load(path, len(rows), basis))
+    held = approximate.ShardedEmbeddings(shards, {"b": (2, 3), "a": (5,)})
+    for rows in (rng.integers(0, 90, count) for count in range(60)):
+        ours, theirs = held.take(rows), stored.take(rows)
+        np.testing.assert_allclose(ours.vectors, theirs.vectors, atol=1e-3)
+        assert all(np.allclose(ours.arrays[n], theirs.arrays[n], atol=1e-3) for n in "ab")
 
 
-def test_a_writer_saves_the_compact_form_and_nobody_reads_a_stale_one(index, tmp_path, monkeypatch):
+def test_a_change_rewrites_one_fragment_and_nobody_reads_a_stale_shard(
+    index, tmp_path, monkeypatch
+):
     monkeypatch.setattr(approximate, "LARGE", 500)
     store, built = Store(shutil.copytree(index, tmp_path / "index")), []
-    build = loading._build_compact
-    monkeypatch.setattr(loading, "_build_compact", lambda *given: built.append(1) or build(*given))
+    build = loading._Shards._build
+    monkeypatch.setattr(loading._Shards, "_build", lambda *given: built.append(1) or build(*given))
 
-    def best():
+    def shards_built_by_a_search():
         built.clear()
         search = Gallery(store.folder, WordEncoder()).search("a woman with a tartan poncho")
-        return search.results(1)[0].path, bool(built)
+        assert search.results(1)[0].path == "/1/700.jpg"
+        return len(built)
 
-    assert best() == ("/1/700.jpg", True) and not store.derived.exists()
-    Gallery(store.folder, WordEncoder()).add(paint(tmp_path / "new/a.png", 1))
-    assert best() == ("/1/700.jpg", False)
+    def files():
+        return {*store.derived.iterdir(), *store.folder.glob("*.lance/data/*")}
+
+    assert shards_built_by_a_search() == 3 and not store.derived.exists()
+    (gallery := Gallery(store.folder, WordEncoder())).add(paint(tmp_path / "new/a.png", 1))
+    assert shards_built_by_a_search() == 0
+    before = files()
+    gallery.add(paint(tmp_path / "new/b.png", 2))
+    assert before < files() and len(files() - before) == 2
+    before = files()
+    gallery.forget("/2/5.jpg")
+    assert len(files() - before) == len(before - files()) == 2
     store.remove([File("/0/0.jpg", 1, 1, "/")])  # as by a writer that is then killed
-    assert best() == ("/1/700.jpg", True)
-    Gallery(store.folder, WordEncoder()).forget("/2")
-    (coarse,) = store.derived.glob("*/coarse.npy")
-    assert len(np.load(coarse)) == 1000 and best() == ("/1/700.jpg", False)
-    os.truncate(coarse, 999)
-    assert best() == ("/1/700.jpg", True)
-    Gallery(store.folder, WordEncoder()).forget("/0", "/1")
+    assert shards_built_by_a_search() == 1
+    gallery.forget("/2")
+    assert shards_built_by_a_search() == 0
+    os.truncate(max(store.derived.iterdir(), key=os.path.getsize), 999)
+    assert shards_built_by_a_search() == 1
+    gallery.refresh()
+    assert shards_built_by_a_search() == 0
+    gallery.forget("/0", "/1")
     assert not store.derived.exists()
 
 
-def test_a_good_fit_is_that_of_the_whole_gallery_and_not_of_its_sample(index, monkeypatch):
-    def good_fit():
-        return (
-            Gallery(index, WordEncoder())
-            .search("a man")
-            ._scope.grounding.statistics.good_fit(PEOPLE)
-        )
-
-    exact = good_fit()
-    monkeypatch.setattr(approximate, "LARGE", 1000)
-    monkeypatch.setattr(approximate, "SAMPLE", 30)
-    assert good_fit() == pytest.approx(exact, abs=0.02)
+def test_many_small_additions_are_merged(tmp_path):
+    gallery = Gallery(tmp_path / "index", WordEncoder())
+    for number in range(20):
+        gallery.add(paint(tmp_path / f"photos/{number}.png", number))
+    with Store(tmp_path / "index").table() as table:
+        assert table.count_rows() == 20 and len(table.get_fragments()) < 5

@@ -119,7 +119,7 @@ def test_the_result_is_a_peft_adapter_that_exports_evaluates_and_searches(
     with pytest.raises(RavelError, match="was trained with image_tokens=4"):
         Role("questioner", str(out), {"image_tokens": "1"})
 
-    pytest.importorskip("lancedb")  # which a GPU machine may lack
+    pytest.importorskip("lance")  # which a GPU machine may lack
     from ravel import Gallery
 
     gallery = Gallery(tmp_path / "index", WordEncoder())

@@ -17,15 +17,13 @@ from numpy.typing import NDArray
 from ravel.dialogue import Floats, Items
 from ravel.errors import RavelError
 from ravel.index import schema as layout
-from ravel.index.approximate import CompactVectors
-from ravel.index.disk_rows import DiskRows
 from ravel.index.item_ids import ItemIds
-from ravel.index.loading import StoredArrays, load
+from ravel.index.loading import load
 from ravel.index.schema import Entry
 from ravel.index.store import Store
 from ravel.index.volumes import is_offline
 from ravel.media.views import WHOLE, Box, Location, view_name
-from ravel.models.encoders.regions import REGION_ARRAY
+from ravel.models.encoders.embeddings import Embeddings
 
 Mask = NDArray[np.bool_]
 
@@ -77,14 +75,14 @@ class Item:
 
 
 class Catalog:
-    """Every item of an index in memory: its metadata, `vectors` and named `arrays`.
+    """Every item of an index in memory: its metadata and its `embeddings`.
 
     The metadata stays in Arrow, so a million items make no Python object until one is asked for.
     `packed` is the result of `migration.count_packed`.
     """
 
     def __init__(self, store: Store, packed: int = 0) -> None:
-        self._table, self.vectors, self.arrays = load(store, packed)
+        self._table, self.embeddings = load(store, packed)
         self.is_person, seconds = layout.outlines_of(self._table)
         self.is_video: Mask = ~np.isnan(seconds[0])
         taken = self._table["taken"].to_numpy().astype("datetime64[s]")
@@ -98,26 +96,13 @@ class Catalog:
     def items(self, rows: NDArray[np.intp] | None = None) -> Items:
         """Return all items for ranking, or those in these `rows`, which must be ascending."""
         rows = np.arange(len(self)) if rows is None else rows
-        return self._items(rows, self.vectors, self.arrays)
-
-    def coarse_items(self, rows: NDArray[np.intp]) -> Items:
-        """Return these rows of a large catalog, with principal components and no regions."""
-        assert isinstance(self.vectors, CompactVectors)
-        arrays = {name: array for name, array in self.arrays.items() if name != REGION_ARRAY}
-        return self._items(rows, self.vectors.coarse, arrays)
-
-    def _items(
-        self, rows: NDArray[np.intp], vectors: Floats | CompactVectors, arrays: StoredArrays
-    ) -> Items:
-        table = self._table.select(["path", layout.LOCATIONS])
+        table, held = self._table.select(["path", layout.LOCATIONS]), self.embeddings
         whole = len(rows) == len(self)
+        taken = held if whole and isinstance(held, Embeddings) else held.take(rows)
+        return Items(_Names(table if whole else table.take(rows)), taken.vectors, taken.arrays)
 
-        def take(held: Floats | CompactVectors | DiskRows) -> Floats:
-            taken = held if whole and isinstance(held, np.ndarray) else held[rows]
-            return np.asarray(taken, np.float32)
-
-        names = _Names(table if whole else table.take(rows))
-        return Items(names, take(vectors), {name: take(array) for name, array in arrays.items()})
+    def vectors(self, rows: NDArray[np.intp] | list[int]) -> Floats:
+        return self.embeddings.take(np.asarray(rows, np.intp)).vectors
 
     def find_all(self, ids: Iterable[str]) -> list[int]:
         """Return the rows of those of these items that are still in the index."""

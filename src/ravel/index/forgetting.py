@@ -1,15 +1,18 @@
 """Erasing files from an index, with all that was derived from them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from ravel import formats
 from ravel.index.folders import Folders
 from ravel.index.forgotten import BY_AGE, Forgotten, folder_tombstone, hashed, tombstones
 from ravel.index.ingest.part_indexer import drop_journals
 from ravel.index.ingest.scan import absolute, is_within, lineage
+from ravel.index.lookup import entries_maybe_under, entries_with
 from ravel.index.schema import Entry
 from ravel.index.storage import drop_old_objects
 from ravel.index.store import Store
@@ -52,19 +55,17 @@ class Erasure:
 
 def plan_erasure(store: Store, roots: set[str] | None, before: datetime | None) -> Erasure:
     """Select the files to forget, without changing anything."""
-    folders, chosen, others = Folders(store.folder), list[Entry](), list[Entry]()
-    entries = store.entries()
+    folders = Folders(store.folder)
+    entries = store.entries() if roots is None else entries_maybe_under(store, roots)
     paths = [
         *(e.file.path for e in entries),
         *(f.path for f in folders.added),
         *(p.path for p in folders.problems),
     ]
     known = {path for path in paths if _is_under(path, roots)}
-    for entry in entries:
-        erased = entry.file.path in known and _is_older(entry, before, folders)
-        (chosen if erased else others).append(entry)
-    digests = {entry.digest for entry in chosen}
-    copies = [entry for entry in others if entry.digest in digests]
+    chosen = [e for e in entries if e.file.path in known and _is_older(e, before, folders)]
+    files, alike = {e.file for e in chosen}, entries_with(store, {e.digest for e in chosen})
+    copies = [entry for entry in alike if entry.file not in files]
     return Erasure(roots, before, chosen, copies, known)
 
 
@@ -74,18 +75,18 @@ def erase(store: Store, erasure: Erasure) -> int:
     The tombstones come first. After a kill, they make the next indexing finish the work.
     """
     count, folders = len(store), Folders(store.folder)
-    store.expect_purge()
-    _set_tombstones(store, erasure, folders)
-    if erasure.roots and erasure.before is None:
-        folders.forget(erasure.roots)
-    else:
-        folders.forget(erasure.paths | _old_problems(erasure, folders))
-    folders.save()
-    erase_cached(erasure.digests)
-    store.remove([entry.file for entry in erasure.entries])
-    store.announce_erasure()
-    store.drop_other_tables()
-    clean_up(store)
+    with cleaning_up(store, erasure.digests, purge=True):
+        _set_tombstones(store, erasure, folders)
+        if erasure.roots and erasure.before is None:
+            folders.forget(erasure.roots)
+        else:
+            folders.forget(erasure.paths | _old_problems(erasure, folders))
+        folders.save()
+        erase_cached(erasure.digests)
+        store.remove([entry.file for entry in erasure.entries])
+        store.announce_erasure()
+        store.drop_other_tables()
+        drop_journals(store.folder)
     try:
         drop_old_objects(store.folder)
     except PermissionError:
@@ -93,12 +94,31 @@ def erase(store: Store, erasure: Erasure) -> int:
     return count - len(store)
 
 
-def clean_up(store: Store, *, journals: bool = True) -> None:
-    """Leave no thumbnail or old table file of any item that has left the index."""
+@contextmanager
+def cleaning_up(store: Store, leaving: Collection[str], *, purge: bool = False) -> Iterator[None]:
+    """Change the index in the block, and then erase what it held of files that left it.
+
+    `leaving` has their digests. Only after a writer was killed must every thumbnail be looked at.
+    With `purge`, replaced rows and old versions go even if no file leaves.
+    """
+    made = store.manifest()
+    is_tidy = not made or (not made.unpurged and made.format == formats.INDEX.version)
+    store.expect_purge()
+    yield
+    if not is_tidy:
+        clean_up(store)
+    elif leaving or purge:
+        staying = {entry.digest for entry in entries_with(store, leaving)}
+        Thumbnails(store.folder).remove({*leaving} - staying)
+        store.purge()
+    else:
+        store.expect_purge(expected=False)
+
+
+def clean_up(store: Store) -> None:
+    """Leave no thumbnail or old table file of any item that is not in the index."""
     if (made := store.manifest()) and made.unpurged:
         Thumbnails(store.folder).keep_only(set(store.read(["digest"])["digest"].to_pylist()))
-        if journals:
-            drop_journals(store.folder)
         store.purge()
 
 

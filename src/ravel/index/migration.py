@@ -1,6 +1,6 @@
 """Reading and upgrading an index of format 3.
 
-That format lacks four columns, which readers fill in. It has no named arrays either: it appends any
+That format lacks five columns, which readers fill in. It has no named arrays either: it appends any
 probes' log-probabilities to each vector, scaled down, and readers split them off in memory. The
 first indexing rewrites the table.
 """
@@ -54,7 +54,7 @@ def upgrade(store: Store, encoder: Encoder) -> None:
 
 
 def _upgraded_batches(table: Any, packed: int) -> Iterator[Any]:
-    for rows in map(pa.table, table.search().limit(None).to_batches(BATCH)):
+    for rows in map(pa.table, table.to_batches(batch_size=BATCH)):
         metadata = layout.completed(rows).select(layout.METADATA_COLUMNS)
         embeddings = unpack(layout.embeddings_of(rows), packed)
         yield from layout.with_embeddings(metadata, embeddings).to_batches()

@@ -69,7 +69,7 @@ def change_encoder(store: Store, encoder: Encoder) -> None:
     draft.compact()
     draft.record_encoder(encoder.name, encoder.fingerprint)
     store.drop_other_tables()
-    clean_up(store, journals=False)
+    clean_up(store)
 
 
 def add_regions(store: Store, encoder: Encoder) -> None:

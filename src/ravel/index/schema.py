@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from ravel.batching import batched
 from ravel.dialogue import Floats
+from ravel.index.fragments import ROWS
 from ravel.index.parts import FileSettings, Part
 from ravel.index.volumes import SYSTEM, File
 from ravel.media.views import Location
@@ -42,6 +43,7 @@ _FILE_FIELDS = [
     ("done", pa.bool_()),
     ("volume", pa.string()),
     ("stamp", pa.int64()),
+    ("link", pa.bool_()),
     ("video", pa.bool_()),
     ("dating", pa.int64()),
 ]
@@ -53,7 +55,7 @@ METADATA_COLUMNS: list[str] = SCHEMA.names[:-1]
 FILE_COLUMNS = [name for name, _ in _FILE_FIELDS]
 _WHOLE_ONLY = FileSettings()
 # Format 3 lacks these columns, and `video`: it took the files with these names for videos.
-_NOT_IN_FORMAT_3 = {"volume": SYSTEM, "stamp": 0, "dating": 0}
+_NOT_IN_FORMAT_3 = {"volume": SYSTEM, "stamp": 0, "link": True, "dating": 0}
 _VIDEOS_IN_FORMAT_3 = r"\.(mp4|m4v|mov|3gp|mkv|webm|avi|mts|m2ts)$"
 
 
@@ -125,6 +127,7 @@ def as_table(rows: Sequence[Row]) -> Any:
             "done": entry.done,
             "volume": entry.file.volume,
             "stamp": entry.file.stamp,
+            "link": entry.file.link,
             "video": entry.video,
             "dating": entry.dating,
             LOCATIONS: part and _flat(part.locations),
@@ -163,29 +166,40 @@ def embedding_columns(schema: Any) -> list[str]:
     return ["vector", *(name for name in schema.names if name.startswith(_ARRAY))]
 
 
-def read(table: Any, columns: Sequence[str], where: str | None = None) -> Any:
-    """Read these columns of a LanceDB table as an Arrow table."""
+def read(table: Any, columns: Sequence[str], where: str | Sequence[int] | None = None) -> Any:
+    """Read these columns of a Lance table into Arrow, for an SQL filter or for some offsets."""
     held = set(table.schema.names)
-    query = table.search().select([name for name in columns if name in held]).limit(None)
-    rows = (query.where(where) if where else query).to_arrow()
-    return rows if held.issuperset(columns) else completed(rows).select(list(columns))
+    wanted = [*columns] if held.issuperset(columns) else sorted(held & {*columns, "path"})
+    if where is None or isinstance(where, str):
+        rows = table.to_table(wanted, where, batch_size=ROWS)
+    else:
+        rows = table.take(where, wanted)
+    return rows if held.issuperset(columns) else completed(rows).select([*columns])
 
 
 def completed(table: Any) -> Any:
     """Add to rows of format 3, with their paths, the columns that they lack."""
-    for name, value in _NOT_IN_FORMAT_3.items():
-        table = table.append_column(name, pa.repeat(value, len(table)))
     videos = pc.match_substring_regex(table["path"], _VIDEOS_IN_FORMAT_3, ignore_case=True)
-    return table.append_column("video", videos)
+    defaults = {name: pa.repeat(value, len(table)) for name, value in _NOT_IN_FORMAT_3.items()}
+    for name, column in (defaults | {"video": videos}).items():
+        if name not in table.column_names:
+            table = table.append_column(name, column)
+    return table
 
 
 def entries_of(table: Any) -> list[Entry]:
     return [*map(_entry, *(table[name].to_pylist() for name in FILE_COLUMNS))]
 
 
+def distinct_entries(table: Any) -> list[Entry]:
+    """Return one entry for each file. If its rows disagree, the unfinished one counts."""
+    entries = sorted(entries_of(table), key=lambda entry: not entry.done)
+    return [*{(entry.file.volume, entry.file.path): entry for entry in entries}.values()]
+
+
 def _entry(*row: Any) -> Entry:
-    path, size, mtime_ns, mount, digest, taken, clock, plan, done, volume, stamp, *rest = row
-    file = File(os.fsdecode(path), size, mtime_ns, os.fsdecode(mount), volume, stamp)
+    path, size, mtime_ns, mount, digest, taken, clock, plan, done, volume, stamp, link, *rest = row
+    file = File(os.fsdecode(path), size, mtime_ns, os.fsdecode(mount), volume, stamp, link)
     return Entry(file, digest, taken, clock, _parse_settings(plan), done, *rest)
 
 

@@ -92,6 +92,15 @@ def drop_drafts(index: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
+def sizes_in(folder: Any) -> dict[str, int]:
+    """Return the size of each file in a folder, by name, in one listing."""
+    if isinstance(folder, Path):
+        return {path.name: path.stat().st_size for path in folder.glob("*")}
+    return {
+        n.rpartition("/")[2]: o["size"] for n, o in folder.fs.find(folder.path, detail=True).items()
+    }
+
+
 def make_folder(folder: Path) -> None:
     if isinstance(folder, Path):  # S3 has no folders
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)

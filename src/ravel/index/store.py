@@ -1,28 +1,25 @@
-"""The index on disk: a LanceDB table of items, and a manifest that names its encoder."""
+"""The index on disk: a Lance table of items, and a manifest that names its encoder."""
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ravel import formats
-
-os.environ.setdefault("LANCEDB_LOG", "error")
-
-from dataclasses import replace
-
-import lancedb
+import lance
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
+from ravel import formats
 from ravel.batching import batched
 from ravel.errors import RavelError, error_context
+from ravel.index import fragments, storage
 from ravel.index import schema as layout
-from ravel.index import storage
 from ravel.index.folders import LIBRARY
 from ravel.index.schema import Entry, Row, file_id, file_key
 from ravel.index.volumes import File
@@ -30,10 +27,13 @@ from ravel.models.encoders.embeddings import Embedding
 
 _FIRST_TABLE = "items"
 _WHOLE = f"length(id) = {layout.ID_LENGTH}"
-_COMMITS_TO_COMPACT = 256  # each commit lists all earlier data files
+_COMMITS_TO_COMPACT = 128  # each commit lists all earlier data files
+BASIS = "basis"  # starts the name of the one derived file that is of no fragment
 BATCH = 2_048  # rows that are read at a time
 _SAMPLE = 64
-_READER_GRACE = timedelta(minutes=5)  # old versions outlive any reader that has them open
+_SCAN_SHARE = 0.02  # of the rows, above which reading all is quicker than picking them
+
+Drive = tuple[str, str]  # a mount point and a volume
 
 
 class Manifest(BaseModel):
@@ -44,7 +44,7 @@ class Manifest(BaseModel):
     fingerprint: str
     table: str = Field(pattern=r"^items(-[0-9a-f]+)?$")
     purges: int = 0  # tells a reader that what it holds in memory may have been forgotten
-    unpurged: bool = False  # rows have been removed, or are about to be, and their bytes remain
+    unpurged: bool = False  # bytes may remain of rows that were removed, or never committed
 
 
 class Store:
@@ -64,9 +64,9 @@ class Store:
         if foreign and self.is_new():
             raise RavelError(f"{folder} holds other files, and is not a Ravel index")
         storage.make_private(folder)
-        self._db = lancedb.connect(str(folder), storage_options=storage.lance_options(folder))
+        self._options = storage.lance_options(folder)
         self._check_lock = check_lock
-        self._sample: tuple[object, list[File]] = None, []
+        self._sample: tuple[object, dict[Drive, list[File]]] = None, {}
 
     def is_new(self) -> bool:
         return not (self._manifest_path.exists() or (self.folder / LIBRARY).exists())
@@ -82,22 +82,26 @@ class Store:
         key = file_id(f"{fingerprint} {formats.INDEX.version} {sorted(arrays)}")
         return Store(self.folder, f"{_FIRST_TABLE}-{key}", self._check_lock)
 
-    def drop_derived(self) -> None:
-        """Delete the files that can be made again from the table."""
-        storage.remove_folder(self.derived)
+    def drop_derived(self, keep: Callable[[str], bool] | None = None) -> None:
+        """Delete the files that can be made again from the table, but for some names."""
+        if keep is None:
+            return storage.remove_folder(self.derived)
+        for path in self.derived.glob("*"):
+            if not keep(path.name):
+                storage.remove_folder(path) if path.is_dir() else path.unlink()
 
     def drop_other_tables(self) -> None:
         """Delete every table but the current one."""
         self._check_lock()
         for path in self.folder.glob(f"{_FIRST_TABLE}*.lance"):
-            if path.stem != self._name:
+            if path.stem != self.name:
                 storage.remove_folder(path)
 
     def record_encoder(self, name: str, fingerprint: str) -> None:
         """Write the encoder into the manifest. A draft thereby becomes the index's table."""
         made = self.manifest()
         version = made.format if made and not self._draft else formats.INDEX.version
-        self._amend(format=version, encoder=name, fingerprint=fingerprint, table=self._name)
+        self._amend(format=version, encoder=name, fingerprint=fingerprint, table=self.name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -123,17 +127,29 @@ class Store:
             return table is not None and not {*table.schema.names} >= {*layout.METADATA_COLUMNS}
 
     def count_files(self) -> int:
-        keys = pc.utf8_slice_codeunits(self.read(["id"])["id"], 0, layout.ID_LENGTH)
-        return int(pc.count_distinct(keys).as_py())
+        """Count the pictures, which have one row for the whole, and the videos."""
+        rows = self.read(["id", "video"])
+        wholes = pc.sum(pc.equal(pc.binary_length(rows["id"]), layout.ID_LENGTH), min_count=0)
+        videos = pc.utf8_slice_codeunits(rows["id"].filter(rows["video"]), 0, layout.ID_LENGTH)
+        return int(wholes.as_py() + pc.count_distinct(videos).as_py())
+
+    def drives(self) -> dict[Drive, list[File]]:
+        """List each drive but the system's, with some of its files by which to know it."""
+        with self.table() as table:
+            if table is not None and (state := (self.name, table.version)) != self._sample[0]:
+                rows, drives = layout.read(table, ["mount", "volume"]), {}
+                for one in rows.group_by(["mount", "volume"]).aggregate([]).to_pylist():
+                    if (mount := os.fsdecode(one["mount"])) != os.sep:
+                        on = pc.and_(*(pc.equal(rows[name], one[name]) for name in one))
+                        offsets = np.flatnonzero(on)
+                        some = offsets[:: len(offsets) // _SAMPLE + 1].tolist()
+                        entries = layout.entries_of(layout.read(table, layout.FILE_COLUMNS, some))
+                        drives[mount, one["volume"]] = [entry.file for entry in entries]
+                self._sample = state, drives
+        return self._sample[1]
 
     def sample_files(self) -> list[File]:
-        """Return some of the files on each drive but the system's, by which to know the drive."""
-        if (state := (self._name, self.version())) != self._sample[0]:
-            rows = self.read(layout.FILE_COLUMNS, f"mount != X'{os.fsencode(os.sep).hex()}'")
-            drives = (rows.filter(pc.equal(rows["volume"], v)) for v in rows["volume"].unique())
-            samples = (d.take([*range(0, len(d), len(d) // _SAMPLE + 1)]) for d in drives)
-            self._sample = state, [e.file for some in samples for e in layout.entries_of(some)]
-        return self._sample[1]
+        return [*chain(*self.drives().values())]
 
     def content_ids(self, keys: Collection[str]) -> dict[str, str]:
         """Return the ids by content of the rows that have these keys."""
@@ -143,10 +159,18 @@ class Store:
         return dict(zip(rows["id"].to_pylist(), layout.content_ids(rows).to_pylist(), strict=True))
 
     def entries(self) -> list[Entry]:
-        """Return each file's entry. If its rows disagree, the unfinished one counts."""
-        entries = layout.entries_of(self.read(layout.FILE_COLUMNS))
-        entries.sort(key=lambda entry: not entry.done)
-        return [*{(entry.file.volume, entry.file.path): entry for entry in entries}.values()]
+        """Return each file's entry."""
+        return layout.distinct_entries(self.read(layout.FILE_COLUMNS))
+
+    def files_where(self, columns: Sequence[str], chosen: Callable[[Any], Any]) -> Any:
+        """Read the files' columns of the rows that `chosen` marks, when given these `columns`."""
+        with self.table() as table:
+            if table is None or not table.count_rows():
+                return layout.SCHEMA.empty_table()
+            mask = chosen(layout.read(table, columns))
+            if mask.mean() > _SCAN_SHARE:
+                return layout.read(table, layout.FILE_COLUMNS).filter(mask)
+            return layout.read(table, layout.FILE_COLUMNS, np.flatnonzero(mask).tolist())
 
     def embeddings_of(self, digests: Collection[str]) -> dict[str, Embedding]:
         """Return the embeddings of the whole pictures that have these digests."""
@@ -176,8 +200,7 @@ class Store:
         self._check_lock()
         with self.table() as table:
             if table is None:
-                self._db.create_table(self._name, new, mode="overwrite")
-                return
+                return self._write(new, "overwrite")
             new = new.select([name for name in new.column_names if name in table.schema.names])
             if replacing:
                 merge = table.merge_insert("id").when_matched_update_all()
@@ -185,7 +208,7 @@ class Store:
                 merge = merge.when_not_matched_by_source_delete(_of_files(files))
                 merge.when_not_matched_insert_all().execute(new)
             else:
-                table.add(new)
+                self._write(new, "append", table)
             if table.version % _COMMITS_TO_COMPACT == 0:
                 self.compact()
 
@@ -201,7 +224,11 @@ class Store:
         """Replace the whole table with these Arrow record batches, in one commit."""
         self._check_lock()
         with self.table():
-            self._db.create_table(self._name, batches, mode="overwrite")
+            first = next(batches)
+            self._write(
+                pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)),
+                "overwrite",
+            )
 
     def remove(self, files: Collection[File]) -> None:
         self._check_lock()
@@ -212,12 +239,12 @@ class Store:
     def compact(self) -> None:
         with self.table() as table:
             if table is not None:
-                table.optimize(cleanup_older_than=_READER_GRACE)
+                fragments.merge_small(table)
 
-    def expect_purge(self) -> None:
-        """Note that items are about to be removed, so that a kill cannot leave their bytes."""
-        if (made := self.manifest()) and not made.unpurged:
-            self._amend(unpurged=True)
+    def expect_purge(self, *, expected: bool = True) -> None:
+        """Note that a change is under way, so that a kill cannot leave stray bytes for good."""
+        if (made := self.manifest()) and made.unpurged != expected:
+            self._amend(unpurged=expected)
 
     def announce_erasure(self) -> None:
         """Make readers drop what they hold in memory."""
@@ -225,21 +252,16 @@ class Store:
             self._amend(purges=made.purges + 1)
 
     def purge(self) -> None:
-        """Leave no byte of any removed item on disk.
+        """Leave no byte of any removed item in the table, or in what is derived from it.
 
-        A delete only marks rows, and compaction passes over files with few marks. So write the
-        table anew, then drop every older version, even from under a reader (which LanceDB warns
-        of): that reader starts again, and the promise to forget is kept. The derived files go last,
-        since Windows deletes no file that a server has mapped.
+        The derived files go last, since Windows deletes no file that a server has mapped.
         """
-        with self.table() as table, warnings.catch_warnings(action="ignore", category=UserWarning):
+        with self.table() as table:
             if table is not None:
-                rows = table.search().limit(None).to_batches(BATCH)
-                self._db.create_table(self._name, rows, mode="overwrite").optimize(
-                    cleanup_older_than=timedelta(0), delete_unverified=True
-                )
+                fragments.purge_deleted(table)
+            held = set() if table is None else {*map(fragments.key_of, table.get_fragments())}
         storage.drop_drafts(self.folder)
-        self.drop_derived()
+        self.drop_derived(lambda name: name.startswith(BASIS) or name.partition(".")[0] in held)
         self._amend(unpurged=False)
 
     def read(
@@ -253,6 +275,15 @@ class Store:
                 return schema.empty_table().select(wanted)
             return layout.read(table, wanted, where)
 
+    def _uri(self, name: str) -> str:
+        return str(self.folder / f"{name}.lance")
+
+    def _write(self, rows: Any, mode: str, table: Any = None) -> None:
+        target = self._uri(self.name) if table is None else table
+        lance.write_dataset(
+            rows, target, mode=mode, max_rows_per_file=fragments.ROWS, storage_options=self._options
+        )
+
     def _amend(self, **changes: object) -> None:
         self._check_lock()
         made = self.manifest()
@@ -262,16 +293,19 @@ class Store:
         )
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
+        """The name of the table that this store reads and writes."""
         return self._draft or (made.table if (made := self.manifest()) else _FIRST_TABLE)
 
     @contextmanager
     def table(self) -> Iterator[Any]:
         """Open the table's newest version, or yield None before the first commit."""
-        name = self._name
+        name = self.name
         try:
             committed = any((self.folder / f"{name}.lance" / "_versions").glob("*.manifest"))
-            yield self._db.open_table(name) if committed else None
+            yield (
+                lance.dataset(self._uri(name), storage_options=self._options) if committed else None
+            )
         except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise RavelError(f"the index {self.folder} failed: {cause}") from error

@@ -39,5 +39,12 @@ class Thumbnails:
             if path.name.partition("-")[0] not in digests:
                 path.unlink(missing_ok=True)
 
+    def remove(self, digests: Collection[str]) -> None:
+        """Delete all thumbnails of these files, and look only in the folders that can hold them."""
+        for prefix in {digest[:2] for digest in digests}:
+            for path in (self._folder / prefix).glob("*"):
+                if path.name.partition("-")[0] in digests:
+                    path.unlink(missing_ok=True)
+
     def path(self, digest: str, location: Location) -> Path:
         return self._folder / digest[:2] / f"{digest}-{file_id(str(location))[:16]}.jpg"

@@ -30,6 +30,7 @@ class File:
     """A file as a scan saw it, with its drive's mount point and volume.
 
     `stamp` mixes its change time and inode, which show an edit that keeps the size and `mtime_ns`.
+    `link` says that the path may be a symbolic link.
     """
 
     path: str
@@ -38,6 +39,7 @@ class File:
     mount: str
     volume: str = SYSTEM
     stamp: int = 0
+    link: bool = False
 
     @property
     def on_drive(self) -> str:
@@ -104,10 +106,10 @@ class Volumes:
         points = filter(self._mounts.__contains__, map(str, (real, *real.parents)))
         return self._mounts.get(next(points, "")) or Mount(real.anchor, "", "")
 
-    def file(self, path: str, status: os.stat_result, mount: Mount) -> File:
+    def file(self, path: str, status: os.stat_result, mount: Mount, *, link: bool) -> File:
         volume = self.name_at(mount.point)
         size, changed = status.st_size, status.st_mtime_ns
-        return File(path, size, changed, mount.point, volume, mount.stamp(status))
+        return File(path, size, changed, mount.point, volume, mount.stamp(status), link)
 
     def is_unchanged(self, file: File) -> bool:
         """Tell whether a scan would find a file exactly as it is described."""

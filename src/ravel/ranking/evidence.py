@@ -68,10 +68,10 @@ class EvidenceRanker:
         weighted = [self._weighted_captions(reading) for reading in readings]
         for bank in {r.bank for r, texts in zip(readings, weighted, strict=True) if texts}:
             self._log_normaliser(bank)  # which needs no encoder, and so can go on while that loads
-        self.encode(dialogues)
+        self._encode(dialogues)
         return np.stack([self._total(*pair) for pair in zip(readings, weighted, strict=True)])
 
-    def encode(self, dialogues: Sequence[Dialogue]) -> None:
+    def _encode(self, dialogues: Sequence[Dialogue]) -> None:
         """Pass all the texts that these dialogues need through the encoder, as one batch."""
         wanted: list[str] = []
         for reading in map(self._grounding.read, dialogues):

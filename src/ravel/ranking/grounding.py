@@ -1,6 +1,6 @@
 """A question bank tied to an encoder and a gallery: which answers each picture makes likely."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
@@ -115,20 +115,11 @@ def with_noise(probabilities: Floats, blind_guess: float) -> Floats:
 
 
 class GalleryStatistics:
-    """What is measured once on a whole gallery, and holds for any part of it.
+    """What is measured once on a whole gallery, and holds for any part of it."""
 
-    `bank_for` chooses the bank for a description; by default these `items` decide.
-    """
-
-    def __init__(
-        self,
-        items: Items,
-        texts: TextVectors,
-        banks: Sequence[Bank],
-        bank_for: Callable[[str], Bank] | None = None,
-    ) -> None:
+    def __init__(self, items: Items, texts: TextVectors, banks: Sequence[Bank]) -> None:
         self.items, self.texts, self.banks = items, texts, banks
-        self.bank_for = bank_for or lru_cache(maxsize=4096)(self._choose_bank)
+        self.bank_for = lru_cache(maxsize=4096)(self._choose_bank)
         self.answers = cache(lambda bank: AnswerModel(bank, self))
         self.pictures = Pictures(items, RegionSpace(texts))
         self.fit_of_all = cache(lambda bank: self.fit(bank, items.vectors))

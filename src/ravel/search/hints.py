@@ -32,7 +32,7 @@ def hints_for(
     """Return the hints that apply, given the catalog's rows of the `best` candidates."""
     catalog, hints = scope.catalog, [UNREAD] * reading.unread
     if reading.bank.subject == "person" and len(best):
-        fits = catalog.vectors[best] @ scope.grounding.texts([*WIDE, *CLOSE], keep=True).T
+        fits = catalog.vectors(best) @ scope.grounding.texts([*WIDE, *CLOSE], keep=True).T
         scenes = [
             not item.entry.settings.people
             and (item.time is not None or (wide and not _is_tall(item, thumbnails)))

@@ -5,7 +5,7 @@ ranker's score. Cosines are taken about the gallery's centre, since what all of 
 tells none of them apart.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -57,19 +57,10 @@ class Marks:
 
 
 class MarkScorer:
-    """Adds the evidence of marks to the scores of a fixed set of items.
+    """Adds the evidence of marks to the scores of a fixed set of items."""
 
-    `products` returns the dot products of those items' vectors with a query, [D] -> [N].
-    """
-
-    def __init__(
-        self,
-        catalog: Catalog,
-        gallery: GalleryStatistics,
-        pictures: Pictures,
-        products: Callable[[Floats], Floats],
-    ) -> None:
-        self._catalog, self._centre, self._products = catalog, gallery.centre, products
+    def __init__(self, catalog: Catalog, gallery: GalleryStatistics, pictures: Pictures) -> None:
+        self._catalog, self._centre, self._products = catalog, gallery.centre, pictures.vectors.dot
         self._gallery, self._pictures = gallery.pictures, pictures
         self._likeness = Likeness(gallery)
         self._similarities = cache_method(self._compute_similarities, 16)
@@ -132,7 +123,7 @@ class MarkScorer:
         return distances
 
     def _vectors_of(self, ids: Sequence[str]) -> Floats:
-        return self._catalog.vectors[self._catalog.find_all(ids)]
+        return self._catalog.vectors(self._catalog.find_all(ids))
 
 
 def direction(

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 
 from ravel.dialogue import Dialogue, Floats, Items, Loop, Questioner, State
 from ravel.index import approximate
-from ravel.index.approximate import CompactVectors
+from ravel.index.approximate import ShardedEmbeddings
 from ravel.index.catalog import Catalog, Mask
 from ravel.models.encoders.text_cache import TextVectors
-from ravel.ranking.evidence import EvidenceRanker
 from ravel.ranking.explanation import Explanation, explain
-from ravel.ranking.grounding import GOOD_FITS, GalleryStatistics
+from ravel.ranking.grounding import GalleryStatistics
 from ravel.reading.bank import Bank
 from ravel.roles import Resources, Role
 from ravel.search.filters import Filters
 from ravel.search.marks import Marks, MarkScorer
 
 SHORTLIST = 2_048  # candidates of a large gallery that are ranked exactly, at the least
-SHORTLIST_SHARE = 0.01  # the coarse pass has no regions, so a larger gallery needs more of them
-LINEAR_RANKERS = ("evidence", "append")  # which use a vector only in dot products with texts
+SHORTLIST_SHARE = 0.003
+SHORTLIST_RANKERS = ("evidence", "append")  # which are cheap, and nearly linear in an embedding
+_RIDGE = 1e-4
 
 Rows = NDArray[np.intp]
 
@@ -60,17 +60,21 @@ class Scope:
         self._roles: dict[str, Any] = {}
         self._building = threading.Lock()
         self.allowed = lru_cache(maxsize=32)(self._allowed)
-        self._mark_scorer = MarkScorer(catalog, statistics, statistics.pictures, self._products)
+        self._mark_scorer = MarkScorer(catalog, statistics, statistics.pictures)
 
     def role(self, role: Role) -> Any:
         """Build a ranker or a questioner for this scope, or return the one built earlier."""
-        return self._build_once(role, self._resources)
+        with self._building:
+            if (key := repr(role)) not in self._roles:
+                self._roles[key] = role.build(self._resources)
+            return self._roles[key]
 
     def rank(self, request: RankRequest, count: int) -> Ranking:
         """Rank the scope's items, with exact scores for the best `count` at least."""
         loop = Loop(self._resources.items, self.role(request.ranker), request.questioner)
         (state,) = loop.restore([request.dialogue], [0])
-        return Ranking(self.rows, loop, self._with_marks_and_filters(state, request))
+        scores = self._mark_scorer.rescore(state.scores, request.marks, state.scores)
+        return Ranking(self.rows, loop, replace(state, scores=self._filtered(scores, request)))
 
     def explain(self, dialogue: Dialogue, ids: Sequence[str]) -> list[Explanation]:
         """Say which facts each of these items fits."""
@@ -79,19 +83,9 @@ class Scope:
         explanations = explain(dialogue, resources.grounding)
         return [explanations[place] for place in places]
 
-    def _with_marks_and_filters(self, state: State, request: RankRequest) -> State:
-        scores = self._mark_scorer.rescore(state.scores, request.marks, state.scores)
+    def _filtered(self, scores: Floats, request: RankRequest) -> Floats:
         allowed = self.allowed(request.filters, request.marks.rejected)
-        return replace(state, scores=np.where(allowed, scores, np.float32(-np.inf)))
-
-    def _products(self, query: Floats) -> Floats:
-        return np.asarray(self._resources.items.vectors @ query)
-
-    def _build_once(self, role: Role, resources: Resources) -> Any:
-        with self._building:
-            if (key := f"{role!r} {id(resources)}") not in self._roles:
-                self._roles[key] = role.build(resources)
-            return self._roles[key]
+        return np.where(allowed, scores, np.float32(-np.inf))
 
     def _allowed(self, filters: Filters, rejected: tuple[str, ...]) -> Mask:
         kept = filters.mask(self.catalog)
@@ -99,93 +93,52 @@ class Scope:
         return kept[self.rows]
 
 
-class ApproximateStatistics(GalleryStatistics):
-    """The statistics of a large gallery, estimated without reading every whole vector.
+class LargeScope(Scope):
+    """Ranks a sample of its items, estimates all others' scores from those, and ranks the best.
 
-    `items` is a sample of the gallery. `coarse` has the statistics of all of its items in the
-    space of their principal components.
+    The estimate is a linear regression of the sample's scores on the principal components, so one
+    pass over the gallery serves any dialogue and any marks. It is made again at every step, and an
+    item that starts far down can still come to the top. Questioners are built on the sample.
     """
 
     def __init__(
         self, catalog: Catalog, rows: Rows, texts: TextVectors, banks: Sequence[Bank]
     ) -> None:
-        assert isinstance(catalog.vectors, CompactVectors)
-        sample = catalog.items(rows[:: max(len(rows) // approximate.SAMPLE, 1)])
-        super().__init__(sample, texts, banks)
-        self.compact, self._rows = catalog.vectors, rows
-        projected = _ProjectedTexts(texts, self.compact)
-        self.coarse = GalleryStatistics(catalog.coarse_items(rows), projected, banks, self.bank_for)
-
-    @cached_property
-    def centre(self) -> Floats:
-        return self.compact.expand(self.coarse.centre)
-
-    def _measure_good_fit(self, bank: Bank) -> float:
-        """Estimate the quantile as the median exact fit of the coarse top `2 * GOOD_FITS`.
-
-        The sample's own quantile is too far off.
-        """
-        coarse = self.coarse.fit_of_all(bank)
-        best = self._rows[coarse >= np.quantile(coarse, 1 - 2 * GOOD_FITS)]
-        return float(np.median(self.fit(bank, self.compact[best])))
-
-
-class LargeScope(Scope):
-    """Ranks all of its items by their coarse vectors, and then the best of them exactly.
-
-    The shortlist is drawn up again from the whole gallery at every step, so an item that starts
-    far down can still come to the top. Questioners are built on a sample of the items.
-    """
-
-    def __init__(self, catalog: Catalog, rows: Rows, statistics: ApproximateStatistics) -> None:
-        super().__init__(catalog, rows, statistics)
-        self._statistics = statistics
-        self._coarse = _resources_for(statistics.coarse.items, statistics.coarse)
-        coarse = statistics.coarse.pictures
-        self._mark_scorer = MarkScorer(catalog, statistics, coarse, self._products)
+        assert isinstance(catalog.embeddings, ShardedEmbeddings)
+        sample = rows[:: max(len(rows) // approximate.SAMPLE, 1)]
+        super().__init__(catalog, rows, GalleryStatistics(catalog.items(sample), texts, banks))
+        self._embeddings = catalog.embeddings
+        components = catalog.embeddings.components(sample)
+        components -= components.mean(axis=0)
+        gram = components.T @ components + _RIDGE * np.eye(components.shape[1])
+        self._regression = np.linalg.inv(gram).astype(np.float32) @ components.T
 
     def rank(self, request: RankRequest, count: int) -> Ranking:
-        if isinstance(exact := self.role(request.ranker), EvidenceRanker):
-            exact.encode([request.dialogue])  # one batch serves both passes
-        coarse_ranker = self._build_once(request.ranker, self._coarse)
-        loop = Loop(self._coarse.items, coarse_ranker, request.questioner)
-        (coarse,) = loop.restore([request.dialogue], [0])
+        loop = Loop(self._resources.items, self.role(request.ranker), request.questioner)
+        (sampled,) = loop.restore([request.dialogue], [0])
+        marked = self._mark_scorer.rescore(sampled.scores, request.marks, sampled.scores)
+        weights = self._regression @ (marked - marked.mean())
+        estimates = self._filtered(self._embeddings.products(weights)[self.rows], request)
         length = max(SHORTLIST, int(SHORTLIST_SHARE * len(self.rows)), 2 * count)
-        best = self._with_marks_and_filters(coarse, request).best(length)
-        items = self.catalog.items(rows := self.rows[np.sort(best)])
+        rows = self.rows[np.sort(replace(sampled, scores=estimates).best(length))]
+        items, statistics = self.catalog.items(rows), self.grounding.statistics
         if not len(rows):
-            return Ranking(
-                rows, replace(loop, items=items), replace(coarse, scores=coarse.scores[:0])
-            )
-        resources = _resources_for(items, self._statistics)
+            return Ranking(rows, replace(loop, items=items), replace(sampled, scores=marked[:0]))
+        resources = _resources_for(items, statistics)
         loop = Loop(items, request.ranker.build(resources), request.questioner)
         (state,) = loop.restore([request.dialogue], [0])
-        pictures = resources.grounding.pictures
-        scorer = MarkScorer(self.catalog, self._statistics, pictures, items.vectors.dot)
-        scores = scorer.rescore(state.scores, request.marks, coarse.scores)
+        scorer = MarkScorer(self.catalog, statistics, resources.grounding.pictures)
+        scores = scorer.rescore(state.scores, request.marks, sampled.scores)
         return Ranking(rows, loop, replace(state, scores=scores))
-
-    def _products(self, query: Floats) -> Floats:
-        return np.asarray(self._coarse.items.vectors @ self._statistics.compact.project(query))
 
 
 def open_scope(
     catalog: Catalog, rows: Rows, texts: TextVectors, banks: Sequence[Bank], ranker: Role
 ) -> Scope:
     """Make the scope of these rows: with a shortlist if they are many and the ranker allows it."""
-    if ranker.name in LINEAR_RANKERS and len(rows) >= approximate.LARGE:
-        return LargeScope(catalog, rows, ApproximateStatistics(catalog, rows, texts, banks))
+    if ranker.name in SHORTLIST_RANKERS and len(rows) >= approximate.LARGE:
+        return LargeScope(catalog, rows, texts, banks)
     return Scope(catalog, rows, GalleryStatistics(catalog.items(rows), texts, banks))
-
-
-class _ProjectedTexts(TextVectors):
-    """Text vectors in the space of a large gallery's principal components."""
-
-    def __init__(self, texts: TextVectors, onto: CompactVectors) -> None:
-        self.encoder, self._texts, self._onto = texts.encoder, texts, onto
-
-    def __call__(self, texts: Sequence[str], *, keep: bool = False) -> Floats:
-        return self._onto.project(self._texts(texts, keep=keep))
 
 
 def _resources_for(items: Items, statistics: GalleryStatistics) -> Resources:

@@ -14,7 +14,7 @@ from ravel.reading.bank import Bank
 from ravel.reading.sought import bank_named_in, bank_seeking
 from ravel.roles import Role
 from ravel.search.saved import SearchRecord
-from ravel.search.scope import LINEAR_RANKERS, Scope, open_scope
+from ravel.search.scope import SHORTLIST_RANKERS, Scope, open_scope
 from ravel.search.snapshots import Snapshot
 
 _NOT_YET = "yet: add a folder with `ravel index`"
@@ -33,7 +33,7 @@ class ScopeChooser:
         people = self._seeks_cut_outs(catalog, record.description, record.sought)
         with self._lock:
             if (
-                key := (people, record.within, ranker.name in LINEAR_RANKERS)
+                key := (people, record.within, ranker.name in SHORTLIST_RANKERS)
             ) not in snapshot.scopes:
                 kept = catalog.person_candidates if people else ~catalog.is_person
                 if record.within:

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from ravel.index.folders import Folders
-from ravel.index.ingest.remounts import StoredFiles
 from ravel.index.ingest.scan import Scan, absolute, is_within, lineage
+from ravel.index.ingest.stored_files import StoredFiles
 from ravel.index.schema import Entry
 from ravel.index.volumes import File, Volumes
 

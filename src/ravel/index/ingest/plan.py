@@ -11,8 +11,8 @@ from ravel.index.ingest.admission import Admission
 from ravel.index.ingest.encoding import digest_files
 from ravel.index.ingest.moves import Moves, find_moves
 from ravel.index.ingest.options import IndexOptions, dating_stamps
-from ravel.index.ingest.remounts import StoredFiles
 from ravel.index.ingest.scan import Scan
+from ravel.index.ingest.stored_files import StoredFiles
 from ravel.index.schema import Entry
 from ravel.index.volumes import Volumes
 from ravel.media.kinds import kind_of
@@ -57,6 +57,7 @@ def plan_update(
 ) -> UpdatePlan:
     """Work out what to store for each scanned file, without writing or loading a model."""
     media = _read_media(found, stored, admission, options.settle)
+    stored.include_sources({*media.digests.values()})
     moves = find_moves(found, media.digests, stored, roots, folders, volumes)
     by_digest = {entry.digest: entry for entry in stored.all()}
     dating, changed = dating_stamps(found, roots), {}

@@ -12,7 +12,7 @@ from ravel.progress import note
 
 if TYPE_CHECKING:
     from ravel.index.ingest.plan import UpdatePlan
-    from ravel.index.ingest.remounts import StoredFiles
+    from ravel.index.ingest.stored_files import StoredFiles
 
 
 @dataclass

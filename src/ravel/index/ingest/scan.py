@@ -98,7 +98,9 @@ def scan(
                     continue
                 seen.add(identity)
                 if stat.S_ISREG(status.st_mode):
-                    found.files[path] = volumes.file(path, status, mount)
+                    found.files[path] = volumes.file(
+                        path, status, mount, link=path == start != real
+                    )
                 elif is_folder:
                     mount = volumes.mount_of(path)
                     for entry in _entries(path, found, is_cache=path == cache, named=path in roots):

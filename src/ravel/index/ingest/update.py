@@ -7,7 +7,7 @@ from pathlib import Path
 from ravel.index import migration
 from ravel.index.encoder_check import check_encoder
 from ravel.index.folders import AddedFolder, Folders
-from ravel.index.forgetting import clean_up
+from ravel.index.forgetting import cleaning_up
 from ravel.index.forgotten import Forgotten
 from ravel.index.ingest import ray_cluster
 from ravel.index.ingest.admission import Admission
@@ -15,9 +15,10 @@ from ravel.index.ingest.encoding import encode_files
 from ravel.index.ingest.options import IndexOptions
 from ravel.index.ingest.part_indexer import PartIndexer
 from ravel.index.ingest.plan import UpdatePlan, plan_update
-from ravel.index.ingest.remounts import StoredFiles, follow_drives
+from ravel.index.ingest.remounts import follow_drives
 from ravel.index.ingest.report import IndexReport, Reporter
 from ravel.index.ingest.scan import Scan, lineage, scan
+from ravel.index.ingest.stored_files import StoredFiles
 from ravel.index.schema import Entry, Row, file_key
 from ravel.index.store import Store
 from ravel.index.thumbnails import Thumbnails
@@ -39,7 +40,8 @@ def update_index(
     """
     migration.upgrade(store, encoder)
     folders, forgotten, named = Folders(store.folder), Forgotten(store.folder), set(roots)
-    stored, volumes = follow_drives(store, folders)
+    drives = follow_drives(store, folders)
+    stored, volumes = StoredFiles(store, drives, named), drives.volumes
     found = scan(roots, options.confined, volumes)
     folders.set(named, options.lasting)
     admission = Admission(forgotten, folders, roots, options.restore)
@@ -62,22 +64,21 @@ def update_index(
     leaving = _leaving(plan, stored)
     if lost := {e.digest for e in leaving}.difference(plan.media.digests.values()):
         erase_cached(lost)
-    if leaving:
-        store.expect_purge()
-    store.relabel({stored.present[path].file: plan.changed[path] for path in plan.relabel})
-    _store_pictures(store, encoder, plan, stored.present, reporter, volumes, ray=options.ray)
-    parts = PartIndexer(store, encoder, reporter)
-    parts.run([plan.changed[p] for p in plan.split if p not in report.skipped], stored.all())
+    with cleaning_up(store, {e.digest for e in leaving}):
+        store.relabel({stored.present[path].file: plan.changed[path] for path in plan.relabel})
+        _store_pictures(store, encoder, plan, stored.present, reporter, volumes, ray=options.ray)
+        parts = PartIndexer(store, encoder, reporter)
+        parts.run([plan.changed[p] for p in plan.split if p not in report.skipped], stored.all())
 
-    written = {file_key(e.file) for path, e in plan.changed.items() if path not in report.skipped}
-    gone = [entry for entry in leaving if file_key(entry.file) not in written]
-    reporter.count(plan, stored, gone)
-    reporter.list_problems(plan, named, volumes)
-    folders.save()
-    store.remove([entry.file for entry in gone])
-    if written and not leaving:
+        written = {
+            file_key(e.file) for path, e in plan.changed.items() if path not in report.skipped
+        }
+        gone = [entry for entry in leaving if file_key(entry.file) not in written]
+        reporter.count(plan, stored, gone)
+        reporter.list_problems(plan, named, volumes)
+        folders.save()
+        store.remove([entry.file for entry in gone])
         store.compact()
-    clean_up(store, journals=False)
     report.items, report.files = len(store), store.count_files()
     return report
 

@@ -48,6 +48,9 @@ class Embeddings:
     def join(cls, batches: Sequence["Embeddings"]) -> "Embeddings":
         return cls.stack([one for batch in batches for one in batch.unstack()])
 
+    def take(self, rows: NDArray[np.intp]) -> "Embeddings":
+        return Embeddings(self.vectors[rows], take_rows(self.arrays, rows))
+
     def unstack(self) -> list[Embedding]:
         return [Embedding(v, take_rows(self.arrays, row)) for row, v in enumerate(self.vectors)]
 
