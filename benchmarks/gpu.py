@@ -61,9 +61,9 @@ def run_tests():
     return not subprocess.run([*command, *workers, *TESTS], cwd=ROOT, env=environment).returncode
 
 
-def prepare(folder, four_bit, tiny):
+def prepare(folder, four_bit, tiny, identities=300):
     """Write a drawn data set and the models, and return a training of `paper` on them."""
-    write_synthetic(data := folder / "data", identities=300, views=3)
+    write_synthetic(data := folder / "data", identities=identities, views=3)
     text = " ".join(path.read_text() for path in (*data.glob("*.json"), *BUILT_IN.glob("*.txt")))
     write_models(folder, text, find_device(), tiny)
     changes = {
@@ -103,6 +103,18 @@ def compare(label, work, *engines):
         peer = measure(f"{label}, plain", work, repeats=2)
     print(f"{label}: {peer / ours:.1f}x", flush=True)
     return ours
+
+
+def unshared_decoding(engine, length, tokens):
+    prompts = torch.randint(10, 1000, (QUERIES, length)).tolist()
+
+    def work():
+        seeds = (
+            np.random.default_rng().integers(2**31, size=QUERIES).tolist()
+        )  # or drafts would fit
+        engine.generate(engine.new_cache(), prompts, seeds, Sampling(tokens))
+
+    compare(f"Decoding {tokens} tokens after {QUERIES} unshared prompts of {length}", work, engine)
 
 
 class Benchmark:
@@ -194,14 +206,6 @@ class Benchmark:
         hours = seconds / QUERIES * PAPER_QUERIES * self.recipe.rounds / 3600
         print(f"{PAPER_QUERIES} queries: {hours:.2f} GPU-hours (paper: {PAPER_EVALUATION_HOURS})")
 
-    def unshared_decoding(self, engine):
-        prompts = torch.randint(10, 1000, (QUERIES, 300)).tolist()
-
-        def work():
-            engine.generate(engine.new_cache(), prompts, range(QUERIES), Sampling(64))
-
-        compare(f"Decoding 64 tokens after {QUERIES} unshared prompts of 300", work, engine)
-
     def run(self):
         self.retriever_step()
         self.look_forward()
@@ -211,7 +215,7 @@ class Benchmark:
         self.grpo_update(policy, witness)
         policy.lora.prepare_for_inference()
         self.evaluation_round(policy, witness)
-        self.unshared_decoding(witness)
+        unshared_decoding(witness, length=300, tokens=64)
 
 
 class _Scattered:

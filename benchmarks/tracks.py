@@ -4,15 +4,13 @@
 
 Each folder holds `gt/gt.txt` and the clip as one video file. Only the frames that Ravel samples
 at its default rate are scored, and a box matches a label at an IoU of 0.5. The ceiling is the
-IDF1 of the same boxes with no mistake of identity. Detections are cached in `--scratch`.
+IDF1 of the same boxes with no mistake of identity.
 
 The tracker's constants were chosen on PETS09-S2L1, which is `vtest.avi` in Debian's `opencv-doc`.
 The TUD clips are held out, but give only 15 and 6 frames, so their figures are rough.
 """
 
 import argparse
-import json
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -29,18 +27,14 @@ from ravel.media.video import Video
 SETTINGS, MIN_IOU = FileSettings(people=True), 0.5
 
 
-def track(clip, cache):
+def track(clip, dense):
     """Track the people in a video. -> {sampled time: {track: box}}."""
-    known = json.loads(cache.read_text()) if cache.exists() else {}
-    detected = set()
+    detector, detected = open_detector(SETTINGS.detector), set()
+    detector = detector if dense else detector.following()
 
     def detect(time, image):
         detected.add(time)
-        if (key := f"{time:.3f}") not in known:
-            known[key] = open_detector(SETTINGS.detector)(image, FRAME_SIDE).tolist()
-            cache.with_suffix(".tmp").write_text(json.dumps(known))
-            cache.with_suffix(".tmp").replace(cache)  # whole, even if the run is interrupted
-        return np.array(known[key], np.float32).reshape(-1, 5)
+        return detector(image, FRAME_SIDE)
 
     frames, tracks = {}, []
     with Video(str(clip)) as video:
@@ -114,9 +108,8 @@ def score(labels, frames):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir(), "ravel-tracks"))
+    parser.add_argument("--dense", action="store_true", help="compute each frame whole")
     arguments = parser.parse_args()
-    arguments.scratch.mkdir(parents=True, exist_ok=True)
     print("| Clip | Frames | People | Tracks | IDF1 | Ceiling | Switches | Jumps |")
     print("|---" * 8 + "|")
     for folder in map(Path.resolve, arguments.folders):
@@ -126,9 +119,7 @@ def main():
         )
         if len(clips) != 1 or not truth.is_file():
             parser.error(f"{folder} must hold gt/gt.txt and one video")
-        detector = Path(SETTINGS.detector).name
-        name = f"{folder.name}-{clips[0].stat().st_size}-{detector}-{FRAME_SIDE}.json"
-        frames = track(clips[0], arguments.scratch / name)
+        frames = track(clips[0], arguments.dense)
         labels = read_labels(truth, clips[0], frames)
         people, tracks = (len(set().union(*boxes.values())) for boxes in (labels, frames))
         idf1, ceiling, switches, jumps = score(labels, frames)

@@ -69,6 +69,9 @@ class BlockDetector:
     def __init__(self):
         self.calls, self.fails_at = 0, None
 
+    def following(self):
+        return self
+
     def __call__(self, image, side):
         if self.calls == self.fails_at:
             raise KeyboardInterrupt

@@ -182,7 +182,7 @@ class Library:
 
     def _items(self):
         catalog = self.gallery.catalog
-        return [*zip(catalog.at([*range(len(catalog))]), catalog.vectors, strict=True)]
+        return [*zip(catalog.at([*range(len(catalog))]), catalog.embeddings.vectors, strict=True)]
 
     def _picture(self, vector):
         pictures = {*self.held.values(), *self.disk.values()}

@@ -117,7 +117,7 @@ def test_another_encoder_reads_the_same_locations(gallery, media):
     gallery.add(media, people=True)
     before = gallery.catalog.items()
     gallery.reindex(CoatEncoder("another"))
-    np.testing.assert_allclose(gallery.catalog.vectors, before.vectors, atol=1e-6)
+    np.testing.assert_allclose(gallery.catalog.embeddings.vectors, before.vectors, atol=1e-6)
     assert read_view(before.paths[0]).size
 
 
@@ -146,8 +146,11 @@ def test_detr_finds_the_one_person_in_a_wide_picture():
     wide = scene().resize((900, 400))
     portrait = read_view(get_sample_data("grace_hopper.jpg", asfileobj=False))
     wide.paste(portrait.resize((300, 350)), (540, 50))
-    (found,) = Detector("facebook/detr-resnet-50")(wide, 320)
-    assert found == pytest.approx([0.6, 0.15, 0.93, 1, 1], abs=0.1)
+    detector = Detector("facebook/detr-resnet-50")
+    following = detector.following()
+    assert not len(following(scene().resize((900, 400)), 320))
+    for (found,) in (detector(wide, 320), following(wide, 320), following(wide, 320)):
+        assert found == pytest.approx([0.6, 0.15, 0.93, 1, 1], abs=0.1)
 
 
 def test_new_footage_under_an_old_name_takes_neither_its_range_nor_its_date(gallery, media):

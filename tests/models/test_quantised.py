@@ -9,11 +9,12 @@ from PIL import Image
 from torch.nn import functional
 
 from ravel.models.encoders.base import DualEncoder
-from ravel.models.encoders.int8 import siglip
+from ravel.models.encoders.int8 import linear, siglip
 from ravel.models.encoders.int8.token_merging import Tokens
+from ravel.models.encoders.loading import Int8Encoder
 from ravel.models.weights import read_config
 
-pytestmark = pytest.mark.skipif(not siglip.is_usable(), reason="these kernels are for x86")
+pytestmark = pytest.mark.skipif(not linear.is_usable(), reason="these kernels are for x86")
 
 NOISE = np.random.default_rng(0).integers(0, 255, (90, 40, 3), np.uint8)
 IMAGES = [Image.fromarray(NOISE[:h, :w]) for h, w in [(90, 40), (3, 40), (1, 1), (20, 20), (9, 9)]]
@@ -82,3 +83,10 @@ def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     for text in (*TEXTS, "a <eos> 红色  b", "a hat " * 99):
         assert quick._ids(text) == ids_of(exact, text)
     assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize("changed", [None, lambda *_: torch.zeros(2, 32)])
+def test_the_plain_towers_serve_if_torch_changes_its_kernels(monkeypatch, changed):
+    monkeypatch.setattr(torch.ops.onednn, "qlinear_pointwise", changed)
+    monkeypatch.setattr(linear, "is_usable", linear.is_usable.__wrapped__)
+    assert not Int8Encoder("quick").number_format.startswith("int8")

@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+os.environ.setdefault("LANCE_LOG", "error")
+
 import lance
 import numpy as np
 import pyarrow as pa

@@ -1,18 +1,21 @@
 """Finding the people in a picture, with any of transformers' object detectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL.Image import Image
+from torch import Tensor
 from transformers import AutoConfig, AutoModelForObjectDetection
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.models.pretrained import load_model, loading
+from ravel.models.sparse_resnet import Activations, SparseResNet
 from ravel.models.weights import locate
 
 LEAST_SCORE = 0.7
@@ -39,7 +42,8 @@ class Detector:
 
     def __init__(self, name: str) -> None:
         folder = locate(name)
-        self._model = load_model(AutoModelForObjectDetection, folder, **_without_timm(folder))
+        options = _without_timm(folder)
+        self._model = load_model(AutoModelForObjectDetection, folder, **options)
         labels = {text.lower(): number for number, text in self._model.config.id2label.items()}
         if "person" not in labels:
             raise RavelError(f"the detector {name} has no class named person")
@@ -48,22 +52,49 @@ class Detector:
             self._processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
         _fold_batch_norms(list(self._model.modules()))
         self._model.to(memory_format=torch.channels_last)
+        self._resnet: Any = None  # DETR's, which a CPU runs apart from the rest
+        if options and self._model.device.type == "cpu":
+            self._resnet = self._model.model.backbone.model
+            self._model.model.backbone = _GivenFeatures()
 
-    @torch.inference_mode()
+    @cached_property
+    def _sparse(self) -> SparseResNet:
+        return SparseResNet(self._resnet)
+
     def __call__(self, image: Image, side: int) -> Floats:
         """Detect people. -> [people, 5]: left, top, right, bottom (from 0 to 1), and the score.
 
         `side` is the input's short side, where the model takes any size.
         """
+        return self._detect(image, side, None)
+
+    def following(self) -> Callable[[Image, int], Floats]:
+        """Return a detector for the frames of one video, which reuses what has not changed."""
+        return partial(self._detect, kept=Activations())
+
+    @torch.inference_mode()
+    def _detect(self, image: Image, side: int, kept: Activations | None) -> Floats:
         any_size = self._processor.size.get("shortest_edge")
         size = {"size": {"shortest_edge": side, "longest_edge": 2 * side}} if any_size else {}
         inputs = self._processor(
             images=image, return_tensors="pt", input_data_format="channels_last", **size
         )
-        outputs = self._model(**inputs.to(self._model.device, self._model.dtype))
+        inputs = inputs.to(self._model.device, self._model.dtype)
+        if self._resnet is not None:
+            pixels = inputs["pixel_values"]
+            features = self._resnet(pixels)[0][-1] if kept is None else self._sparse(pixels, kept)
+            inputs = {"pixel_values": features.to(pixels.dtype)}
+        outputs = self._model(**inputs)
         (found,) = self._processor.post_process_object_detection(outputs, LEAST_SCORE, [(1, 1)])
         rows = torch.cat([found["boxes"].clip(0, 1), found["scores"][:, None]], dim=1)
         return np.asarray(rows[found["labels"] == self._person].float().cpu())
+
+
+class _GivenFeatures(torch.nn.Module):
+    """A backbone for inputs that are features already."""
+
+    def forward(self, features: Tensor, mask: Tensor) -> list[tuple[Tensor, Tensor]]:
+        return [(features, mask.bool())]
 
 
 def _without_timm(folder: Path) -> dict[str, Any]:

@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL.Image import Image
@@ -28,6 +29,9 @@ from ravel.media.views import DETAIL_SIDE
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
 
+if TYPE_CHECKING:
+    from ravel.models.detector import Detector
+
 COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
 
 
@@ -37,7 +41,7 @@ class _FrameDetections(BaseModel):
 
 
 @lru_cache(maxsize=1)
-def open_detector(name: str) -> Callable[[Image, int], Floats]:
+def open_detector(name: str) -> "Detector":
     from ravel.models.detector import Detector  # torch takes seconds to import
 
     return Detector(name)
@@ -167,11 +171,12 @@ class PartIndexer:
         from ravel.index.ingest.frames import FRAME_SIDE
 
         journal = self._journal(entry)
+        detector = cache(lambda: open_detector(entry.settings.detector).following())
         known = {found.time: found.people for found in resume_lines(journal, _FrameDetections)}
 
         def detect(moment: float, image: Image) -> Floats:
             if (people := known.get(moment)) is None:
-                people = open_detector(entry.settings.detector)(image, FRAME_SIDE).tolist()
+                people = detector()(image, FRAME_SIDE).tolist()
                 make_folder(journal.parent)
                 append_lines(journal, [_FrameDetections(time=moment, people=people)])
             return np.array(people, np.float32).reshape(-1, 5)

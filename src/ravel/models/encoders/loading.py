@@ -64,9 +64,9 @@ class Int8Encoder(DualEncoder):
 
 def _runs_int8() -> bool:
     from ravel.models.devices import find_device  # torch takes seconds to import
-    from ravel.models.encoders.int8 import siglip
+    from ravel.models.encoders.int8.linear import is_usable
 
-    return find_device().type == "cpu" and siglip.is_usable()
+    return find_device().type == "cpu" and is_usable()
 
 
 def open_encoder(

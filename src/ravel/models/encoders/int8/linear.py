@@ -18,6 +18,21 @@ _INACTIVE = -2.0  # below which a GELU gives less than 0.05
 Pair = tuple[Tensor, Tensor]  # a weight and a bias
 
 
+@cache
+def is_usable() -> bool:
+    """Tell whether this CPU and this build of torch have 8-bit kernels that are right here.
+
+    They are private to torch, so any release may change them.
+    """
+    if not torch.cpu.get_capabilities().get("avx2"):
+        return False
+    try:
+        product = Linear(torch.eye(32), torch.ones(32))(torch.ones(2, 32))
+        return bool(torch.allclose(product, torch.full((2, 32), 2.0), atol=0.05))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
 def rotate(rows: Tensor, block: int = 32) -> Tensor:
     """Multiply each `block` of channels by a Hadamard matrix, which keeps dot products.
 
@@ -70,6 +85,15 @@ class GeluLinear(Linear):
 
     def _steps(self, rows: Tensor) -> Tensor:
         return (rows.amax(-1, keepdim=True) / (255 - self._zero)).clamp_(-_LEAST_GELU / self._zero)
+
+
+class UnsignedLinear(Linear):
+    """An 8-bit linear layer for inputs that are never negative, as after a ReLU."""
+
+    _zero = 0
+
+    def _steps(self, rows: Tensor) -> Tensor:
+        return rows.amax(-1, keepdim=True) / 255 + 1e-12
 
 
 class SparseGeluLinear:

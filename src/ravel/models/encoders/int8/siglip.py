@@ -39,11 +39,6 @@ _FIRST_SPARSE = (
 _PICTURES_PER_CORE = 4
 
 
-def is_usable() -> bool:
-    """Tell whether this CPU and this build of torch have the 8-bit kernels."""
-    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
-
-
 class _Layer:
     def __init__(self, weights: Weights, name: str, heads: int, sparse: bool) -> None:
         def pair(part: str) -> Pair:

@@ -1,0 +1,110 @@
+"""Measure the peak memory of the recipe `paper` at its real width, with no GPU.
+
+    python benchmarks/memory.py [--layers 2 4]
+
+The questioner and the witness are cut to a few layers, in 16 bits, and the peaks are extrapolated
+to all 28. A peak counts the bytes of all live tensors, so it leaves out an allocator's overhead.
+Large products allocate their result, but are not computed. Dialogues have the most rounds, and
+questions the most tokens, that the recipe allows.
+"""
+
+import argparse
+import gc
+import os
+import tempfile
+import weakref
+from pathlib import Path
+from unittest import mock
+
+import gpu
+import random_models
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from ravel.models.llm.local import prefix_cache
+from ravel.models.llm.options import load_engine
+from ravel.training.questioner.policy import Policy
+
+CARD, ALL_LAYERS, LARGE = 80e9, random_models.QWEN_7B["layers"], 2**18
+aten = torch.ops.aten
+
+
+class LiveBytes(TorchDispatchMode):
+    """Counts each tensor's storage, from the first operation that meets it until it is freed."""
+
+    def __init__(self):
+        super().__init__()
+        self.live, self.peak = {}, 0
+
+    def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
+        result = self._run(operation, args, kwargs or {})
+        for tensor in tree_leaves((args, result)):
+            if torch.is_tensor(tensor) and not tensor.is_meta:
+                self._count(tensor.untyped_storage())
+        self.peak = max(self.peak, sum(self.live.values()))
+        return result
+
+    def _count(self, storage):
+        if id(storage) not in self.live:
+            self.live[id(storage)] = storage.nbytes()
+            weakref.finalize(storage, self.live.pop, id(storage))
+
+    def _run(self, operation, args, kwargs):
+        if operation.overloadpacket in (aten.mm, aten.addmm, aten.bmm):
+            left, right = args[-2:]
+            if max(left.numel(), right.numel()) > LARGE:
+                return left.new_zeros(*left.shape[:-1], right.shape[-1])
+        if operation.overloadpacket in (aten.normal_, aten.uniform_) and args[0].numel() > LARGE:
+            return args[0].zero_()
+        return operation(*args, **kwargs)
+
+
+def peaks(layers, folder):
+    """Run an SFT step and then a GRPO update beside the witness. Returns each one's peak."""
+    counter, found = LiveBytes(), []
+
+    def once(label, work, *_engines):
+        gc.collect()
+        counter.peak = 0
+        work()
+        found.append(counter.peak)
+        print(f"{layers} layers, {label}: {counter.peak / 1e9:.2f} GB", flush=True)
+        return 0
+
+    card = (CARD * layers / ALL_LAYERS,) * 2  # so that it checkpoints when the whole model would
+    with (
+        mock.patch.dict(random_models.QWEN_7B, layers=layers),
+        mock.patch.multiple(
+            random_models, CLIP_TEXT=random_models.TINY, CLIP_VISION=random_models.TINY
+        ),
+        mock.patch.multiple(gpu, compare=once, HISTORY=4, REPLY_TOKENS=100),
+        mock.patch.object(prefix_cache, "memory_of", lambda _: card),
+    ):
+        with counter:
+            benchmark = gpu.Benchmark(
+                gpu.prepare(folder, four_bit=False, tiny=False, identities=60)
+            )
+            policy = Policy(benchmark.training.options(), benchmark.recipe)
+            benchmark.sft_step(policy)
+            benchmark.grpo_update(policy, None)
+        load_engine.cache_clear()
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--layers", type=int, nargs=2, default=[2, 4])
+    few, more = parser.parse_args().layers
+    measured = []
+    for layers in (few, more):
+        with tempfile.TemporaryDirectory() as name:
+            os.environ |= {"RAVEL_CACHE": f"{name}/cache", "RAVEL_DTYPE": "bfloat16"}
+            measured.append(peaks(layers, Path(name)))
+    for stage, low, high in zip(("SFT", "GRPO with the witness"), *measured, strict=True):
+        whole = low + (high - low) / (more - few) * (ALL_LAYERS - few)
+        print(f"{stage}, {ALL_LAYERS} layers: {whole / 1e9:.1f} GB")
+
+
+if __name__ == "__main__":
+    main()
