@@ -4,30 +4,33 @@
 
 The questioner and the witness are cut to a few layers, in 16 bits, and the peaks are extrapolated
 to all 28. A peak counts the bytes of all live tensors, so it leaves out an allocator's overhead.
-Large products allocate their result, but are not computed. Dialogues have the most rounds, and
+Large operations allocate their result, but are not computed. Dialogues have the most rounds, and
 questions the most tokens, that the recipe allows.
 """
 
 import argparse
 import gc
 import os
+import re
 import tempfile
 import weakref
 from pathlib import Path
 from unittest import mock
 
 import gpu
+import numpy as np
 import random_models
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ravel.models.llm.local import prefix_cache
 from ravel.models.llm.options import load_engine
 from ravel.training.questioner.policy import Policy
 
-CARD, ALL_LAYERS, LARGE = 80e9, random_models.QWEN_7B["layers"], 2**18
-aten = torch.ops.aten
+CARD, ALL_LAYERS, LARGE = 80e9, random_models.QWEN_7B["layers"], 2**22
+# The vision tower is cut to one layer. It keeps no activations, so the rest are weights alone.
+REST_OF_TOWER = 25 * 2 * (4 * 1152**2 + 2 * 1152 * 4304)
 
 
 class LiveBytes(TorchDispatchMode):
@@ -38,7 +41,7 @@ class LiveBytes(TorchDispatchMode):
         self.live, self.peak = {}, 0
 
     def __torch_dispatch__(self, operation, _types, args=(), kwargs=None):
-        result = self._run(operation, args, kwargs or {})
+        result = _unless_large(operation, args, kwargs or {})
         for tensor in tree_leaves((args, result)):
             if torch.is_tensor(tensor) and not tensor.is_meta:
                 self._count(tensor.untyped_storage())
@@ -50,14 +53,27 @@ class LiveBytes(TorchDispatchMode):
             self.live[id(storage)] = storage.nbytes()
             weakref.finalize(storage, self.live.pop, id(storage))
 
-    def _run(self, operation, args, kwargs):
-        if operation.overloadpacket in (aten.mm, aten.addmm, aten.bmm):
-            left, right = args[-2:]
-            if max(left.numel(), right.numel()) > LARGE:
-                return left.new_zeros(*left.shape[:-1], right.shape[-1])
-        if operation.overloadpacket in (aten.normal_, aten.uniform_) and args[0].numel() > LARGE:
-            return args[0].zero_()
+
+def _unless_large(operation, args, kwargs):
+    """Run an operation. If it is large, only allocate its result, as zeros that take no time."""
+    tensors = [*filter(torch.is_tensor, tree_leaves((args, kwargs)))]
+    limit = LARGE // 16 if re.search("mm$|attention|convolution", operation._opname) else LARGE
+    if operation.is_view or not any(
+        t.is_cpu and t.is_floating_point() and t.numel() > limit for t in tensors
+    ):
         return operation(*args, **kwargs)
+    if operation._schema.is_mutable:
+        return args[0].zero_() if operation._opname in ("normal_", "uniform_") else args[0]
+    shaped = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), args)
+    kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), kwargs)
+    return tree_map_only(torch.Tensor, _zeros, operation(*shaped, **kwargs))
+
+
+def _zeros(like):
+    memory = torch.from_numpy(np.zeros(like.untyped_storage().nbytes() or 8, np.uint8))
+    return torch.empty(0, dtype=like.dtype).set_(
+        memory.untyped_storage(), 0, like.shape, like.stride()
+    )
 
 
 def peaks(layers, folder):
@@ -67,7 +83,8 @@ def peaks(layers, folder):
     def once(label, work, *_engines):
         gc.collect()
         counter.peak = 0
-        work()
+        for _ in range(2):  # the second time with the optimiser's state
+            work()
         found.append(counter.peak)
         print(f"{layers} layers, {label}: {counter.peak / 1e9:.2f} GB", flush=True)
         return 0
@@ -75,6 +92,7 @@ def peaks(layers, folder):
     card = (CARD * layers / ALL_LAYERS,) * 2  # so that it checkpoints when the whole model would
     with (
         mock.patch.dict(random_models.QWEN_7B, layers=layers),
+        mock.patch.dict(random_models.SIGLIP_SO400M, layers=1),
         mock.patch.multiple(
             random_models, CLIP_TEXT=random_models.TINY, CLIP_VISION=random_models.TINY
         ),
@@ -102,7 +120,7 @@ def main():
             os.environ |= {"RAVEL_CACHE": f"{name}/cache", "RAVEL_DTYPE": "bfloat16"}
             measured.append(peaks(layers, Path(name)))
     for stage, low, high in zip(("SFT", "GRPO with the witness"), *measured, strict=True):
-        whole = low + (high - low) / (more - few) * (ALL_LAYERS - few)
+        whole = low + (high - low) / (more - few) * (ALL_LAYERS - few) + REST_OF_TOWER
         print(f"{stage}, {ALL_LAYERS} layers: {whole / 1e9:.1f} GB")
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ravel.models.encoders.int8.linear import UnsignedLinear, is_usable
+from ravel.models.encoders.int8.linear import UnsignedLinear, is_usable, quantise
 
 _CHANGE = 0.25  # in the mean of 4 by 4 normalised pixels: more than noise and compression make
 _SPREAD = (2, 1, 1, 1)  # positions by which a change spreads in each stage
@@ -78,7 +78,7 @@ def _product(layer: Any) -> Callable[[Tensor], Tensor]:
     weight = layer.convolution.weight.detach().float().permute(0, 2, 3, 1).flatten(1)
     bias = layer.convolution.bias.detach().float()
     if min(weight.shape) >= _WIDE and is_usable():
-        return UnsignedLinear(weight, bias)
+        return UnsignedLinear(quantise(weight, bias))
     return partial(functional.linear, weight=weight, bias=bias)
 
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 
 from ravel.dialogue import derive_seed
@@ -40,6 +41,7 @@ def captions(facts: Sequence[Fact], bank: Bank) -> list[str]:
     return [caption([*heads, *group], bank) for group in _groups(rest)] if facts else []
 
 
+@lru_cache(maxsize=4096)
 def _link(fact: Fact, bank: Bank) -> str:
     """Return the word that joins a fact to its caption, unless the witness gave one."""
     terms = lexicon_of(bank, fact.language).terms(fact.text)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 _HAN = "\u3400-\u9fff"  # written with no spaces, so each character is a token
@@ -17,6 +18,7 @@ class Token(NamedTuple):
     end: int
 
 
+@lru_cache(maxsize=2**14)
 def fold(word: str) -> str:
     """Drop letter case, accents and the difference between wide and narrow characters."""
     return unicodedata.normalize("NFKD", word.casefold()).translate(_MARKS)

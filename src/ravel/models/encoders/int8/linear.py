@@ -5,6 +5,7 @@ So each block of channels is first mixed by a Hadamard matrix, as in QuaRot (Ash
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ def is_usable() -> bool:
     if not torch.cpu.get_capabilities().get("avx2"):
         return False
     try:
-        product = Linear(torch.eye(32), torch.ones(32))(torch.ones(2, 32))
+        product = Linear(quantise(torch.eye(32), torch.ones(32)))(torch.ones(2, 32))
         return bool(torch.allclose(product, torch.full((2, 32), 2.0), atol=0.05))
     except (AttributeError, RuntimeError, TypeError):
         return False
@@ -47,20 +48,32 @@ def _hadamard(size: int) -> Tensor:
     return torch.kron(step, _hadamard(size // 2)) if size > 2 else step
 
 
+class Quantised(NamedTuple):
+    """A linear layer's weight in 8 bits, with each row's scale and sum, and its bias."""
+
+    levels: Tensor
+    scales: Tensor
+    sums: Tensor
+    bias: Tensor
+
+
+def quantise(weight: Tensor, bias: Tensor) -> Quantised:
+    # Without VNNI, each two products are added in 16 bits: so their weights share 127 levels.
+    pairs = (weight[:, ::2] + weight[:, 1::2]).abs_().amax(dim=1)
+    scales = weight.abs().amax(dim=1).maximum(pairs).clamp_min(1e-12) / 127
+    levels = (weight / scales[:, None]).round_()
+    return Quantised(levels.to(torch.int8), scales, levels.sum(dim=1) * scales, bias)
+
+
 class Linear:
     """A linear layer with 8-bit weights and inputs. Calling it overwrites its input."""
 
     _zero = 128  # the level that stands for 0
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        # Without VNNI, each two products are added in 16 bits: so their weights share 127 levels.
-        pairs = (weight[:, ::2] + weight[:, 1::2]).abs_().amax(dim=1)
-        scales = weight.abs().amax(dim=1).maximum(pairs).clamp_min(1e-12) / 127
-        levels = (weight / scales[:, None]).round_()
-        shape = [_USUAL_ROWS, weight.shape[1]]
-        packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), shape)
-        offsets = -self._zero * levels.sum(dim=1) * scales
-        self._bias, self._weights = bias, (packed, scales, torch.zeros_like(bias).long(), offsets)
+    def __init__(self, weights: Quantised) -> None:
+        levels, scales, sums, self._bias = weights
+        packed = torch.ops.onednn.qlinear_prepack(levels, [_USUAL_ROWS, levels.shape[1]])
+        self._weights = packed, scales, torch.zeros_like(scales).long(), -self._zero * sums
 
     def __call__(self, rows: Tensor) -> Tensor:
         steps = self._steps(rows)

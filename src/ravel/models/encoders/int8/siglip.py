@@ -1,7 +1,7 @@
 """SigLIP in 8 bits and with fewer tokens, for x86 CPUs. It starts without transformers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import repeat
@@ -22,11 +22,20 @@ from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
 from ravel.models.encoders.embeddings import Embeddings
-from ravel.models.encoders.int8.linear import GeluLinear, Linear, Pair, SparseGeluLinear, rotate
+from ravel.models.encoders.int8.linear import (
+    GeluLinear,
+    Linear,
+    Pair,
+    Quantised,
+    SparseGeluLinear,
+    quantise,
+    rotate,
+)
+from ravel.models.encoders.int8.tensor_cache import cached_tensors
 from ravel.models.encoders.int8.token_merging import Tokens
 from ravel.models.encoders.pooling import Pooling, Weights
 from ravel.models.encoders.regions import RegionTexts
-from ravel.models.weights import read_config
+from ravel.models.weights import fingerprint, read_config
 
 # Of a picture's 196 tokens, those that each layer leaves. Early merges cost the most.
 TOKENS_KEPT = {
@@ -39,20 +48,41 @@ _FIRST_SPARSE = (
 _PICTURES_PER_CORE = 4
 
 
-class _Layer:
-    def __init__(self, weights: Weights, name: str, heads: int, sparse: bool) -> None:
-        def pair(part: str) -> Pair:
-            return _pair(weights, f"{name}.{part}")
+def _quantised_layer(weights: Weights, name: str, heads: int) -> dict[str, Tensor]:
+    """Rotate and quantise a layer's four products. Keys are like `NAME.qkv.levels`."""
+    query, key, value, out = (
+        _pair(weights, f"{name}.self_attn.{p}_proj") for p in ("q", "k", "v", "out")
+    )
+    up, width = _pair(weights, f"{name}.mlp.fc1"), len(key[1]) // heads
+    # Each head's values are rotated in their weights, and the output's weights undo that.
+    weight = torch.cat([query[0] / width**0.5, key[0], rotate(value[0].T, width).T])
+    bias = torch.cat([query[1] / width**0.5, key[1], rotate(value[1], width)])
+    products = {
+        "qkv": quantise(rotate(weight), bias),
+        "out": quantise(rotate(out[0], width), out[1]),
+        "up": quantise(rotate(up[0]), up[1]),
+        "down": quantise(*_pair(weights, f"{name}.mlp.fc2")),
+    }
+    return {
+        f"{name}.{product}.{part}": tensor.clone()
+        for product, parts in products.items()
+        for part, tensor in parts._asdict().items()
+    }
 
-        query, key, value, out = (pair(f"self_attn.{p}_proj") for p in ("q", "k", "v", "out"))
-        up, width = pair("mlp.fc1"), len(key[1]) // heads
-        # Each head's values are rotated in their weights, and the output's weights undo that.
-        weight = torch.cat([query[0] / width**0.5, key[0], rotate(value[0].T, width).T])
-        bias = torch.cat([query[1] / width**0.5, key[1], rotate(value[1], width)])
-        self._heads, self._norms = heads, (pair("layer_norm1"), pair("layer_norm2"))
-        self._qkv, self._out = Linear(rotate(weight), bias), Linear(rotate(out[0], width), out[1])
-        self._up = Linear(rotate(up[0]), up[1])
-        self._down = (SparseGeluLinear if sparse else GeluLinear)(*pair("mlp.fc2"))
+
+class _Layer:
+    def __init__(
+        self, weights: Weights, quantised: Mapping[str, Tensor], name: str, heads: int, sparse: bool
+    ) -> None:
+        qkv, out, up, down = (
+            Quantised(*(quantised[f"{name}.{product}.{part}"] for part in Quantised._fields))
+            for product in ("qkv", "out", "up", "down")
+        )
+        self._heads, self._norms = heads, [_pair(weights, f"{name}.layer_norm{n}") for n in (1, 2)]
+        self._qkv, self._out, self._up = Linear(qkv), Linear(out), Linear(up)
+        self._down = (
+            SparseGeluLinear(*_pair(weights, f"{name}.mlp.fc2")) if sparse else GeluLinear(down)
+        )
 
     def qkv(self, hidden: Tensor) -> Tensor:
         """Project to scaled queries, keys and values. [B, T, D] -> [3, B, heads, T, C]."""
@@ -169,9 +199,16 @@ class Int8Towers:
     def _layers(self, tower: str, sparse_from: float) -> list[_Layer]:
         count = self._setting(tower, "num_hidden_layers", 12)
         heads = self._setting(tower, "num_attention_heads", 12)
+        weights, names = self._weights(tower), [f"encoder.layers.{n}" for n in range(count)]
+        quantised = cached_tensors(
+            f"int8-{fingerprint(self._folder)}-{tower}.v1",
+            lambda: {
+                k: v for name in names for k, v in _quantised_layer(weights, name, heads).items()
+            },
+        )
         return [
-            _Layer(self._weights(tower), f"encoder.layers.{n}", heads, n >= sparse_from)
-            for n in range(count)
+            _Layer(weights, quantised, name, heads, n >= sparse_from)
+            for n, name in enumerate(names)
         ]
 
     def _setting(self, tower: str, name: str, default: int) -> int:
