@@ -3,7 +3,8 @@
 #
 #   benchmarks/all.sh DATASET VIDEO [TRAINING]
 #
-# DATASET holds JPEGs in imgs/. TRAINING, a finished `ravel train cpu`, adds GRPO beside TRL.
+# DATASET holds JPEGs in imgs/, and peers.py names what it needs installed.
+# TRAINING, a finished `ravel train cpu`, adds GRPO beside TRL.
 set -euo pipefail
 here=$(dirname "$0") pictures=$1/imgs scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -12,7 +13,10 @@ files=("$pictures"/*.jpg)
 ravel index "${files[@]:0:1000}" --index "$scratch/index"
 python "$here/speed.py" "$pictures"
 python "$here/features.py" "$scratch/index" "$pictures"
-python "$here/scale.py" "$scratch/index"
+python "$here/peers.py" "$pictures"
+python "$here/photos.py" "$pictures"
+python "$here/scale.py" "$scratch/index" --scratch "$scratch"
+python "$here/change.py" "$scratch/1000000" "$pictures"
 python "$here/serving.py" "$scratch/index" "$pictures"
 python "$here/footage.py" "$2"
 time ravel evaluate "$1" --out "$scratch/run"

@@ -64,8 +64,8 @@ def _unless_large(operation, args, kwargs):
         return operation(*args, **kwargs)
     if operation._schema.is_mutable:
         return args[0].zero_() if operation._opname in ("normal_", "uniform_") else args[0]
-    shaped = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), args)
-    kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), kwargs)
+    kwargs = {name: value for name, value in kwargs.items() if name != "device"}
+    shaped, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), (args, kwargs))
     return tree_map_only(torch.Tensor, _zeros, operation(*shaped, **kwargs))
 
 

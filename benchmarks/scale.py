@@ -144,12 +144,14 @@ def main():
     parser.add_argument("--items", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--queries", type=int, nargs="*", default=[737, PAPER_QUERIES])
     parser.add_argument("--only", nargs="*", default=["search", "rescan", "evaluation"])
+    parser.add_argument("--scratch", type=Path, help="a folder in which to keep the large indexes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for count in options.items if "search" in options.only else ():
-            large, found = scratch / str(count), scratch / "found.json"
-            report(f"making {count:,} items", enlarge, options.index, large, count)
+            large, found = (options.scratch or scratch) / str(count), scratch / "found.json"
+            if not large.exists():
+                report(f"making {count:,} items", enlarge, options.index, large, count)
             report("a round, Python", search, large, found)
             report("the exact search", search, large, found, True)
             report("a round, command", command_rounds, large)

@@ -1,9 +1,8 @@
-"""Time indexing against a plain transformers loop, a round on a large gallery, and `--help`.
+"""Time indexing, a round on a large gallery, and `--help`.
 
     python benchmarks/speed.py PICTURES [--pictures 128] [--items 10000]
 
-Each part runs in a process of its own, so that its peak memory is its own. With onnx and
-onnxruntime installed, ONNX Runtime is timed too.
+Each part runs in a process of its own, so that its peak memory is its own.
 """
 
 import argparse
@@ -18,13 +17,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
-from ravel.models.encoders.base import DEFAULT_ENCODER, DualEncoder
+from ravel.models.encoders.base import DEFAULT_ENCODER
 
 RAVEL = [sys.executable, "-m", "ravel"]
 DESCRIPTIONS = ["a man in a red top", "a woman with long hair", "someone in dark clothes", "a girl"]
@@ -42,41 +40,6 @@ WORDS = {
     "thing": ["poncho", "lanyard", "cape", "apron", "kilt", "visor", "sash", "bandana", "shawl"],
     "other": ["hat", "cane", "glasses", "badge", "backpack", "guitar", "crutch", "balloon"],
 }
-
-
-def plain_loop(folder):
-    """The peer: the model card's code in float32, 16 pictures at a time."""
-    import torch
-    from PIL import Image
-    from transformers import AutoModel, AutoProcessor
-
-    model = AutoModel.from_pretrained(DualEncoder().folder, dtype=torch.float32)
-    processor = AutoProcessor.from_pretrained(DualEncoder().folder)
-    paths, start = sorted(folder.iterdir()), time.perf_counter()
-    with torch.no_grad():
-        for i in range(0, len(paths), 16):
-            images = [Image.open(path).convert("RGB") for path in paths[i : i + 16]]
-            model.get_image_features(**processor(images=images, return_tensors="pt"))
-    return {"pictures a second": len(paths) / (time.perf_counter() - start)}
-
-
-def onnx_loop(folder, file):
-    """The other peer: the same tower and processor, with ONNX Runtime in float32."""
-    import onnxruntime
-    import torch
-    from PIL import Image
-    from transformers import AutoModel, AutoProcessor
-
-    tower = AutoModel.from_pretrained(DualEncoder().folder, dtype=torch.float32).vision_model
-    processor = AutoProcessor.from_pretrained(DualEncoder().folder)
-    shapes = {"input_names": ["pixels"], "dynamic_axes": {"pixels": [0]}}
-    torch.onnx.export(tower, (torch.zeros(2, 3, 224, 224),), file, dynamo=False, **shapes)
-    session = onnxruntime.InferenceSession(file)
-    paths, start = sorted(folder.iterdir()), time.perf_counter()
-    for i in range(0, len(paths), 8):
-        images = [Image.open(path).convert("RGB") for path in paths[i : i + 8]]
-        session.run(None, {"pixels": processor(images=images, return_tensors="np").pixel_values})
-    return {"pictures a second": len(paths) / (time.perf_counter() - start)}
 
 
 def indexing(folder, index, precision):
@@ -162,7 +125,13 @@ def command_rounds(index):
             print(answer, file=ravel.stdin, flush=True)
             json.loads(ravel.stdout.readline())
             seconds.append(time.perf_counter() - start)
-    return {"first question s": first, **percentiles(seconds)}
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    return {
+        "first question s": first,
+        "import torch s": time.perf_counter() - start,
+        **percentiles(seconds),
+    }
 
 
 def command(*arguments):
@@ -199,14 +168,7 @@ def main():
         sample.mkdir()
         for path in random.Random(0).sample(sorted(options.folder.glob("*.jpg")), options.pictures):
             shutil.copy(path, sample)
-        peers = {"the plain loop": report("plain float32 loop", plain_loop, sample)}
-        if find_spec("onnxruntime"):
-            file = Path(scratch, "tower.onnx")
-            peers["ONNX Runtime"] = report("ONNX Runtime, float32", onnx_loop, sample, file)
-        for precision, where in (("quick", index), ("fast", Path(scratch, "fast"))):
-            ours = report(f"Gallery.add, {precision}", indexing, sample, where, precision)
-            for name, peer in peers.items():
-                print(f"  {ours['pictures a second'] / peer['pictures a second']:.2f} times {name}")
+        report("Gallery.add", indexing, sample, index, "quick")
         report("ravel index, nothing changed", command, "index", sample, "--index", index)
         report("ravel --help", command, "--help")
         for count in options.items:

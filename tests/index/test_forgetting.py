@@ -126,3 +126,27 @@ def test_a_path_that_the_index_does_not_know_is_named(gallery, photos, secret, t
     with pytest.raises(RavelError, match=r"nothing of .*nowhere.*1 items? "):
         gallery.forget(secret, tmp_path / "nowhere", missing_ok=False)
     assert gallery.forget(photos / "1.png", older_than="30d", missing_ok=False) == 0
+
+
+@pytest.mark.parametrize("named", ["real", "real/inner", "real/inner/a.png"])
+@pytest.mark.parametrize("linked", ["real", "real/inner/a.png"])
+def test_a_file_that_was_found_through_a_link_is_forgotten(
+    gallery, photos, tmp_path, named, linked
+):
+    paint(tmp_path / "real/inner/a.png", 50)
+    (photos / "link.png").symlink_to(tmp_path / linked)
+    assert gallery.add(photos).added == 1
+    assert gallery.forget(tmp_path / named) == 1
+
+
+def test_what_a_killed_indexing_left_is_forgotten_too(gallery, photos, tmp_path, monkeypatch):
+    def thumbnails():
+        return len([*tmp_path.glob("index/thumbnails/*/*")])
+
+    late = paint(photos / "late.png", 60)
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(Store, "put", lambda *_, **__: 1 / 0)
+        gallery.add(photos)
+    assert thumbnails() == 10
+    gallery.forget(late)
+    assert thumbnails() == 9

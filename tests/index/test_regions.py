@@ -62,7 +62,9 @@ def test_no_item_has_regions_until_all_do_and_the_upgrade_resumes(old, tmp_path,
     assert regions(old) is None and len(gallery.search("a man").results()) == 7
 
     read = []
-    monkeypatch.setattr(encoding, "_read", lambda p, r=encoding._read: read.append(p) or r(p))
+    monkeypatch.setattr(
+        encoding, "_read", lambda p, side, r=encoding._read: read.append(p) or r(p, side)
+    )
     gallery.add(tmp_path / "photos")
     assert len(read) == 3 and regions(old).any(axis=1).all()
     fresh = Gallery(tmp_path / "fresh", gallery._encoder)

@@ -91,3 +91,9 @@ def test_a_wrongly_typed_tag_does_not_stop_a_rotation(tmp_path, orientation):
     exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
     UPRIGHT.rotate(90, expand=True).save(tmp_path / "x.jpg", exif=exif)
     assert_shows(tmp_path / "x.jpg", UPRIGHT)
+
+
+def test_a_heic_preview_serves_only_if_it_is_large_enough(tmp_path):
+    Image.new("RGB", (640, 480), "red").save(path := tmp_path / "a.heic", thumbnails=[320])
+    assert read_picture(path, 288, preview=224).size == (320, 240)
+    assert read_picture(path, 288).size == (640, 480)

@@ -36,7 +36,7 @@ def test_a_recipe_extends_another_and_its_paths_start_from_its_folder(tmp_path):
         ('extends = "cpu"\nstages = ["rl"]', "stages"),
         ('extends = "cpu"\nseed = 1\nSeed = 2', "twice"),
         ('extends = "mine.toml"', "extends itself"),
-        ('extends = "gpu"', "one of adapt, cpu, gallery"),
+        ('extends = "gpu"', "one of adapt, cpu, distil"),
         ("seed = ", "mine.toml"),
         ("", "retriever"),
         pytest.param("a = " + "[" * 5000, "nested", id="nested"),

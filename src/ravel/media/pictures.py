@@ -76,13 +76,17 @@ def check_size(path: str | Path, size: int) -> None:
         raise UnreadablePicture(path, f"larger than {MAX_BYTES >> 20} MB")
 
 
-def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Image.Image:
+def read_picture(
+    path: str | Path, side: int = WORKING_SIDE, preview: int | None = None
+) -> Image.Image:
     """Read a picture's first frame as upright 8-bit sRGB, with transparency shown as white.
 
-    A large picture is reduced until its short side is less than twice `side`.
+    A large picture is reduced until its short side is less than twice `side`. A HEIC's
+    embedded preview stands for it, if that has a short side of `preview`, or by default `side`.
     """
     with open_picture(path) as image:
-        image.draft(None, (side, side))
+        least = preview if preview and image.format == "HEIF" else side
+        image.draft(None, (least, least))
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if max(image.size) > MAX_ASPECT * min(image.size):

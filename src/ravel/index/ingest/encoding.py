@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from PIL.Image import Image
 
 from ravel.batching import batched
+from ravel.index import thumbnails
 from ravel.media.pictures import UnreadablePicture, check_size, read_picture
-from ravel.models.encoders.base import Encoder, embed_images
+from ravel.models.encoders.base import Encoder, embed_images, picture_side
 from ravel.models.encoders.embeddings import Embedding, Embeddings
 from ravel.progress import duration, note, progress
 
@@ -89,13 +91,13 @@ def encode_locally(digests: Mapping[str, str], encoder: Encoder) -> Iterator[Enc
     """Encode these files in this process, while threads read the next batch."""
     new = list(digests)
     steps = batched(new, BATCH)
-    passes = 0
+    passes, read_one = 0, partial(_read, side=picture_side(encoder))
 
     with progress("Encoding pictures", len(new)) as advance, ThreadPoolExecutor(_READERS) as pool:
-        ahead = pool.map(_read, steps[0] if steps else [])
+        ahead = pool.map(read_one, steps[0] if steps else [])
         for number, step in enumerate(steps):
             read = dict(zip(step, ahead, strict=True))
-            ahead = pool.map(_read, steps[number + 1] if number + 1 < len(steps) else [])
+            ahead = pool.map(read_one, steps[number + 1] if number + 1 < len(steps) else [])
             batch = EncodedFiles(
                 skipped={p: why for p, why in read.items() if isinstance(why, str)}
             )
@@ -126,8 +128,9 @@ def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Em
     return [Embeddings.stack([*itertools.islice(found, len(group))]).pooled() for group in images]
 
 
-def _read(path: str) -> Image | str:
+def _read(path: str, side: int) -> Image | str:
+    """Decode no more than an encoder of this input size and the thumbnail need."""
     try:
-        return read_picture(path)
+        return read_picture(path, max(side, thumbnails.SHORT_SIDE), preview=side)
     except UnreadablePicture as error:
         return error.reason

@@ -11,6 +11,7 @@ from PIL.Image import Image
 from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
+from ravel.media.pictures import WORKING_SIDE
 from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.regions import REGION_ARRAY, REGION_SHAPE, RegionTexts
 from ravel.models.weights import canonical_name, fingerprint, locate, read_config
@@ -25,7 +26,8 @@ _ARCHITECTURES = ("clip", "siglip", "siglip2")
 class Encoder(Protocol):
     """Turns pictures and texts into unit vectors of one space.
 
-    It may also have `number_format`, the name of the precision that it computes in.
+    It may also have `number_format`, the name of the precision that it computes in, and
+    `picture_side`, the short side beyond which it has no use for pixels.
     """
 
     @property
@@ -70,6 +72,11 @@ def array_shapes(encoder: Encoder) -> Mapping[str, tuple[int, ...]]:
 def number_format(encoder: Encoder) -> str:
     """Name the precision that an encoder computes in. One that does not say is float32."""
     return getattr(encoder, "number_format", "float32")
+
+
+def picture_side(encoder: Encoder) -> int:
+    """Return the short side at which an encoder loses nothing of a picture."""
+    return getattr(encoder, "picture_side", WORKING_SIDE)
 
 
 def cache_name(encoder: Encoder) -> str:

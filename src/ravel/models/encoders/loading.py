@@ -45,6 +45,8 @@ class Int8Encoder(DualEncoder):
     Where there is an accelerator, or the CPU is not x86, it runs as a plain `DualEncoder`.
     """
 
+    picture_side = 224
+
     def __init__(self, precision: Precision) -> None:
         super().__init__()
         self.precision = precision
