@@ -79,3 +79,21 @@ def test_one_screening_is_enough_and_clothes_survive(text):
     kept, _ = screen(text)
     assert screen(kept)[1] == ()
     assert "skin" in text or kept.count("coat") == text.count("coat")
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("una chica negra", "una chica"),
+        ("un jeune homme blanc", "un jeune homme"),
+        ("eine weiße Frau", "eine Frau"),
+        ("un bolso de mujer blanco", None),
+        ("un pull homme noir", None),
+        ("ein schwarzer Mantel", None),
+        ("a pomeranian", None),
+        ("a lemur", None),
+        ("from far away", None),
+    ],
+)
+def test_a_short_text_loses_only_what_is_said_of_a_person(text, kept):
+    assert screen(text)[0].split() == (kept or text).split()

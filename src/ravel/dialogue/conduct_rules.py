@@ -1,4 +1,4 @@
-"""The English conduct rules, which hold whatever the tagger makes of a text.
+"""The conduct rules, which hold whatever the tagger makes of a text.
 
 They aim at words about a person, and spare the same words about a thing:
 `a black man` loses `black`; `a black coat` and `a Chinese lantern` are kept whole.
@@ -135,13 +135,29 @@ _RULES = [
 ]
 
 
-def apply_rules(text: str) -> tuple[str, tuple[str, ...]]:
+# In Spanish, French and German, a colour alone must not describe a person. The article keeps
+# `un bolso de mujer blanco` whole.
+_OTHER_RULES = [
+    ("race or ethnicity", re.compile(rf"(?<!\w)(?:{pattern})(?![\w-])", re.IGNORECASE))
+    for pattern in (
+        r"(?P<keep>(?:^|una? |el |la |l[oa]s |dos )(?:joven )?(?:hombre|mujer|chic[oa]|niñ[oa]"
+        r"|señora?|tí[oa]|tipo|joven|persona|muchach[oa]|ancian[oa])(?:e?s)?) (?:negr|blanc)[oa]s?",
+        r"(?P<keep>(?:^|une? |l[ae] |l'|les |deux )(?:jeune |vieil |vieille |petite? )?(?:homme"
+        r"|femme|fille|garçon|dame|monsieur|type|mec|gars|enfant|personne)s?)"
+        r" (?:noire?|blanc(?:he)?)s?",
+        r"(?:schwarz|wei(?:ß|ss))e[mnrs]?(?= (?:(?:jung|alt|älter|klein)e[mnrs]? )?(?:mann|männer"
+        r"|frau|frauen|junge|mädchen|kind|dame|herr|typ|kerl|person)(?![\w-]))",
+    )
+]
+
+
+def apply_rules(text: str, *, english: bool = True) -> tuple[str, tuple[str, ...]]:
     """Return `text` without the parts that the rules match, and the topics of those parts."""
     topics: dict[str, None] = {}
     kept = re.sub(r"[^\S\n]+", " ", text.replace("\u2019", "'"))
     while True:  # a cut can bring two words together: `a black gay man`
         before = kept
-        for topic, rule in _RULES:
+        for topic, rule in (_RULES if english else []) + _OTHER_RULES:
             kept, cuts = rule.subn(
                 lambda cut: "".join(filter(None, cut.groupdict().values())), kept
             )
