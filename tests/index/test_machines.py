@@ -54,7 +54,9 @@ def test_ray_gives_the_local_index_though_a_worker_is_killed(tmp_path):
     (local := Gallery(tmp_path / "local", WordEncoder())).add(tmp_path / "photos")
     spread = Gallery(tmp_path / "spread", WordEncoder())
     assert [*spread.catalog.items().paths] == [*local.catalog.items().paths]
-    np.testing.assert_array_equal(spread.catalog.embeddings.vectors, local.catalog.vectors)
+    np.testing.assert_array_equal(
+        spread.catalog.embeddings.vectors, local.catalog.embeddings.vectors
+    )
 
 
 def test_an_index_in_s3_does_all_that_one_in_a_folder_does(bucket, tmp_path, detector, monkeypatch):

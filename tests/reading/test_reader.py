@@ -166,3 +166,10 @@ def test_who_is_lost_is_told_from_who_lost_something(text, bank, fact):
     assert bank_named_in(text, BANKS) is bank and any(
         fact in told for told in understood(text, bank=bank)
     )
+
+
+@pytest.mark.parametrize("question", ["", "What colour was their top?"])
+@pytest.mark.parametrize("thing", ["lanyard", "sash", "mauve cape", "tweed kilt", "shiny apron"])
+def test_no_denies_a_rare_thing_too(question, thing):
+    reading = read_dialogue(dialogue("a man", question, f"no {thing}"), PEOPLE)
+    assert [fact.present for fact in reading.facts if thing in fact.text] == [False]

@@ -1,5 +1,6 @@
 """Turning a text's tagged spans into phrases: whole, tidy, and each of one thing."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -12,6 +13,7 @@ from ravel.tagging.labels import PHRASES, Act
 from ravel.tagging.tagger import Span, Tagged
 
 Phrase = tuple[Span, Fact]
+_ENDS_IN_NO = re.compile(r"(?<![\w-])(?<!no )no $", re.IGNORECASE)
 _SMALL_WORDS = (ARTICLE, CONJUNCTION, PREPOSITION)
 
 
@@ -37,6 +39,24 @@ def phrases_in(text: str, tagged: Tagged, bank: Bank, *, keep: bool = False) -> 
         if keep or tagged.language == "other" or is_known:
             return [(Span(Act.TELL, 0, len(text)), whole)]
     return phrases
+
+
+def with_plain_denials(text: str, tagged: Tagged, bank: Bank) -> Tagged:
+    """Read a `no` right before a thing as its denial, in a text that answers no yes-or-no.
+
+    Before rare words, as in `no mauve cape`, the tagger takes it for a `no` with its comma missing.
+    """
+    lexicon, spans = lexicon_of(bank, tagged.language), list[Span]()
+    for span in tagged.spans:
+        terms = lexicon.terms(text[span.start : span.end])
+        no = span.act is Act.TELL and _ENDS_IN_NO.search(text[: span.start])
+        if no and terms and not span.corrects:
+            is_quality = terms[-1].name in lexicon.modifiers.keys() - lexicon.nouns.keys()
+            if not is_quality and terms[0].name not in _SMALL_WORDS:
+                spans = [earlier for earlier in spans if earlier.end <= no.start()]
+                span = replace(span, act=Act.DENY, bare=False)
+        spans.append(span)
+    return replace(tagged, spans=tuple(spans))
 
 
 def _continues(text: str, first: Span, second: Span, lexicon: Lexicon) -> bool:

@@ -11,7 +11,7 @@ from ravel.reading.facts import Fact, listed_fact, read_phrase
 from ravel.reading.lexicon import keys, lexicon_of
 from ravel.reading.mentions import covered_by, may_be_same
 from ravel.reading.nouns import with_subject
-from ravel.reading.phrases import phrases_in
+from ravel.reading.phrases import phrases_in, with_plain_denials
 from ravel.reading.questions import (
     Asked,
     context_of,
@@ -52,7 +52,7 @@ def says_unknown(text: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _read_description(description: str, bank: Bank) -> Reading:
-    tagged = tag(description, Context.DESCRIPTION)
+    tagged = with_plain_denials(description, tag(description, Context.DESCRIPTION), bank)
     reader = ReplyReader([], subject_question(bank), bank)
     implied = {bank.pronouns[word] for word in keys(description) if word in bank.pronouns}
     reader.read(phrases_in(description, tagged, bank, keep=True))
@@ -72,6 +72,7 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
         return read_topic_reply(before, parsed, answer)
     answer = spell_out_choice(question, answer)
     tagged, asked = tag(answer, context_of(question), question), read_question(question, bank)
+    tagged = tagged if asked.closed else with_plain_denials(answer, tagged, bank)
     verdicts = [] if tagged.of(*MARKS) else tagged.of(Act.YES, Act.NO)
     # Words beside a candidate's number answer no question, and those after a no are not about the
     # thing that was denied.

@@ -40,10 +40,11 @@ def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:
         if any(f" {c} " in words.replace(f" no {c} ", " ") for c in cues):
             return bank
     personal = tag(description, Context.DESCRIPTION).personal
+    if objects.topics and _names_only_a_thing(description, people):
+        return objects
     if personal > _CLEAR:
         return people
     is_thing = any(term.name == objects.subject for term in lexicon_of(objects).terms(description))
-    is_thing |= objects.topics and _names_only_a_thing(description, people)
     return objects if is_thing or personal < -_CLEAR else None
 
 
