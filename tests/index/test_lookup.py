@@ -23,7 +23,7 @@ def test_a_lookup_finds_what_a_plain_filter_does(tmp_path):
     store.record_encoder("words", "words")
     store.put([Row(e, Embedding(unit([[1, 0]])[0])) for e in entries], replacing=False)
     for _ in range(40):
-        roots = {rng.choice(lineage(e.file.path)) for e in rng.sample(entries, rng.randint(0, 3))}
+        roots = {rng.choice(lineage(e.file.path)) for e in rng.sample(entries, rng.randint(0, 20))}
         under = {e for e in entries if is_within(e.file.path, roots)}
         assert {*lookup.entries_under(store, roots)} == under
         assert {*lookup.entries_maybe_under(store, roots)} >= under

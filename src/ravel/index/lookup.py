@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from ravel.index.ingest.scan import is_within
 from ravel.index.schema import Entry, distinct_entries
 from ravel.index.store import Drive, Store
+
+_FEW_ROOTS = 8  # for which a pass each is quicker than splitting every path
 
 
 def entries_under(store: Store, roots: Collection[str]) -> list[Entry]:
@@ -25,8 +28,15 @@ def entries_maybe_under(store: Store, roots: Collection[str]) -> list[Entry]:
     """Return the entries under `roots`, and all that a link could place there."""
     parents = {os.path.dirname(root) for root in roots}  # noqa: PTH120
 
+    @cache
+    def real_path(folder: str) -> str:
+        parent, name = os.path.split(folder)
+        if not name or os.path.islink(folder):  # noqa: PTH114
+            return os.path.realpath(folder)
+        return os.path.join(real_path(parent), name)  # noqa: PTH118
+
     def may_be_under(folder: str) -> bool:
-        real = os.path.realpath(folder)
+        real = real_path(folder)
         linked = real != folder and (real in parents or is_within(real, roots))
         return linked or is_within(folder, roots)
 
@@ -58,7 +68,12 @@ def entries_on(store: Store, drives: Collection[Drive]) -> list[Entry]:
 
 
 def _is_under(rows: Any, roots: Collection[str]) -> NDArray[np.bool_]:
-    return _is_one_of(rows["path"], roots) | _in_folders(rows, lambda f: is_within(f, roots))
+    if len(roots) > _FEW_ROOTS:
+        inside = [_in_folders(rows, lambda folder: is_within(folder, roots))]
+    else:
+        starts = (os.fsencode(root.rstrip(os.sep) + os.sep) for root in roots)
+        inside = [np.asarray(pc.starts_with(rows["path"], start), bool) for start in starts]
+    return np.asarray(np.logical_or.reduce([_is_one_of(rows["path"], roots), *inside]))
 
 
 def _is_one_of(column: Any, values: Collection[str]) -> NDArray[np.bool_]:
