@@ -24,7 +24,7 @@ def items(folder):
     found = Gallery(folder, CoatEncoder()).catalog
     return [
         (name, vector.tobytes())
-        for name, vector in zip(found.items().paths, found.vectors, strict=True)
+        for name, vector in zip(found.items().paths, found.items().vectors, strict=True)
     ]
 
 

@@ -13,7 +13,7 @@ from ravel.index.storage import make_folder
 from ravel.media.pictures import as_jpeg
 from ravel.media.views import WHOLE, Location
 
-SIDE, SHORT_SIDE = 384, 288  # of a usual photo
+SIDE = 384
 
 
 class Thumbnails:

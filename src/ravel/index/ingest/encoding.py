@@ -13,13 +13,13 @@ from pathlib import Path
 from PIL.Image import Image
 
 from ravel.batching import batched
-from ravel.index import thumbnails
 from ravel.media.pictures import UnreadablePicture, check_size, read_picture
 from ravel.models.encoders.base import Encoder, embed_images, picture_side
 from ravel.models.encoders.embeddings import Embedding, Embeddings
 from ravel.progress import duration, note, progress
 
 BATCH = 32  # files to a commit: the most that a kill can cost
+_THUMBNAIL_SIDE = 288  # the short side of a usual photo's thumbnail
 _READERS = min(os.cpu_count() or 1, 8)
 
 
@@ -131,6 +131,6 @@ def encode_parts(images: Sequence[Sequence[Image]], encoder: Encoder) -> list[Em
 def _read(path: str, side: int) -> Image | str:
     """Decode no more than an encoder of this input size and the thumbnail need."""
     try:
-        return read_picture(path, max(side, thumbnails.SHORT_SIDE), preview=side)
+        return read_picture(path, max(side, _THUMBNAIL_SIDE), preview=side)
     except UnreadablePicture as error:
         return error.reason
