@@ -9,7 +9,7 @@ from PIL import Image
 from torch.nn import functional
 
 from ravel.models.encoders.base import DualEncoder
-from ravel.models.encoders.int8 import linear, siglip
+from ravel.models.encoders.int8 import linear, siglip, text_tower
 from ravel.models.encoders.int8.token_merging import Tokens
 from ravel.models.encoders.loading import Int8Encoder
 from ravel.models.weights import read_config
@@ -31,6 +31,7 @@ def ids_of(encoder, text):
 def test_fewer_bits_agree_with_transformers_and_with_themselves(tiny, monkeypatch, late):
     monkeypatch.setenv("RAVEL_DTYPE", "float32")
     monkeypatch.setattr(siglip, "_FIRST_SPARSE", late)
+    monkeypatch.setattr(text_tower, "_SPARE", 64)
     layers = read_config(tiny("siglip"))["vision_config"]["num_hidden_layers"]
     exact, quick = (
         DualEncoder(tiny("siglip")),
@@ -79,7 +80,10 @@ def test_the_default_encoder_stays_close_whatever_its_batch(precision):
     vectors = quick.encode_images(images)
     assert (vectors * exact.encode_images(images)).sum(axis=1).min() > 0.95
     assert (vectors * quick.encode_images(images[::-1])[::-1]).sum(axis=1).min() > 0.9999
-    assert (quick.encode_texts(TEXTS[:2]) * exact.encode_texts(TEXTS[:2])).sum(axis=1).min() > 0.99
+    texts = [*TEXTS[:2], "jeans", "a hat " * 99]
+    vectors = quick.encode_texts(texts)
+    assert (vectors * exact.encode_texts(texts)).sum(axis=1).min() > 0.99
+    assert (vectors[:1] @ quick.encode_texts(texts[:1]).T).min() > 0.9995
     for text in (*TEXTS, "a <eos> 红色  b", "a hat " * 99):
         assert quick._ids(text) == ids_of(exact, text)
     assert torch.get_num_threads() == threads

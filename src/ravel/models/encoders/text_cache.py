@@ -77,7 +77,7 @@ class TextVectors:
 
     def through_disk(self, texts: list[str], *, shown: bool = True) -> dict[str, Floats]:
         """Read texts' vectors from the disk cache, after adding those that it lacks."""
-        cache = Cache(f"texts-{cache_name(self._tower)}")
+        cache = Cache(f"texts-v2-{cache_name(self._tower)}")
         stored = cache.get(texts)
         new = [text for text in texts if text not in stored]
         with progress("Encoding texts, once", len(new) if shown else 0) as advance:

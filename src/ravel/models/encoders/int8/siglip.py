@@ -1,7 +1,7 @@
 """SigLIP in 8 bits and with fewer tokens, for x86 CPUs. It starts without transformers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import repeat
@@ -22,16 +22,9 @@ from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
 from ravel.models.encoders.embeddings import Embeddings
-from ravel.models.encoders.int8.linear import (
-    GeluLinear,
-    Linear,
-    Pair,
-    Quantised,
-    SparseGeluLinear,
-    quantise,
-    rotate,
-)
+from ravel.models.encoders.int8.layer import Layer, normed, pair, quantised_layer
 from ravel.models.encoders.int8.tensor_cache import cached_tensors
+from ravel.models.encoders.int8.text_tower import last_states
 from ravel.models.encoders.int8.token_merging import Tokens
 from ravel.models.encoders.pooling import Pooling, Weights
 from ravel.models.encoders.regions import RegionTexts
@@ -42,58 +35,9 @@ TOKENS_KEPT = {
     "quick": (196, 196, 196, 196, 184, 160, 140, 124, 108, 96, 84, 68),
     "fast": (196, 196, 196, 196, 152, 128, 108, 92, 76, 64, 52, 40),
 }
-_FIRST_SPARSE = (
-    8  # the first of the picture layers that are sparse, and predict what the pooling reads
-)
+# The first of the picture layers that are sparse, and predict what the pooling reads.
+_FIRST_SPARSE = 8
 _PICTURES_PER_CORE = 4
-
-
-def _quantised_layer(weights: Weights, name: str, heads: int) -> dict[str, Tensor]:
-    """Rotate and quantise a layer's four products. Keys are like `NAME.qkv.levels`."""
-    query, key, value, out = (
-        _pair(weights, f"{name}.self_attn.{p}_proj") for p in ("q", "k", "v", "out")
-    )
-    up, width = _pair(weights, f"{name}.mlp.fc1"), len(key[1]) // heads
-    # Each head's values are rotated in their weights, and the output's weights undo that.
-    weight = torch.cat([query[0] / width**0.5, key[0], rotate(value[0].T, width).T])
-    bias = torch.cat([query[1] / width**0.5, key[1], rotate(value[1], width)])
-    products = {
-        "qkv": quantise(rotate(weight), bias),
-        "out": quantise(rotate(out[0], width), out[1]),
-        "up": quantise(rotate(up[0]), up[1]),
-        "down": quantise(*_pair(weights, f"{name}.mlp.fc2")),
-    }
-    return {
-        f"{name}.{product}.{part}": tensor.clone()
-        for product, parts in products.items()
-        for part, tensor in parts._asdict().items()
-    }
-
-
-class _Layer:
-    def __init__(
-        self, weights: Weights, quantised: Mapping[str, Tensor], name: str, heads: int, sparse: bool
-    ) -> None:
-        qkv, out, up, down = (
-            Quantised(*(quantised[f"{name}.{product}.{part}"] for part in Quantised._fields))
-            for product in ("qkv", "out", "up", "down")
-        )
-        self._heads, self._norms = heads, [_pair(weights, f"{name}.layer_norm{n}") for n in (1, 2)]
-        self._qkv, self._out, self._up = Linear(qkv), Linear(out), Linear(up)
-        self._down = (
-            SparseGeluLinear(*_pair(weights, f"{name}.mlp.fc2")) if sparse else GeluLinear(down)
-        )
-
-    def qkv(self, hidden: Tensor) -> Tensor:
-        """Project to scaled queries, keys and values. [B, T, D] -> [3, B, heads, T, C]."""
-        qkv = self._qkv(rotate(_normed(hidden, self._norms[0])))
-        return qkv.view(*hidden.shape[:2], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-
-    def out(self, attended: Tensor) -> Tensor:
-        return self._out(attended.transpose(1, 2).flatten(2))
-
-    def mlp(self, hidden: Tensor) -> Tensor:
-        return self._down(self._up(rotate(_normed(hidden, self._norms[1]))))
 
 
 class Int8Towers:
@@ -129,15 +73,9 @@ class Int8Towers:
         ids = torch.tensor([*map(self._ids, texts)])
         hidden = weights("embeddings.token_embedding.weight")[ids]
         hidden += weights("embeddings.position_embedding.weight")
-        for layer in self._text_layers:
-            query, key, value = layer.qkv(hidden)
-            if layer is self._text_layers[-1]:  # the vector is read at the last token
-                query, hidden = query[:, :, -1:], hidden[:, -1:]
-            attended = functional.scaled_dot_product_attention(query, key, value, scale=1.0)
-            hidden = layer.out(attended).add_(hidden)
-            hidden += layer.mlp(hidden)
-        pooled = _normed(hidden[:, -1], _pair(weights, "final_layer_norm"))
-        return _unit(functional.linear(pooled, *_pair(weights, "head")))
+        last = last_states(self._text_layers, hidden, ids.count_nonzero(dim=1).tolist())
+        pooled = normed(last, pair(weights, "final_layer_norm"))
+        return _unit(functional.linear(pooled, *pair(weights, "head")))
 
     @torch.inference_mode()
     def _on_one_core(self, images: Sequence[Image.Image], texts: RegionTexts | None) -> Embeddings:
@@ -147,9 +85,8 @@ class Int8Towers:
             if count < (now := tokens.hidden.shape[1]):
                 score = tokens.attention_score
                 if n >= _FIRST_SPARSE:
-                    score = score + now * self._pooling.attention(*self._final(tokens))[:, 0].mean(
-                        1
-                    )
+                    pooled = self._pooling.attention(*self._final(tokens))
+                    score = score + now * pooled[:, 0].mean(dim=1)
                 tokens.merge(count, score)
             tokens.hidden += layer.mlp(tokens.hidden)
         final, log_sizes = self._final(tokens)
@@ -160,13 +97,13 @@ class Int8Towers:
 
     def _final(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Return the tokens as the pooling takes them, and their log sizes [B, 1, T]."""
-        norm = _pair(self._weights("vision"), "post_layernorm")
-        return _normed(tokens.hidden, norm), tokens.sizes.log()[:, None]
+        norm = pair(self._weights("vision"), "post_layernorm")
+        return normed(tokens.hidden, norm), tokens.sizes.log()[:, None]
 
     def _patches(self, images: Sequence[Image.Image]) -> Tensor:
         weights, side = self._weights("vision"), self._setting("vision", "image_size", 224)
         resized = [image.resize((side, side), self._resample) for image in images]
-        kernel, bias = _pair(weights, "embeddings.patch_embedding")
+        kernel, bias = pair(weights, "embeddings.patch_embedding")
         size = kernel.shape[-1]
         pixels = torch.from_numpy(np.array(resized)).unfold(1, size, size).unfold(2, size, size)
         patches = pixels.flatten(3).flatten(1, 2) / 127.5 - 1
@@ -178,11 +115,11 @@ class Int8Towers:
         return Pooling(self._weights("vision"), self._setting("vision", "num_attention_heads", 12))
 
     @cached_property
-    def _text_layers(self) -> list[_Layer]:
+    def _text_layers(self) -> list[Layer]:
         return self._layers("text", sparse_from=math.inf)
 
     @cached_property
-    def _vision_layers(self) -> list[_Layer]:
+    def _vision_layers(self) -> list[Layer]:
         return self._layers("vision", sparse_from=_FIRST_SPARSE)
 
     @cached_property
@@ -196,19 +133,18 @@ class Int8Towers:
         ids = tokenizer.encode(text.lower().encode(errors="replace").decode())[: length - 1]
         return [*ids, tokenizer.eos_id(), *[tokenizer.pad_id()] * (length - 1 - len(ids))]
 
-    def _layers(self, tower: str, sparse_from: float) -> list[_Layer]:
+    def _layers(self, tower: str, sparse_from: float) -> list[Layer]:
         count = self._setting(tower, "num_hidden_layers", 12)
         heads = self._setting(tower, "num_attention_heads", 12)
         weights, names = self._weights(tower), [f"encoder.layers.{n}" for n in range(count)]
         quantised = cached_tensors(
             f"int8-{fingerprint(self._folder)}-{tower}.v1",
             lambda: {
-                k: v for name in names for k, v in _quantised_layer(weights, name, heads).items()
+                k: v for name in names for k, v in quantised_layer(weights, name, heads).items()
             },
         )
         return [
-            _Layer(weights, quantised, name, heads, n >= sparse_from)
-            for n, name in enumerate(names)
+            Layer(weights, quantised, name, heads, n >= sparse_from) for n, name in enumerate(names)
         ]
 
     def _setting(self, tower: str, name: str, default: int) -> int:
@@ -229,14 +165,6 @@ def _use_one_core() -> None:
     """Limit the calling thread alone to one core, which `torch.set_num_threads` cannot do."""
     torch.get_num_threads()  # which sets the thread up, and would later undo the limit
     threadpool_limits(1, user_api="openmp")
-
-
-def _pair(weights: Weights, name: str) -> Pair:
-    return weights(f"{name}.weight"), weights(f"{name}.bias")
-
-
-def _normed(hidden: Tensor, norm: Pair) -> Tensor:
-    return functional.layer_norm(hidden, hidden.shape[-1:], *norm, 1e-6)
 
 
 def _unit(vectors: Tensor) -> Floats:

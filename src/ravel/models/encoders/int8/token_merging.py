@@ -1,4 +1,4 @@
-"""Merging a picture's tokens as they pass through the layers, so that later ones have less to do.
+"""Merging tokens as they pass through the layers, so that later ones have less to do.
 
 It follows ToMe (Bolya et al., 2023), but weighs each token by the attention that it draws. By
 likeness alone, the few tokens that SigLIP reads its vector from would be merged away.
@@ -29,6 +29,10 @@ class Tokens:
         return cls(
             hidden, torch.ones(shape), torch.zeros(shape), torch.arange(shape[1]).expand(shape)
         )
+
+    def row(self, i: int) -> "Tokens":
+        """Take one member of the batch, as a batch of its own."""
+        return Tokens(*(values[i : i + 1] for values in vars(self).values()))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Apply attention in which a token counts as often as its size, and update the scores.
