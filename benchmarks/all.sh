@@ -13,7 +13,7 @@ files=("$pictures"/*.jpg)
 ravel index "${files[@]:0:1000}" --index "$scratch/index"
 python "$here/speed.py" "$pictures"
 python "$here/features.py" "$scratch/index" "$pictures"
-python "$here/peers.py" "$pictures"
+python "$here/peers.py" "$1"
 python "$here/photos.py" "$pictures"
 python "$here/scale.py" "$scratch/index" --scratch "$scratch"
 python "$here/change.py" "$scratch/1000000" "$pictures"

@@ -11,6 +11,7 @@ The TUD clips are held out, but give only 15 and 6 frames, so their figures are 
 """
 
 import argparse
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -18,8 +19,8 @@ import av
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ravel.index.ingest.frames import FRAME_SIDE, extract_parts
-from ravel.index.ingest.part_indexer import open_detector
+from ravel.index.ingest.detection import detecting
+from ravel.index.ingest.frames import extract_parts
 from ravel.index.parts import FileSettings
 from ravel.media.kinds import kind_of
 from ravel.media.video import Video
@@ -27,17 +28,19 @@ from ravel.media.video import Video
 SETTINGS, MIN_IOU = FileSettings(people=True), 0.5
 
 
-def track(clip, dense):
+def track(clip):
     """Track the people in a video. -> {sampled time: {track: box}}."""
-    detector, detected = open_detector(SETTINGS.detector), set()
-    detector = detector if dense else detector.following()
+    frames, tracks, detected = {}, [], set()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        detecting(SETTINGS.detector, Path(scratch, "journal")) as start,
+        Video(str(clip)) as video,
+    ):
 
-    def detect(time, image):
-        detected.add(time)
-        return detector(image, FRAME_SIDE)
+        def detect(time, image):
+            detected.add(time)
+            return start(time, image)
 
-    frames, tracks = {}, []
-    with Video(str(clip)) as video:
         for time, parts in extract_parts(video, SETTINGS, detect):
             frames[time] = {}
             tracks += [part.track for part in parts if part.track]
@@ -108,7 +111,6 @@ def score(labels, frames):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--dense", action="store_true", help="compute each frame whole")
     arguments = parser.parse_args()
     print("| Clip | Frames | People | Tracks | IDF1 | Ceiling | Switches | Jumps |")
     print("|---" * 8 + "|")
@@ -119,7 +121,7 @@ def main():
         )
         if len(clips) != 1 or not truth.is_file():
             parser.error(f"{folder} must hold gt/gt.txt and one video")
-        frames = track(clips[0], arguments.dense)
+        frames = track(clips[0])
         labels = read_labels(truth, clips[0], frames)
         people, tracks = (len(set().union(*boxes.values())) for boxes in (labels, frames))
         idf1, ceiling, switches, jumps = score(labels, frames)

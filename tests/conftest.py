@@ -73,7 +73,7 @@ def ravel():
 @pytest.fixture
 def detector(monkeypatch):
     blocks = BlockDetector()
-    for module in ("index.ingest.part_indexer", "search.examples"):
+    for module in ("index.ingest.detection", "index.ingest.part_indexer", "search.examples"):
         monkeypatch.setattr(f"ravel.{module}.open_detector", lambda name: blocks)
     return blocks
 

@@ -10,6 +10,7 @@ from filming import BlockDetector, CoatEncoder
 from ravel import Gallery, RavelError
 from ravel.evaluation.runner import evaluate
 from ravel.index.ingest import (
+    detection,
     encoding,
     frames,  # noqa: F401 (loaded once, before forking)
     part_indexer,
@@ -21,7 +22,7 @@ from ravel.training import stages, step_loop
 
 def indexing(folder, media):
     encoding.BATCH, part_indexer.COMMIT_SECONDS = 4, 0
-    part_indexer.open_detector = lambda name: BlockDetector()
+    part_indexer.open_detector = detection.open_detector = lambda name: BlockDetector()
     Gallery(folder, CoatEncoder()).add(media, people=True)
 
 

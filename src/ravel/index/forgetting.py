@@ -10,7 +10,7 @@ from pathlib import Path
 from ravel import formats
 from ravel.index.folders import Folders
 from ravel.index.forgotten import BY_AGE, Forgotten, folder_tombstone, hashed, tombstones
-from ravel.index.ingest.part_indexer import drop_journals
+from ravel.index.ingest.detection import drop_journals
 from ravel.index.ingest.scan import absolute, is_within, lineage
 from ravel.index.lookup import entries_maybe_under, entries_with
 from ravel.index.schema import Entry

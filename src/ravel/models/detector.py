@@ -1,7 +1,7 @@
 """Finding the people in a picture, with any of transformers' object detectors."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
+from ravel.models.encoders.int8.linear import Linear, UnsignedLinear, is_usable, quantise, rotate
 from ravel.models.pretrained import load_model, loading
 from ravel.models.sparse_resnet import Activations, SparseResNet
 from ravel.models.weights import locate
@@ -55,11 +56,11 @@ class Detector:
         self._resnet: Any = None  # DETR's, which a CPU runs apart from the rest
         if options and self._model.device.type == "cpu":
             self._resnet = self._model.model.backbone.model
+            self._sparse = SparseResNet(self._resnet)
             self._model.model.backbone = _GivenFeatures()
-
-    @cached_property
-    def _sparse(self) -> SparseResNet:
-        return SparseResNet(self._resnet)
+            if is_usable() and self._model.dtype == torch.float32:
+                for layer in (*self._model.model.encoder.layers, *self._model.model.decoder.layers):
+                    layer.mlp = _Int8Mlp(layer.mlp)
 
     def __call__(self, image: Image, side: int) -> Floats:
         """Detect people. -> [people, 5]: left, top, right, bottom (from 0 to 1), and the score.
@@ -95,6 +96,18 @@ class _GivenFeatures(torch.nn.Module):
 
     def forward(self, features: Tensor, mask: Tensor) -> list[tuple[Tensor, Tensor]]:
         return [(features, mask.bool())]
+
+
+class _Int8Mlp(torch.nn.Module):
+    """One of DETR's MLPs in 8 bits."""
+
+    def __init__(self, mlp: Any) -> None:
+        super().__init__()
+        self._up = Linear(quantise(rotate(mlp.fc1.weight.detach()), mlp.fc1.bias.detach()))
+        self._down = UnsignedLinear(quantise(mlp.fc2.weight.detach(), mlp.fc2.bias.detach()))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self._down(self._up(rotate(hidden)).relu_())
 
 
 def _without_timm(folder: Path) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import psutil
 import torch
+from threadpoolctl import threadpool_limits
 
 from ravel.errors import RavelError
 from ravel.progress import note
@@ -82,3 +84,13 @@ def memory_of(device: torch.device) -> tuple[int, int]:
         return torch.cuda.mem_get_info(device)
     main = psutil.virtual_memory()
     return main.available, main.total
+
+
+def worker_pool(workers: int, cores_each: int) -> ThreadPoolExecutor:
+    """Make a pool of threads in each of which torch uses only so many cores."""
+
+    def limit() -> None:  # `torch.set_num_threads` would reach other threads too
+        torch.get_num_threads()  # which sets the thread up, and would later undo the limit
+        threadpool_limits(cores_each, user_api="openmp")
+
+    return ThreadPoolExecutor(workers, initializer=limit)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ravel.dialogue import Floats
-from ravel.index.ingest.part_indexer import open_detector
+from ravel.index.ingest.detection import open_detector
 from ravel.media.pictures import WORKING_SIDE, as_jpeg, read_picture
 from ravel.media.views import DETAIL_SIDE
 from ravel.models.encoders.text_cache import TextVectors

@@ -1,7 +1,10 @@
 """Finding a video's distinct frames, and the people in videos and photos."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +12,14 @@ from PIL.Image import Image
 from scipy.ndimage import binary_dilation, label
 
 from ravel.dialogue import Floats
+from ravel.index.ingest.detection import PHOTO_SIDE, Detect, DetectLater
 from ravel.index.ingest.tracking import Tracker, detections
 from ravel.index.parts import FileSettings, Part
 from ravel.media.pictures import WORKING_SIDE
 from ravel.media.video import Frame, Video
 from ravel.media.views import DETAIL_SIDE, Box, Location
 
-Detect = Callable[[Image, int], Floats]  # a picture and the detector's input size -> [people, 5]
-
-# A person in a photo has one chance to be found, and in a video many.
-PHOTO_SIDE, FRAME_SIDE = 576, 480
+_LOOKAHEAD = 8  # sampled frames, which the detector works on before the tracker takes them
 _MIN_PHOTO_SCORE = 0.85
 _CLOSE_UP = 0.5  # of a picture's area: whoever fills this much needs no cutting out
 
@@ -46,27 +47,38 @@ def people_in(image: Image, detect: Detect) -> list[Part]:
     return [Part((Location(None, one.box),), images=(one.image,)) for one in detected]
 
 
+class _Sampled(NamedTuple):
+    """A sampled frame, with its picture and its people if the detector was given it."""
+
+    time: float
+    keyframes: list[Part]
+    detecting: tuple[Image, Future[Floats]] | None
+
+
 def extract_parts(
-    video: Video, settings: FileSettings, detect: Callable[[float, Image], Floats]
+    video: Video, settings: FileSettings, detect: DetectLater
 ) -> Iterator[tuple[float, list[Part]]]:
     """Yield the time of each sampled frame, and the keyframes and tracks complete by then."""
-    tracker, motion, keyframes, time = (
-        Tracker(settings.fps),
-        _Motion(),
-        _Keyframes(),
-        settings.start,
-    )
+    tracker, motion, keyframes = Tracker(settings.fps), _Motion(), _Keyframes()
+    waiting: deque[_Sampled] = deque()
+
+    def track(sampled: _Sampled) -> tuple[float, list[Part]]:
+        time, parts, detecting = sampled
+        if detecting is None:
+            return time, parts + tracker.hold(time)
+        detected = detections(time, detecting[0], detecting[1].result())
+        motion.note_people([one.box for one in detected])
+        return time, parts + tracker.update(time, detected)
+
+    time = settings.start
     for frame in video.frames(settings.fps, settings.start, settings.end or math.inf):
-        time, cells = frame.time, frame.cells(_GRID)
-        parts = keyframes.update(frame, cells)
+        time, cells, detecting = frame.time, frame.cells(_GRID), None
         if settings.people and motion.has_moved(cells):
-            image = frame.image(DETAIL_SIDE)
-            detected = detections(time, image, detect(time, image))
-            motion.settle(cells, [one.box for one in detected])
-            parts += tracker.update(time, detected)
-        else:
-            parts += tracker.hold(time)
-        yield time, parts
+            detecting = (image := frame.image(DETAIL_SIDE)), detect(time, image)
+        waiting.append(_Sampled(time, keyframes.update(frame, cells), detecting))
+        if len(waiting) > _LOOKAHEAD:
+            yield track(waiting.popleft())
+    yield from map(track, waiting)
     yield time, tracker.finish()
 
 
@@ -146,15 +158,17 @@ class _Motion:
     def has_moved(self, cells: _Cells) -> bool:
         previous, self._previous = self._previous, cells
         if self._settled is None or previous is None:
+            self._settled = cells
             return True
         self._unrest = _MEMORY * self._unrest + (1 - _MEMORY) * _changed(cells, previous)
         changed, restless = _changed(cells, self._settled), self._unrest > _RESTLESS
         if restless.mean() < _RESTLESS_SHARE:
             changed &= ~binary_dilation(restless)
-        return bool(changed.sum() >= _MOVING_CELLS)
+        if moved := bool(changed.sum() >= _MOVING_CELLS):
+            self._settled = cells
+        return moved
 
-    def settle(self, cells: _Cells, boxes: list[Box]) -> None:
-        self._settled = cells
+    def note_people(self, boxes: list[Box]) -> None:
         for box in boxes:
             left, top, right, bottom = (int(side * _GRID) for side in box)
             self._unrest[top : bottom + 1, left : right + 1] = 0

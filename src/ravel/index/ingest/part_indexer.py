@@ -1,25 +1,19 @@
 """Indexing the parts of files: a video's frames, and the people in videos and photos."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL.Image import Image
-from pydantic import BaseModel
 
 from ravel.batching import batched
-from ravel.dialogue import Floats
-from ravel.files import append_lines, cache_folder, resume_lines
+from ravel.index.ingest.detection import detecting, journal_folder, open_detector
 from ravel.index.ingest.encoding import encode_parts
 from ravel.index.ingest.report import Reporter
 from ravel.index.parts import FileSettings, Part
 from ravel.index.schema import Entry, Row, file_id
-from ravel.index.storage import make_folder, remove_folder
 from ravel.index.store import BATCH, Store
 from ravel.index.thumbnails import Thumbnails
 from ravel.index.volumes import File
@@ -29,34 +23,7 @@ from ravel.media.views import DETAIL_SIDE
 from ravel.models.encoders.base import Encoder
 from ravel.progress import progress
 
-if TYPE_CHECKING:
-    from ravel.models.detector import Detector
-
 COMMIT_SECONDS = 20.0  # of work: the most encoding that a kill can cost
-
-
-class _FrameDetections(BaseModel):
-    time: float
-    people: list[list[float]]
-
-
-@lru_cache(maxsize=1)
-def open_detector(name: str) -> "Detector":
-    from ravel.models.detector import Detector  # torch takes seconds to import
-
-    return Detector(name)
-
-
-def drop_journals(index: Path) -> None:
-    """Delete the detections that were kept so that an interrupted video could resume."""
-    remove_folder(_journals(index))
-
-
-def _journals(index: Path) -> Path:
-    """Return the folder of detection journals. It is local, since an object store cannot append."""
-    return (
-        index / ".detections" if isinstance(index, Path) else cache_folder() / file_id(str(index))
-    )
 
 
 @dataclass
@@ -143,12 +110,12 @@ class PartIndexer:
                 embeddings.update((row.part.locations, row.embedding) for row in rows if row.part)
                 waiting.clear()
 
-        with Video(path) as video:
+        with Video(path) as video, detecting(settings.detector, self._journal(entry)) as detect:
             length = min(settings.end or video.seconds, video.seconds or np.inf) - settings.start
             total, shown = max(round(length), 0), 0
             due = time.monotonic() + COMMIT_SECONDS
             with progress(f"Seconds of {Path(path).name}", total) as advance:
-                for moment, found in extract_parts(video, settings, self._detection(entry)):
+                for moment, found in extract_parts(video, settings, detect):
                     parts += [replace(part, images=()) for part in found]
                     waiting += [part for part in found if part.locations not in embeddings]
                     if time.monotonic() > due or len(waiting) >= 16:
@@ -167,24 +134,8 @@ class PartIndexer:
                 self.reporter.read_in_part(entry, damage)
         return [Row(entry, embeddings[part.locations], part) for part in parts]
 
-    def _detection(self, entry: Entry) -> Callable[[float, Image], Floats]:
-        from ravel.index.ingest.frames import FRAME_SIDE
-
-        journal = self._journal(entry)
-        detector = cache(lambda: open_detector(entry.settings.detector).following())
-        known = {found.time: found.people for found in resume_lines(journal, _FrameDetections)}
-
-        def detect(moment: float, image: Image) -> Floats:
-            if (people := known.get(moment)) is None:
-                people = detector()(image, FRAME_SIDE).tolist()
-                make_folder(journal.parent)
-                append_lines(journal, [_FrameDetections(time=moment, people=people)])
-            return np.array(people, np.float32).reshape(-1, 5)
-
-        return detect
-
     def _journal(self, entry: Entry) -> Path:
-        return _journals(self.store.folder) / file_id(entry.digest + entry.settings.detector)
+        return journal_folder(self.store.folder) / file_id(entry.digest + entry.settings.detector)
 
     def _rows(self, entry: Entry, parts: Sequence[Part]) -> list[Row]:
         embeddings = encode_parts([part.images for part in parts], self.encoder)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -13,7 +12,6 @@ import torch
 from PIL import Image
 from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
@@ -21,6 +19,7 @@ from ravel.batching import batched
 from ravel.dialogue import Floats
 from ravel.errors import RavelError
 from ravel.files import read_json
+from ravel.models.devices import worker_pool
 from ravel.models.encoders.embeddings import Embeddings
 from ravel.models.encoders.int8.layer import Layer, normed, pair, quantised_layer
 from ravel.models.encoders.int8.tensor_cache import cached_tensors
@@ -51,7 +50,7 @@ class Int8Towers:
         self._resample = read_json(folder / "preprocessor_config.json")["resample"]
         self._file: Any = self._loaded(lambda: safe_open(folder / "model.safetensors", "pt"))
         self._cores = torch.get_num_threads()
-        self._workers = ThreadPoolExecutor(self._cores, initializer=_use_one_core)
+        self._workers = worker_pool(self._cores, cores_each=1)
         self.batch_size = _PICTURES_PER_CORE * self._cores
 
     @property
@@ -159,12 +158,6 @@ class Int8Towers:
             return load()
         except Exception as error:  # sentencepiece and safetensors each have their own
             raise RavelError(f"cannot load the model in {self._folder}: {error}") from error
-
-
-def _use_one_core() -> None:
-    """Limit the calling thread alone to one core, which `torch.set_num_threads` cannot do."""
-    torch.get_num_threads()  # which sets the thread up, and would later undo the limit
-    threadpool_limits(1, user_api="openmp")
 
 
 def _unit(vectors: Tensor) -> Floats:
