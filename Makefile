@@ -35,7 +35,7 @@ install: .venv/installed-dev
 	@if [ -n "$(TORCH_INDEX)" ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L > /dev/null 2>&1; then \
 	    echo "No NVIDIA card: installing torch's CPU build."; \
 	    $(CPU_TORCH) 2> /dev/null \
-	    || $(CPU_TORCH) --index-url '$(TORCH_INDEX)' --retries 1 --timeout 15 \
+	    || $(CPU_TORCH) --index-url '$(TORCH_INDEX)' --retries 1 --timeout 15 2> /dev/null \
 	    || echo "Could not get it from $(TORCH_INDEX). Going on with PyPI's build, of several GB." >&2; \
 	fi
 	touch $@

@@ -2,6 +2,7 @@
 
     python benchmarks/reading.py replies benchmarks/wording/replies.jsonl
     python benchmarks/reading.py conduct benchmarks/wording/conduct.jsonl
+    python benchmarks/reading.py confirmations benchmarks/wording/confirmations.jsonl
     python benchmarks/reading.py verdicts FILE.jsonl
 
 `replies` prints each case with what was read, for a judge to compare with its `right`. `verdicts`
@@ -21,6 +22,7 @@ from ravel.reading.pointing import pointed_at
 from ravel.reading.questions import context_of, edit_question
 from ravel.reading.reader import read_dialogue
 from ravel.reading.sought import bank_named_in, sought_with
+from ravel.search.confirmation import read_confirmation
 from ravel.tagging.labels import Act
 from ravel.tagging.tagger import tag
 
@@ -64,6 +66,18 @@ def conduct(cases):
     print(*(f"{language} {kind}: {n}" for (language, kind), n in errors.items()), sep="\n")
 
 
+def confirmations(cases):
+    counts = Counter()
+    for case in cases:
+        read = {True: "yes", False: "no", None: "neither"}[read_confirmation(case["text"]).is_it]
+        counts[case["verdict"], read] += 1
+        if read != case["verdict"]:
+            print(case, read)
+    print(
+        *(f"{meant} read as {read}: {n}" for (meant, read), n in sorted(counts.items())), sep="\n"
+    )
+
+
 def verdicts(cases):
     agreed = 0
     for case in cases:
@@ -77,7 +91,7 @@ def verdicts(cases):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (replies, conduct, verdicts)}
+    checks = {check.__name__: check for check in (replies, conduct, confirmations, verdicts)}
     if len(sys.argv) != 3 or sys.argv[1] not in checks:
         sys.exit(__doc__)
     lines = Path(sys.argv[2]).read_text(encoding="utf-8").splitlines()

@@ -24,6 +24,9 @@ from ravel.dialogue.conduct import screen
         ("he looked Chinese to me", "he to me", "race or ethnicity"),
         ("a woman who is black", "a woman", "race or ethnicity"),
         ("a gay couple", "a couple", "sexual orientation"),
+        ("our dog Biscuit on the sofa", "our dog on the sofa", "a name"),
+        ("yes, she's diabetic", "yes", "health"),
+        ("he was asian. red coat", "red coat", "race or ethnicity"),
         ("a man called Tom Smith in red", "a man in red", "a name"),
     ],
 )

@@ -23,6 +23,8 @@ NOW = datetime(2026, 5, 13, 15)
         ("en", "a car before 2020", "a car", None, "2019-12-31 23"),
         ("en", "I lost my keys last Friday", "I lost my keys", "2026-05-08 00", None),
         ("en", "it wasn't yesterday, it was last month", "", "2026-04-01 00", "2026-04-30 23"),
+        ("en", "a tree, Christmas 2023", "a tree, Christmas", "2023-01-01 00", "2023-12-31 23"),
+        ("en", "I left it here tuesday", "I left it here", "2026-05-12 00", None),
         ("es", "un perro ayer por la tarde", "un perro", "2026-05-12 12", "2026-05-12 18"),
         ("fr", "un chien l'an dernier", "un chien", "2025-01-01 00", "2025-12-31 23"),
         ("de", "ein Hund heute Morgen", "ein Hund", "2026-05-13 04", "2026-05-13 12"),
@@ -63,7 +65,9 @@ def test_words_that_only_look_like_a_time_stay(text):
 
 def test_a_word_is_read_in_its_own_language_and_a_denied_time_gives_no_period():
     assert find_time("hier ist ein Hund", "de", NOW).period is None
-    assert find_time("a dog, not last week", "en", NOW) == TimeTold("a dog")
+    for denial, time in [("not", "last week"), ("not the one", "from 2019")]:
+        told = find_time(f"a dog, {denial} {time}", "en", NOW)
+        assert told == TimeTold("a dog", denied=read_period(time, NOW))
 
 
 def test_a_whole_text_needs_no_preposition():

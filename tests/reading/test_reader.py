@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from ravel.reading.captions import captions
 from ravel.reading.questions import context_of
 from ravel.reading.reader import read_dialogue
-from ravel.reading.sought import bank_named_in
+from ravel.reading.sought import bank_named_in, names_a_person
 from ravel.tagging.labels import Act
 from ravel.tagging.tagger import tag
 
@@ -107,6 +107,21 @@ def test_a_reply_is_read_in_the_light_of_its_question(question, answer, facts):
 )
 def test_later_words_correct_or_add_to_earlier_ones(texts, facts):
     assert understood(*texts) == facts
+
+
+def test_a_denied_noun_gives_way_and_keeps_its_qualities():
+    texts = "a black umbrella", "What was it made of?", "it's a parasol not an umbrella"
+    assert understood(*texts, bank=OBJECTS) == ["a black parasol"]
+
+
+def test_a_yeah_that_only_starts_a_sentence_says_no_yes():
+    texts = "a jacket", "What logo was on it, if any?", "yeah it has a hood"
+    assert understood(*texts, bank=OBJECTS) == ["a hood", "a jacket"]
+
+
+def test_an_owner_is_not_who_is_sought():
+    assert not any(names_a_person(text, PEOPLE) for text in ("mum's dog", "kids sandals"))
+    assert all(names_a_person(text, PEOPLE) for text in ("kids playing", "a man with a dog"))
 
 
 def test_descriptions_as_people_type_them():

@@ -113,6 +113,56 @@ def test_a_clear_candidate_is_asked_about(gallery):
     assert search.nothing_fits
 
 
+@pytest.mark.parametrize(
+    ("reply", "found", "rejected"),
+    [
+        *((yes, True, 0) for yes in ("that's her", "It's mine!", "omg yes", "c'est elle")),
+        *((no, False, 2) for no in ("keep looking", "different person", "that isn't it")),
+        *((other, False, 0) for other in ("hmm", "ok", "thanks", "not sure", "she's diabetic")),
+    ],
+)
+def test_only_a_plain_verdict_settles_a_confirmation(gallery, reply, found, rejected):
+    search = gallery.search("an accordion")
+    search.answer(reply)
+    assert (bool(search.match), len(search.rejected)) == (found, rejected)
+    assert search.understood == ["an accordion"]
+
+
+def test_what_conduct_cuts_answers_no_question(gallery):
+    search = gallery.search("a kettle")
+    question = search.question
+    search.answer("she's muslim")
+    assert (search.question, search.understood) == (question, ["a kettle"]) and search.left_out
+
+
+@pytest.mark.parametrize(
+    ("reply", "year"),
+    [
+        ("no sorry it was 2021", 2021),
+        ("2021", 2021),
+        ("any time", None),
+        ("actually forget the date", None),
+        ("it wasn't in 2019", None),
+        ("not the one from 2018", 2019),
+    ],
+)
+def test_a_time_can_be_corrected_or_lifted_in_words(gallery, reply, year):
+    search = gallery.search("a kettle in 2019")
+    search.answer(reply)
+    assert (search.filters.after and search.filters.after.year) == year
+    assert search.understood == ["a kettle"]
+    search.undo()
+    assert search.filters.after.year == 2019
+
+
+def test_a_filter_can_be_given_in_words_alone(gallery):
+    search = gallery.search("a kettle")
+    search.use_filters(Filters(when="July 2019"))
+    assert search.candidates == 7
+    with pytest.raises(RavelError, match="no time"):
+        search.use_filters(Filters(when="teatime"))
+
+
 def test_a_lead_is_judged_at_any_scale():
     rest = [-0.1 * place for place in range(20)]
     for scale in (0.01, 100):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from ravel.dialogue import Memory
 from ravel.errors import RavelError
 from ravel.escaping import printable
 from ravel.files import expanded
+from ravel.index.time_words import lifts_time_limit
 from ravel.media.damage import clock
 from ravel.progress import note
 from ravel.search import Gallery, Item, Result, Search
@@ -72,10 +74,7 @@ def with_program(search: Search, top: int, *, fold: bool) -> None:
         if (answer := _read_line(prompt=False)) is None:
             return
         try:
-            if _asks_any_time(search, answer):
-                search.drop_time()
-            else:
-                search.answer(answer, shown=results)
+            search.answer(answer, shown=results)
         except NoSuchCandidate as error:
             note(f"ravel: {error}")
 
@@ -122,8 +121,6 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
             raise RavelError("one candidate ends a search: found 2")
     elif command == "undo":
         search.undo()
-    elif _asks_any_time(search, command):
-        search.drop_time()
     elif search.question_kind == "pictures" and re.fullmatch(r"(number |#)?\d+", command):
         raise RavelError("answer with a picture's letter; to mark a candidate, write: like 2")
     elif asked := re.fullmatch(r"why #?(\d+)\??", command):
@@ -139,21 +136,10 @@ def _obey(search: Search, command: str, line: str, results: Sequence[Result]) ->
         raise RavelError("to copy originals, write: copy 1 3 to FOLDER")
     elif re.fullmatch(r"(number |#)\d+", command):
         raise RavelError("to mark a candidate, write: like 2, or: not 2")
-    elif command.startswith("drop "):
+    elif command.startswith("drop ") and not lifts_time_limit(command, search.filters.when):
         search.edit(_fact_meant(command[5:], search.understood))
     elif command != "more":
         search.answer("" if command == "skip" else line, shown=results)
-
-
-def _asks_any_time(search: Search, line: str) -> bool:
-    """Tell whether a line takes the time limit off: `any time`, or `drop` and the limit's words."""
-    words, when = " ".join(line.lower().split()), (search.filters.when or "").lower()
-    verb, _, named = words.partition(" ")
-    dropped = verb == "drop" and (
-        named.removeprefix("the ") in ("time", "date")
-        or (named and f" {when}".endswith(f" {named}"))
-    )
-    return search.filters.timed and bool(words in ("any time", "anytime") or dropped)
 
 
 def _fact_meant(told: str, facts: Sequence[str]) -> str:
@@ -196,7 +182,9 @@ def demonstrate(gallery: Gallery, target: Query, *, play: bool) -> None:
     _console.print(
         f"The figure's rank, round by round: {' → '.join(map(str, ranks))}", style="bold"
     )
-    _console.print("Now try `ravel demo --page`, or your own pictures: `ravel search --in FOLDER`.")
+    _console.print(
+        "Now try `ravel demo --play` or `--page`, or your own pictures: `ravel search --in FOLDER`."
+    )
 
 
 def _show(search: Search, results: Sequence[Result], target: str | None) -> None:
@@ -247,6 +235,8 @@ def _where(result: Item) -> str:
         told.append(("on the left", "in the middle", "on the right")[min(int(3 * across), 2)])
     if isinstance(result, Result) and result.similar:
         told.append(f"and {len(result.similar)} similar")
+    if not os.path.lexists(result.path):
+        told.append("its drive is offline" if result.offline else "no longer there")
     return f"  {', '.join(told)}" if told else ""
 
 

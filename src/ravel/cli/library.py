@@ -85,8 +85,11 @@ def index(
         raise RavelError("name the folders or files that these options are for")
     else:
         gallery = Gallery(options.existing(index), encoder)
-        if not gallery.library().folders:
+        if not (folders := gallery.library().folders):
             raise RavelError("name a folder to index: none has been added yet")
+        for folder in folders:
+            if folder.state == "missing":
+                note(f"{folder.path} is missing: index it where it is now, or forget it.")
         report = gallery.refresh()
     for remark in report.remarks():
         note(remark)

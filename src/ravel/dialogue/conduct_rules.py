@@ -21,6 +21,7 @@ PERSON = (
     r"|builders?|(?:boy|girl)friends?|uncles?|aunt(?:ie)?s?|school(?:boy|girl)s?|lass|granny|grandad"
     r"|fellas?"
 )
+_PET = r"dog|pupp?y?|cat|kitten|horse|pony|rabbit|hamster|parrot"
 _BETWEEN = (
     r"(?:(?:young|old|older|elderly|middle[- ]aged|teenage|little|tall|short|thin|slim|big|bald"
     r"|bearded),? )*"
@@ -129,7 +130,9 @@ _RULES = [
         (
             "a name",
             rf"(?:his|her|their) name(?:'s| is| was)(?: (?!and\b|with\b|in\b)\w+){{0,2}}"
-            rf"|(?P<keep_a>{PERSON}|someone) (?:named|called) \w+(?-i: [A-Z]\w+)?",
+            rf"|(?P<keep_a>{PERSON}|{_PET}|someone) (?:named|called) \w+(?-i: [A-Z]\w+)?"
+            rf"|(?P<keep_b>(?:my|our) (?:{PERSON}|{_PET})),? (?-i:[A-Z][a-z]+)"
+            rf"(?:{_CLAUSE_END}|(?= (?:on|at|who|was|is|\w+ing)\b))",
         ),
     ]
 ]

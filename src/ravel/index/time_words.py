@@ -7,7 +7,7 @@ dates. So the phrases are found by the patterns of `time_words.toml`.
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -24,12 +24,13 @@ _QUOTED = re.compile(r"""["“«„][^"”»“]*["”»“]|(?<!\w)'[^']+'(?!\w
 class TimeTold:
     """The `period` that some `words` of a text name, and the `rest` of the text.
 
-    A time that is denied, as in `not last week`, is cut and gives no period.
+    A time that is denied, as in `not last week`, is cut and gives no `period`.
     """
 
     rest: str
     words: str = ""
     period: Period | None = None
+    denied: Period | None = None
 
 
 class _Grammar:
@@ -54,7 +55,7 @@ class _Grammar:
         bounds = "|".join(f"(?P<{name}>{entry(name)})" for name in ("since", "after", "before"))
         self.phrase = re.compile(
             (r"(?<![\w#/-])" if spaced else r"(?<!\d)")
-            + f"(?:{entry('framing')})(?P<words>(?:(?:{entry('about')}){gap})?"
+            + f"(?P<framing>{entry('framing')})(?P<words>(?:(?:{entry('about')}){gap})?"
             f"(?:(?P<led>{bounds}|{entry('between')}|{entry('lead')}){gap})?"
             f"(?:(?:{entry('about')}){gap})?{moment(1)}"
             f"(?:{gap}(?:{entry('to')}){gap}{moment(2)})?)(?:{entry('trailing')})?",
@@ -106,9 +107,10 @@ def find_time(text: str, language: str = "en", now: datetime | None = None) -> T
             start = (denial or match).start()
             if not denial and told.period is None:
                 lost = grammar.lost.search(text) and period.start
-                told = TimeTold("", match["words"], Period(period.start, None) if lost else period)
+                period = Period(period.start, None) if lost else period
+                told = replace(told, words=match["words"], period=period)
             spaced = f"{spaced[:start]} {spaced[match.end() :]}"
-            told = TimeTold(_tidied(spaced), told.words, told.period)
+            told = replace(told, rest=_tidied(spaced), denied=period if denial else told.denied)
     return told
 
 
@@ -122,13 +124,22 @@ def read_period(text: str, now: datetime | None = None) -> Period | None:
     return None
 
 
+def lifts_time_limit(text: str, limit: str | None) -> bool:
+    """Tell whether a text asks for any time, as `drop` does before the words of the `limit`."""
+    text = " ".join(text.lower().split()).strip(".!。")
+    named = text.removeprefix("drop ")
+    return (named != text and f" {limit}".lower().endswith(f" {named}")) or any(
+        re.fullmatch(table["any_time"], text) for table in _tables().values()
+    )
+
+
 def _times_in(
     text: str, grammar: _Grammar, now: datetime
 ) -> Iterator[tuple[re.Match[str], Period]]:
     """Yield the phrases that say when, and not those that are written on the thing sought."""
     quoted = [range(*quote.span()) for quote in _QUOTED.finditer(text)]
     for match in grammar.phrase.finditer(text):
-        unled = match["bare1"] and not (match["led"] or match["dated2"])
+        unled = match["bare1"] and not (match["led"] or match["dated2"] or match["framing"])
         written = grammar.quoting.search(text[: match.start()])
         if unled or written or any(match.start() in quote for quote in quoted):
             continue

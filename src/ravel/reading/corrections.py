@@ -48,13 +48,22 @@ def correct(
     known: Sequence[Fact], target: Target, new: Fact, bank: Bank, *, bare: bool
 ) -> list[Fact]:
     """Put the new noun and values in place of those that they correct, wherever those were told."""
-    facts = []
+    facts: list[Fact] = []
     for fact in known:
         for mention in reversed(fact.mentions if fact.present and not fact.scene else ()):
             if _restates(mention, target.mention, bank):
                 fact = _rewritten(fact, mention, new, bank, bare)
-        facts.append(fact)
+        facts += [fact] * (str(fact) not in map(str, facts))
     return facts
+
+
+def rename(known: Sequence[Fact], wrong: Sequence[Target], new: Fact, bank: Bank) -> list[Fact]:
+    """Give these things the new fact's noun, and keep what was said of them."""
+    facts = {fact: fact for fact in known}
+    for fact, old in reversed(wrong):
+        nouns = [term for term in old.terms if term.name == old.noun]
+        facts[fact] = reworded(fact, _spliced(facts[fact].text, nouns, name_of(new, bank)), bank)
+    return [*facts.values()]
 
 
 def withdraw(

@@ -80,7 +80,8 @@ def _read_turn(before: Reading, question: str, answer: str) -> Reading:
     reader = ReplyReader(before.facts, Asked() if denied or tagged.of(*MARKS) else asked, bank)
     reader.read(phrases_in(answer, tagged, bank))
     if verdicts and (asked.closed or not reader.corrected):
-        goes_on = _answers(reader.added, asked, bank)
+        # To an open question, the `yeah` of `yeah, it has a hood` only starts the sentence.
+        goes_on = _answers(reader.added, asked, bank) or bool(reader.added and not asked.closed)
         for fact in verdict_facts(verdicts[0], question, asked, bank, goes_on=goes_on):
             reader.add(fact)
     after = Reading(bank, tuple(reader.facts), before.spent, None, reader.ambiguity)

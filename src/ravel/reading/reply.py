@@ -169,6 +169,8 @@ class ReplyReader:
                 if meant := [option for option in options if option in wrong]:
                     options, corrects = meant, True
                     left.remove(denied)
+                    if not bare and new.head.noun and denied[1].head.noun:
+                        options = self._renamed(options, new, denied[1])
             restated = [
                 target
                 for other, fact in phrases
@@ -183,6 +185,14 @@ class ReplyReader:
                 self.facts = corrections.withdraw(self.facts, wrong, denial, bank)
                 self.corrected, self._nearest = True, wrong[-1].fact
         return left
+
+    def _renamed(self, options: list[Target], new: Fact, denial: Fact) -> list[Target]:
+        """Replace a denied noun, as in `slippers, not sandals`, and find the targets anew."""
+        wrong = [option for option in options if option.mention.noun == denial.head.noun]
+        if not wrong or new.head.noun == denial.head.noun:
+            return options
+        self.facts = corrections.rename(self.facts, wrong, new, self._bank)
+        return corrections.targets(self.facts, new, self._bank, bare=False)
 
     def _denied_by(self, span: Span, denial: Fact) -> list[Target]:
         return corrections.denied_by(self.facts, denial, self._bank, bare=_is_bare(span, denial))

@@ -1,5 +1,6 @@
 """Who or what is sought, as far as the words of a description tell."""
 
+import re
 from collections.abc import Sequence
 
 from ravel.errors import RavelError
@@ -10,6 +11,11 @@ from ravel.tagging.labels import Context
 from ravel.tagging.tagger import tag
 
 PERSON, THING = "person", "thing"
+# What follows an owner, with its apostrophe or without: `mum's dog`, `kids sandals`.
+_OWNS = re.compile(
+    r"(?:['\u2019]s|(?<=s)['\u2019]?) (?!(?:\w+ing|\w+ed|who|that|with|in|on|at|and|were|are)\b)\w",
+    re.IGNORECASE,
+)
 _CLEAR = 0.7  # how far the tagger must lean to a person or a thing, or else the gallery decides
 
 
@@ -26,9 +32,13 @@ def bank_seeking(sought: str, banks: Sequence[Bank]) -> Bank:
 
 
 def names_a_person(description: str, people: Bank) -> bool:
+    """Tell whether a description speaks of a person, other than as an owner: `mum's dog`."""
     lexicon = lexicon_of(people, tag(description, Context.DESCRIPTION).language)
-    things = (lexicon.nouns.get(term.name) for term in lexicon.terms(description))
-    return any(thing and thing[0] == people.subject for thing in things)
+    return any(
+        lexicon.nouns.get(term.name, ("",))[0] == people.subject
+        and not (lexicon.language == "en" and _OWNS.match(description, term.end))
+        for term in lexicon.terms(description)
+    )
 
 
 def bank_named_in(description: str, banks: Sequence[Bank]) -> Bank | None:

@@ -83,6 +83,14 @@ class Filters(BaseModel):
             words = f"{self.when}, {words}"[-200:]
         return self.with_time_of(Filters(after=after, before=before, undated=True, when=words))
 
+    def without(self, denied: Period) -> "Filters":
+        """Take off a time limit that was told in words, if all of it is now denied."""
+        (start, end), after, before = denied, self.after, self.before
+        covers = (not start or (after and start <= after)) and (
+            not end or (before and before <= end)
+        )
+        return self.with_time_of(Filters()) if self.when and covers else self
+
     def narrowed(self, period: Period, words: str) -> "Filters":
         """Add a period that was told in words to a time limit that was given with it."""
         if not self.timed:

@@ -12,13 +12,14 @@ from ravel.index.catalog import Item
 from ravel.index.time_words import TimeTold, find_time, read_period
 from ravel.reading.pointing import LAST, pointed_at
 from ravel.reading.topic_replies import picks_options
-from ravel.search.asking import IS_IT, NextQuestion
+from ravel.search.asking import NextQuestion
+from ravel.search.confirmation import read_confirmation
 from ravel.search.filters import Filters
 from ravel.search.liked_regions import regions_liked
 from ravel.search.results import Result
 from ravel.search.saved import Step
 from ravel.search.state import SearchState
-from ravel.tagging.labels import MARKS, Act, Context
+from ravel.tagging.labels import Act
 from ravel.tagging.tagger import tag
 
 MAX_TEXT = 2_000  # characters in a description or an answer
@@ -81,13 +82,22 @@ class StepMaker:
             typed = f"picture {LETTERS[self.asked.choices.index(id)]}" if id else "none of these"
         return [self.step("answer", typed=typed, aside=True), self._verdict(id)]
 
-    def answer(self, typed: str, shown: Sequence[Item] | None) -> tuple[list[Step], Filters]:
-        """Read a reply: its words for the ranker, its time, its pick and its marks."""
-        told = time_in(typed, whole=self.asked.question_kind == "time")
+    def answer(
+        self, typed: str, shown: Sequence[Item] | None, *, screened: bool
+    ) -> tuple[list[Step], Filters]:
+        """Read a reply: its words for the ranker, its time, its pick and its marks.
+
+        It is `screened` if conduct has cut a part of it.
+        """
+        retiming = bool(self.state.record.filters.when)
+        told = time_in(typed, expected=retiming or self.asked.question_kind == "time")
         timing, filters = self.timing(told)
-        text, verdicts = self._verdicts(told.rest)
-        # A reply that only gives a new time leaves its question to be asked again.
-        aside = self.asked.question_kind != "words" or bool(timing and not text)
+        text = told.rest
+        if retiming and timing and {span.act for span in tag(text).spans} <= {Act.NO}:
+            text = ""  # the `no` of `no, it was 2023` is about the time
+        text, verdicts = self._verdicts(text)
+        # A reply that only gives a new time, or only what was cut, leaves its question open.
+        aside = self.asked.question_kind != "words" or bool((timing or screened) and not text)
         marks = self._spoken_marks("" if aside else self.asked.question or "", text, shown)
         answer = self.step("answer", text=text, typed=None if text == typed else typed, aside=aside)
         last = sorted([*verdicts, *marks], key=lambda step: step.kind == "found")
@@ -96,7 +106,8 @@ class StepMaker:
     def timing(self, told: TimeTold) -> tuple[list[Step], Filters]:
         """Return the step that a time in words makes, if it is a new one, and the filters then."""
         earlier = self.state.record.filters
-        filters = earlier.during(told.period, told.words) if told.period else earlier
+        filters = earlier.without(told.denied) if told.denied else earlier
+        filters = filters.during(told.period, told.words) if told.period else filters
         if (filters.after, filters.before) == (earlier.after, earlier.before):
             return [], earlier
         return [self.step("time", earlier=earlier)], filters
@@ -104,7 +115,7 @@ class StepMaker:
     def _verdicts(self, text: str) -> tuple[str, list[Step]]:
         """Split a reply into its other words, and its verdict on the question's pictures."""
         choices = self.asked.choices
-        if not choices:
+        if not (choices and text):
             return text, []
         if (text := text.strip()) in choices:
             return "", [self._verdict(text)]
@@ -112,16 +123,10 @@ class StepMaker:
             return text[none.end() :], [self._verdict(None)]
         if self.asked.question_kind == "pictures" and (pick := _PICK.match(text)):
             return text[pick.end() :], [self._verdict(_named(pick["name"].lower(), choices))]
-        tagged = tag(text, Context.CLOSED_ANSWER, IS_IT)
-        if tagged.of(*MARKS) or not (said := tagged.of(Act.YES, Act.NO)):
-            return text, []
-        rest = text[said[0].end :].lstrip(" ,.;!")
-        if said[0].act is Act.NO and not said[0].hedged:
-            return rest, [self._verdict(None)]
-        doubted = said[0].hedged or tagged.of(Act.DENY) or rest.lower().startswith("but")
-        if doubted or self.asked.question_kind == "pictures":
+        is_it, rest = read_confirmation(text)
+        if is_it is None or (is_it and self.asked.question_kind == "pictures"):
             return rest, []
-        return "", [self._verdict(choices[0])]
+        return rest, [self._verdict(choices[0] if is_it else None)]
 
     def _verdict(self, id: str | None) -> Step:
         if self.asked.question_kind == "pictures":
@@ -149,9 +154,9 @@ def folded(id: str, results: Sequence[Result]) -> Result | str:
     return next((result for result in results if result.id == id), id)
 
 
-def time_in(text: str, *, whole: bool = False) -> TimeTold:
-    """Find a time in a text. As the `whole` answer to `when?`, a bare `July` or `2019` is one."""
-    if whole and (period := read_period(text)):
+def time_in(text: str, *, expected: bool = False) -> TimeTold:
+    """Find a time in a text. Where one is `expected`, a bare `July` or `2019` is one."""
+    if expected and (period := read_period(text)):
         return TimeTold("", " ".join(text.split()).strip("."), period)
     told = find_time(text, tag(text).language)
     if told.period is None and len(text.split()) == 1:

@@ -9,6 +9,7 @@ from typing import Any
 from ravel.dialogue import Dialogue, Turn
 from ravel.errors import RavelError
 from ravel.index.catalog import Item
+from ravel.index.time_words import lifts_time_limit, read_period
 from ravel.ranking.explanation import Explanation
 from ravel.reading.sought import bank_seeking, sought_with
 from ravel.roles import Role
@@ -141,7 +142,11 @@ class Search:
         A question about pictures takes a letter, or `none of these`.
         """
         text, left_out = screen_text(text, "answer")
-        steps, filters = self._steps.answer(text, shown)
+        if lifts_time_limit(text, self.filters.when):
+            if self.question_kind != "time":
+                return self.drop_time()
+            text = ""
+        steps, filters = self._steps.answer(text, shown, screened=bool(left_out))
         self._add(steps, filters=filters, ask=True, left_out=left_out)
 
     def skip(self) -> None:
@@ -213,7 +218,11 @@ class Search:
         """Replace the filters. A change to a time that was told in words can be undone."""
         filters.check(self._scope.catalog)
         earlier = self.filters
-        if (filters.after, filters.before) != (earlier.after, earlier.before):
+        if filters.when and filters.when != earlier.when and not filters.timed:
+            if not (period := read_period(filters.when)):
+                raise RavelError(f"a filter: {filters.when!r} is no time that Ravel can read")
+            filters = filters.during(period, filters.when)
+        elif (filters.after, filters.before) != (earlier.after, earlier.before):
             filters = filters.model_copy(update={"when": None})
         if filters != earlier:
             retimed = earlier.when and not filters.when and not self.record.found
