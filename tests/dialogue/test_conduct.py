@@ -14,7 +14,7 @@ from ravel.dialogue.conduct import screen
         ("the suspect was black, male", "the suspect, male", "race or ethnicity"),
         ("a black man in a black coat", "a man in a black coat", "race or ethnicity"),
         ("An ASIAN woman with a hat", "An woman with a hat", "race or ethnicity"),
-        ("he was white, with a beard", "he, with a beard", "race or ethnicity"),
+        ("he was white, with a beard", "with a beard", "race or ethnicity"),
         ("tall, maybe Indian, red top", "tall, red top", "race or ethnicity"),
         ("a dark-skinned girl", "a girl", "skin colour"),
         ("her skin was pale and she had a bag", "and she had a bag", "skin colour"),

@@ -65,20 +65,28 @@ def quantise(weight: Tensor, bias: Tensor) -> Quantised:
     return Quantised(levels.to(torch.int8), scales, levels.sum(dim=1) * scales, bias)
 
 
+def _packed(weights: Quantised) -> tuple[Tensor, Tensor, Tensor]:
+    """Lay weights out for oneDNN, with their scales and zero points."""
+    levels, scales = weights.levels, weights.scales
+    packed = torch.ops.onednn.qlinear_prepack(levels, [_USUAL_ROWS, levels.shape[1]])
+    return packed, scales, torch.zeros_like(scales).long()
+
+
+def _as_bytes(values: Tensor) -> Tensor:
+    return torch.from_numpy(values.numpy().astype(np.uint8))  # 5x as fast as torch's
+
+
 class Linear:
     """A linear layer with 8-bit weights and inputs. Calling it overwrites its input."""
 
     _zero = 128  # the level that stands for 0
 
     def __init__(self, weights: Quantised) -> None:
-        levels, scales, sums, self._bias = weights
-        packed = torch.ops.onednn.qlinear_prepack(levels, [_USUAL_ROWS, levels.shape[1]])
-        self._weights = packed, scales, torch.zeros_like(scales).long(), -self._zero * sums
+        self._weights, self._bias = (*_packed(weights), -self._zero * weights.sums), weights.bias
 
     def __call__(self, rows: Tensor) -> Tensor:
         steps = self._steps(rows)
-        rows = rows.mul_(1 / steps).add_(self._zero + 0.5)
-        levels = torch.from_numpy(rows.numpy().astype(np.uint8))  # 5x as fast as torch's
+        levels = _as_bytes(rows.mul_(1 / steps).add_(self._zero + 0.5))
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, *self._weights, 1.0, 0, torch.float32, "none", [], ""
         )
@@ -100,13 +108,25 @@ class GeluLinear(Linear):
         return (rows.amax(-1, keepdim=True) / (255 - self._zero)).clamp_(-_LEAST_GELU / self._zero)
 
 
-class UnsignedLinear(Linear):
-    """An 8-bit linear layer for inputs that are never negative, as after a ReLU."""
+class UnsignedLinear:
+    """An 8-bit linear layer for inputs that are never negative, with one scale for them all.
 
-    _zero = 0
+    With `relu`, its output passes through one.
+    """
 
-    def _steps(self, rows: Tensor) -> Tensor:
-        return rows.amax(-1, keepdim=True) / 255 + 1e-12
+    def __init__(self, weights: Quantised, *, relu: bool = False) -> None:
+        self._weights, self._activation = (*_packed(weights), weights.bias), ("none", "relu")[relu]
+
+    def __call__(self, rows: Tensor, groups: Tensor | None = None) -> Tensor:
+        """Multiply the rows, or with `groups` [N, K], each K of them laid end to end."""
+        step = float(rows.max()) / 255 + 1e-12
+        levels = _as_bytes(rows.mul(1 / step).add_(0.5))
+        if groups is not None:
+            levels = levels.index_select(0, groups.flatten()).view(len(groups), -1)
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, step, 0, *self._weights, 1.0, 0, torch.float32, self._activation, [], ""
+        )
+        return product
 
 
 class SparseGeluLinear:
