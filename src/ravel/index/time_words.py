@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +37,7 @@ class _Grammar:
     """The patterns of one language."""
 
     def __init__(self, language: str, table: dict[str, Any]) -> None:
-        def entry(name: str) -> str:
-            listed = table.get(name, _NEVER)
-            pattern = "|".join(listed) if isinstance(listed, list) else listed
-            return re.sub(r"<(\w+)>", lambda word: f"(?:{table['words'][word[1]]})", pattern)
+        entry = partial(_pattern, table)
 
         def moment(n: int) -> str:
             return (
@@ -101,6 +98,8 @@ def find_time(text: str, language: str = "en", now: datetime | None = None) -> T
     """
     now, told = now or datetime.now(), TimeTold(text)
     for code in dict.fromkeys([language if language in _tables() else "en", "en"]):
+        if not re.search(_pattern(_tables()[code], "cue", ""), text, re.IGNORECASE):
+            continue
         grammar, spaced = _grammar(code), " ".join(told.rest.split())
         for match, period in reversed([*_times_in(spaced, grammar, now)]):
             denial = grammar.denial.search(spaced[: match.start()])
@@ -145,6 +144,13 @@ def _times_in(
             continue
         if (period := grammar.period(match, now)) and (period.start or now).date() <= now.date():
             yield match, period
+
+
+def _pattern(table: dict[str, Any], name: str, default: str = _NEVER) -> str:
+    """Join one entry of a language's table into a pattern, with its `<words>` filled in."""
+    listed = table.get(name, default)
+    pattern = "|".join(listed) if isinstance(listed, list) else listed
+    return re.sub(r"<(\w+)>", lambda word: f"(?:{table['words'][word[1]]})", pattern)
 
 
 def _tidied(text: str) -> str:

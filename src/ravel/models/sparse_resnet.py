@@ -15,7 +15,9 @@ from torch.nn import functional
 
 from ravel.models.encoders.int8.linear import Pair, UnsignedLinear, is_usable, quantise
 
-_CHANGE = 0.25  # in the mean of 4 by 4 normalised pixels: more than noise and compression make
+# A change in the mean of 4 by 4 normalised pixels: as a share of the contrast, so that a dim
+# scene is followed as closely, and at the least, which is more than noise and compression make.
+_CHANGE, _LEAST_CHANGE = 0.4, 0.2
 _SPREAD = (2, 1, 1, 1)  # positions by which a change spreads in each stage
 _WIDE = 128  # inputs, from which 8 bits save more than rounding to them costs
 
@@ -120,7 +122,8 @@ def _changes(pixels: Tensor, kept: Activations) -> Tensor:
     means = functional.avg_pool2d(pixels[0], 4, ceil_mode=True)
     if kept.pixels is None or kept.pixels.shape != means.shape:
         kept.pixels, kept.maps = torch.full_like(means, torch.inf), {}
-    changed = (means - kept.pixels).abs().amax(dim=0, keepdim=True) > _CHANGE
+    limit = max(_CHANGE * float(means.std()), _LEAST_CHANGE)
+    changed = (means - kept.pixels).abs().amax(dim=0, keepdim=True) > limit
     kept.pixels = means.where(changed, kept.pixels)
     return changed.float()
 

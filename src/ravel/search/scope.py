@@ -22,7 +22,7 @@ from ravel.search.filters import Filters
 from ravel.search.marks import Marks, MarkScorer
 
 SHORTLIST = 2_048  # candidates of a large gallery that are ranked exactly, at the least
-SHORTLIST_SHARE = 0.003
+SHORTLIST_SHARE = 0.004
 SHORTLIST_RANKERS = ("evidence", "append")  # which are cheap, and nearly linear in an embedding
 _RIDGE = 1e-4
 
