@@ -18,7 +18,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx2
+from serving import connect
 from speed import DESCRIPTIONS, RAVEL, enlarge, replies, report
 
 from ravel import Gallery
@@ -99,8 +99,7 @@ def over_http(index, pictures, timed):
     command = [*RAVEL, "serve", "--index", index, "--port", "0", "--root", index.parent]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            url = server.stdout.readline().strip()
-            with httpx2.Client(base_url=f"{url}api", timeout=300, trust_env=False) as web:
+            with connect(server.stdout.readline()) as web:
                 _requests(web, index.parent, pictures, timed)
         finally:
             server.terminate()

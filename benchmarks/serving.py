@@ -23,23 +23,24 @@ from speed import DESCRIPTIONS, RAVEL, enlarge, percentiles, replies, report
 
 from ravel.web.tokens import server_token
 
-_TOKEN = {"Authorization": f"Bearer {server_token()}"}
 _ANSWERS, _TAKING = replies(), threading.Lock()
+
+
+def connect(printed):
+    """Open a client for the API at the address that `ravel serve` printed."""
+    url, token = printed.strip().partition("?")[0], {"Authorization": f"Bearer {server_token()}"}
+    return httpx2.Client(base_url=f"{url}api", timeout=300, trust_env=False, headers=token)
 
 
 def person(url, number, searches, pause):
     """The seconds of each round. Each reply must hold this person's words, and no others."""
     seconds, rng = [], random.Random(number)
-    with httpx2.Client(base_url=url, timeout=120, trust_env=False, headers=_TOKEN) as web:
+    with connect(url) as web:
         for description in itertools.islice(
             itertools.cycle(DESCRIPTIONS), number, number + searches
         ):
-            view = (
-                web.post("api/searches", json={"description": description})
-                .raise_for_status()
-                .json()
-            )
-            told, path = [], f"api/searches/{view['id']}/answers"
+            view = web.post("searches", json={"description": description}).raise_for_status().json()
+            told, path = [], f"searches/{view['id']}/answers"
             for _ in range(5):
                 time.sleep(pause * rng.uniform(0.5, 1.5))
                 with _TAKING:
@@ -72,15 +73,15 @@ def main():
         command = [*RAVEL, "serve", "--index", index, "--port", "0", "--root", folder]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
-                url = server.stdout.readline().partition("?")[0]
+                url = server.stdout.readline()
                 show("one alone", person(url, 0, 16, 0))
-                web = httpx2.Client(base_url=url, timeout=120, trust_env=False, headers=_TOKEN)
-                web.post("api/indexing", json={"path": str(folder)}).raise_for_status()
+                web = connect(url)
+                web.post("indexing", json={"path": str(folder)}).raise_for_status()
                 time.sleep(8)  # so that a commit falls among the rounds
                 for pause in (0, 2):
                     with ThreadPoolExecutor(8) as pool:
                         people = [pool.submit(person, url, i, 3, pause) for i in range(8)]
-                    status = web.get("api/indexing").json()
+                    status = web.get("indexing").json()
                     assert status["state"] == "running", status
                     label = f"eight, pausing {pause} s, {status['done']} pictures indexed so far"
                     show(label, [seconds for one in people for seconds in one.result()])

@@ -8,6 +8,7 @@ import math
 import mmap
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from ravel.models.encoders.embeddings import Embeddings
 LARGE = 50_000  # items, from which on a gallery is held like this
 SAMPLE = 8_192  # items that stand for the gallery
 COMPONENTS = 192
+_WORKERS = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))  # one core cannot keep memory busy
 
 Rows = NDArray[np.intp]
 
@@ -106,10 +108,14 @@ class ShardedEmbeddings:
         sizes = [math.prod(shape) for shape in self._shapes.values()]
         sizes.insert(0, self._shards[0].whole.shape[1] - sum(sizes))
         parts = [np.empty((len(rows), size), np.float32) for size in sizes]
-        for shard, places, own in self._locate(rows):
+
+        def fill(located: tuple[Shard, Rows, Rows]) -> None:
+            shard, places, own = located
             taken = np.split(shard.take(own), np.cumsum(sizes[:-1]), axis=1)
             for part, values in zip(parts, taken, strict=True):
                 part[places] = values
+
+        list(_WORKERS.map(fill, self._locate(rows)))
         shaped = zip(self._shapes.items(), parts[1:], strict=True)
         return Embeddings(parts[0], {n: part.reshape(len(rows), *s) for (n, s), part in shaped})
 
@@ -121,7 +127,9 @@ class ShardedEmbeddings:
 
     def products(self, weights: Floats) -> Floats:
         """Multiply every item's components by `weights`. [K] -> [N]."""
-        return np.concatenate([shard.components @ weights for shard in self._shards])
+        return np.concatenate(
+            [*_WORKERS.map(lambda shard: shard.components @ weights, self._shards)]
+        )
 
     def _locate(self, rows: Rows) -> list[tuple[Shard, Rows, Rows]]:
         """List the shards that hold `rows`, each with their places in `rows` and in the shard."""

@@ -5,8 +5,10 @@ range. So each picture is its own yardstick. The description's cosine with it is
 its cosines with a hundred common kinds of thing, most of which it does not show.
 """
 
+import re
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -20,6 +22,7 @@ PRESENT = 3.0  # standard deviations, which the best picture reaches if it shows
 CHANCE, _SIZES = 0.1, (250, 10_000)
 BASELINE = 0.5  # the share of the gallery's mean that is taken off, where that is below zero
 _BEST, _SAMPLE = 256, 512  # pictures that are looked at: the closest, and some of all
+_PERSON, _PEOPLE_SHARE = re.compile(r"\b(?:man|woman|child|person|people)\b"), 0.25
 _PROMPT = "a photo of {}."
 _VAGUE = {"a", "an", "the", "my", "i", "it", "lost", "of", "some", "something", "anything"}
 _VAGUE |= {"thing", "item", "object", "photo", "picture", "image", "video", "someone", "somebody"}
@@ -31,8 +34,12 @@ def nothing_fits(dialogue: Dialogue, grounding: Grounding, vectors: Floats, allo
     The description decides. What is told later can overturn that, but cannot bring it about:
     a wrong detail does not make the kind of thing absent.
     """
-    first = grounding.read(Dialogue(dialogue.description, sought=dialogue.sought)).facts
-    facts = grounding.read(dialogue).facts
+    opening = grounding.read(Dialogue(dialogue.description, sought=dialogue.sought))
+    first, facts = opening.facts, grounding.read(dialogue).facts
+    # Among pictures of people, `a woman` stands out from no yardstick: it is true of so many.
+    is_anyone = opening.bank.subject == "person" and all(fact.listed for fact in first)
+    if is_anyone and _shows_people(grounding, vectors[_some(np.flatnonzero(allowed))]):
+        return False
     texts = [dialogue.description] if {*first} <= {*facts} else []
     if facts != first:
         texts.append(", ".join(fact.text for fact in facts if fact.present))
@@ -55,8 +62,19 @@ def best_fit(text: str, grounding: Grounding, vectors: Floats, allowed: Mask) ->
     closest = rows[np.argsort(-(vectors @ query)[rows])[:_BEST]]
     gallery = grounding.statistics.items.vectors
     # A specific text scores low on every picture that lacks its thing, and so needs less.
-    baseline = float(standardised(gallery[:: max(len(gallery) // _SAMPLE, 1)]).mean())
+    baseline = float(standardised(_some(gallery)).mean())
     return float(standardised(vectors[closest]).max() - BASELINE * min(baseline, 0))
+
+
+def _shows_people(grounding: Grounding, pictures: Floats) -> bool:
+    """Tell whether a fair share of these pictures look more like a person than like any thing."""
+    prompts = kind_prompts()
+    likeliest = (pictures @ grounding.texts(prompts, keep=True).T).argmax(axis=1)
+    return bool(np.mean([bool(_PERSON.search(prompts[i])) for i in likeliest]) > _PEOPLE_SHARE)
+
+
+def _some[Values: np.ndarray](values: Values) -> Values:
+    return cast(Values, values[:: max(len(values) // _SAMPLE, 1)])
 
 
 @cache
