@@ -34,6 +34,12 @@ def timed(*key):
     SECONDS[key].append(time.perf_counter() - start)
 
 
+def unseen(picture, path):
+    """Copy a picture with other last bytes, so that it must be encoded."""
+    path.write_bytes(picture.read_bytes() + path.name.encode())
+    return path
+
+
 def in_python(index, pictures, timed):
     gallery, scratch = Gallery(index), index.parent
     for description, picture in zip(DESCRIPTIONS, pictures, strict=False):
@@ -57,7 +63,7 @@ def in_python(index, pictures, timed):
         with timed("start from a picture"):
             gallery.search(like=picture).results(24, fold=True)
     with timed("add a picture"):
-        gallery.add(new := shutil.copy(pictures[-1], scratch / "python.jpg"))
+        gallery.add(new := unseen(pictures[-1], scratch / "python.jpg"))
     with timed("forget it"):
         gallery.forget(new)
 
@@ -90,7 +96,7 @@ def by_command(index, pictures, timed):
     with timed("report"):
         run("search", DESCRIPTIONS[0], "--export", index.parent / "command.html")
     with timed("add a picture"):
-        run("index", new := shutil.copy(pictures[-1], index.parent / "command.jpg"))
+        run("index", new := unseen(pictures[-1], index.parent / "command.jpg"))
     with timed("forget it"):
         run("forget", new)
 
@@ -124,7 +130,7 @@ def _requests(web, scratch, pictures, timed):
         example = base64.b64encode(picture.read_bytes()).decode()
         send("start from a picture", "POST", "searches", example=example)
     (new := scratch / "http").mkdir()
-    shutil.copy(pictures[-1], new)
+    unseen(pictures[-1], new / "http.jpg")
     with timed("add a picture"):
         web.post("indexing", json={"path": str(new)}).raise_for_status()
         while web.get("indexing").json()["state"] == "running":

@@ -27,7 +27,6 @@ from ravel.index import approximate, loading
 from ravel.index.ingest.scan import scan
 from ravel.index.schema import Entry, Row
 from ravel.index.store import Store
-from ravel.models.encoders.embeddings import Embedding
 from ravel.models.encoders.text_cache import TextVectors
 from ravel.questioners.controls import Silent
 from ravel.reading.bank import load_banks
@@ -63,16 +62,15 @@ def search(index, found, exact=False):
 
 
 def rescan(index, scratch, count):
-
     folder, small, store = scratch / "files", Store(index), Store(scratch / "rescanned")
     for number in range(count):
         if number % 500 == 0:
             (inside := folder / str(number)).mkdir(parents=True)
         os.mknod(inside / f"{number}.jpg")
     store.record_encoder(small.manifest().encoder, small.manifest().fingerprint)
-    vector, files = loading.load(small)[1].vectors[0], scan([str(folder)]).files.values()
+    embedding, files = loading.load(small)[1].unstack()[0], scan([str(folder)]).files.values()
     store.put(
-        [Row(Entry(f, f"{i:x}", clock="file"), Embedding(vector)) for i, f in enumerate(files)],
+        [Row(Entry(f, f"{i:x}", clock="file"), embedding) for i, f in enumerate(files)],
         replacing=False,
     )
     return command("index", folder, "--index", store.folder)
@@ -152,9 +150,11 @@ def main():
             large, found = (options.scratch or scratch) / str(count), scratch / "found.json"
             if not large.exists():
                 report(f"making {count:,} items", enlarge, options.index, large, count)
+            for shard in (large / "derived").iterdir():
+                shard.read_bytes()  # into the page cache, where a running server has them
             report("a round, Python", search, large, found)
-            report("the exact search", search, large, found, True)
             report("a round, command", command_rounds, large)
+            report("the exact search", search, large, found, True)
         if "rescan" in options.only:
             report("ravel index, 100,000 unchanged files", rescan, options.index, scratch, 100_000)
         for count in options.queries if "evaluation" in options.only else ():
