@@ -9,6 +9,8 @@ from datetime import datetime
 import numpy as np
 import pytest
 from doubles import DIMENSIONS, WordEncoder, unit
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from serving import client
 
@@ -16,6 +18,7 @@ from ravel import Gallery, RavelError
 from ravel.cli import conversation
 from ravel.index import approximate
 from ravel.search import asking
+from ravel.search.confirmation import read_confirmation
 from ravel.search.filters import Filters
 
 THINGS = ["mug", "kettle", "teapot", "vase", "jug"]
@@ -126,6 +129,17 @@ def test_only_a_plain_verdict_settles_a_confirmation(gallery, reply, found, reje
     search.answer(reply)
     assert (bool(search.match), len(search.rejected)) == (found, rejected)
     assert search.understood == ["an accordion"]
+
+
+def test_a_denied_thing_is_no_verdict(gallery):
+    search = gallery.search("an accordion")
+    search.answer("it had no strap")
+    assert not search.rejected and search.understood == ["an accordion", "no strap"]
+
+
+@given(st.text("no yes,.!-?İ'thatsi👍", max_size=30))
+def test_a_confirmation_is_read_from_any_text_and_invents_nothing(text):
+    assert {*read_confirmation(text).rest} <= {*text}
 
 
 def test_what_conduct_cuts_answers_no_question(gallery):

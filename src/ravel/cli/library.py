@@ -95,6 +95,9 @@ def index(
         note(remark)
     if paths and not (report.items or report.removed or report.forgotten or watch):
         raise RavelError(f"no readable picture or video in {', '.join(paths)}")
+    seen = report.unchanged or report.skipped or report.remarks() or report.waiting
+    if paths and not (report.has_changes or seen):
+        note(f"There is no picture or video in {', '.join(paths)}.")
     print(dumps(asdict(report)) if json else report.summary(), flush=True)
     if watch:
         note("Watching for changes. Ctrl+C stops.")

@@ -20,19 +20,25 @@ _YES = re.compile(
     rf" (?:{_IT}|right|(?:my|our) \w+))\b"
     r"|^(?:y|it is|exactly|definitely|absolutely|perfect|sure is|100%)(?=\W*$|[,.!]| thank)|👍|✅"
 )
+_ENDS = r"(?=\W*$|[,;.!]| -)"
+# A `no` before a thing, as in `she had no hat`, denies only that thing.
+_BARE_NO = (
+    rf"no+(?:{_ENDS}|(?= (?:its?|thats?|this|not|no|s?hes?|they|i|mine|my|the|sorry|but|too)\b))"
+    r"|nope|na+h+|naw"
+)
 _NO = re.compile(
-    r"\b(?:no+(?! (?:doubt|question|need))|nope|none|neither|na+h+|naw|negative|wrong|different"
-    r"|some(?:one|body) else|keep (?:looking|going|searching)|try (?:again|another)|next|never seen"
-    r"|(?:not|isn'?t|ain'?t|aren'?t)"
-    rf"(?: (?:{_IT}|my|our|this|that|the|even|at all|quite|a match|who|what)\b|(?=\W*$|[,.!])))"
-    r"(?!\w)|^n\W*$|👎|❌"
+    rf"\b(?:(?P<bare>{_BARE_NO})|no (?:way|chance|match|luck)|none|neither|negative|wrong|different"
+    r"|some(?:one|body) else|keep (?:looking|going|searching)|try (?:again|another)|never seen"
+    rf"|next(?! to)|(?:not|isn'?t|ain'?t|aren'?t)(?:{_ENDS}"
+    rf"| (?:{_IT}|my|our|this|that|the|even|at all|quite|a match|who|what)))(?!\w)|^n\W*$|👎|❌"
 )
 _DOUBT = re.compile(
     r"\b(?:maybe|perhaps|probably|possibly|think|guess|believe|reckon|might|could|may|unsure|dunno"
     r"|(?:not|n'?t) (?:\w+ )?(?:sure|certain)|no (?:idea|clue)|(?:can'?t|cannot|hard to) (?:\w+ )?"
     r"(?:tell|say|see)|know|if|whether|yes and no|looks? like|sort of|kind of|kinda|almost)\b|\?"
 )
-_CLAUSE_END = re.compile(r"[,;.!]+| - |$")
+_BUT = re.compile(r"\b(?:but|though|except)\b")
+_CLAUSE = re.compile(r"(?:(?! - )[^,;.!])*(?:[,;.!]+| - |$)")
 _CHAT = re.compile(r"(?:ok(?:ay)?|hm+|u[mh]+|er+m?|oh|thanks?|thx)\W*")
 
 
@@ -45,7 +51,7 @@ class Verdict(NamedTuple):
 
 def read_confirmation(text: str) -> Verdict:
     """Read a reply's verdict on the one picture that it was asked about."""
-    tagged, plain = tag(text, Context.CLOSED_ANSWER, IS_IT), text.lower().replace("\u2019", "'")
+    tagged, plain = tag(text, Context.CLOSED_ANSWER, IS_IT), _folded(text)
     if tagged.of(*MARKS) and re.search(r"\d|first|second|third|fourth|fifth|last", plain):
         return Verdict(None, text)
     if tagged.language != "en" and not (_CHAT.fullmatch(plain) or _YES.match(plain)):
@@ -53,17 +59,19 @@ def read_confirmation(text: str) -> Verdict:
     yes, no = _YES.search(plain), _NO.search(plain)
     if not (said := no or yes):
         return Verdict(None, text if tagged.of(Act.TELL, Act.DENY, Act.SCENE) else "")
-    end = next(_CLAUSE_END.finditer(plain, said.end()))
-    rest = text[said.end() if no else end.end() :].lstrip(" ,.;!")
-    if no and no[0] not in ("no", "nope", "nah"):
-        rest = text[end.end() :].strip()
-    if _DOUBT.search(plain[: end.end()]):
-        return Verdict(None, rest)
+    clause = next(one for one in _CLAUSE.finditer(text) if one.end() > said.start())
+    after = said.end() if no and no["bare"] else clause.end()
+    rest = f"{text[: clause.start()]}{text[after:]}".strip(" ,.;!")
     if no and not yes:
-        return Verdict(False, rest)
-    if no or _DOUBT.search(plain) or re.search(r"\b(?:but|though|except)\b", plain):
+        return Verdict(None if _DOUBT.search(plain, 0, clause.end()) else False, rest)
+    if no or _DOUBT.search(plain) or _BUT.search(plain):
         return Verdict(None, rest)
     return Verdict(True, "")
+
+
+def _folded(text: str) -> str:
+    """Put a text in lower case with plain apostrophes, and keep each character in its place."""
+    return "".join(character.lower()[0] for character in text).replace("\u2019", "'")
 
 
 def _as_tagged(text: str) -> Verdict:
