@@ -69,7 +69,8 @@ def play(split, items, texts, witness, arm):
     objects, people = load_banks()
     if arm == "bank":
         objects = objects.model_copy(update={"topics": False})
-    statistics = GalleryStatistics(items, texts, [objects, people], lambda _: objects)
+    statistics = GalleryStatistics(items, texts, [objects, people])
+    statistics.bank_for = lambda _: objects
     given = Resources(items, texts, [objects, people], statistics)
     questioner = Role("questioner", "random" if arm == "random" else "planner").build(given)
     loop = Loop(items, Role("ranker", "evidence").build(given), questioner)
