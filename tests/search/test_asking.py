@@ -98,6 +98,26 @@ def test_nothing_fits_an_absent_thing_and_the_results_stay(gallery):
     assert not search.nothing_fits
 
 
+def test_anyone_fits_a_gallery_of_people(tmp_path):
+    class Walkers(WordEncoder):
+        def encode_images(self, images):
+            return self.encode_texts(["a photo of a person walking."] * len(images))
+
+    gallery = Gallery(tmp_path / "index", Walkers())
+    gallery.add(photo(tmp_path / "street" / "1.png", 0, 0).parent)
+    assert not gallery.search("a woman in a green top").nothing_fits
+    assert gallery.search("a submarine").nothing_fits
+
+
+def test_the_terminal_flags_a_file_that_has_gone(tmp_path, encoder, monkeypatch, capsys):
+    gallery = Gallery(tmp_path / "index", encoder)
+    gallery.add(path := photo(tmp_path / "desk" / "mug.png", 0, 0))
+    path.unlink()
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    conversation.with_person(gallery.search("a mug"), 5)
+    assert "mug.png  no longer there" in capsys.readouterr().out
+
+
 def test_a_clear_candidate_is_asked_about(gallery):
     search = gallery.search("an accordion")
     start = seen(search)

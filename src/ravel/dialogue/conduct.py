@@ -9,6 +9,7 @@ from ravel.tagging.tagger import tag
 
 # Harmless words that the tagger takes for protected ones, by the pieces that they share.
 _LOOKALIKES = re.compile(r"\b(?:rabbits?|(?:being )?stroked|shih[- ]tzus?)\b", re.IGNORECASE)
+# It does the same to some replies that are all pronouns, such as `c'est elle`.
 _PRONOUNS = re.compile(
     r"(?:\b(?:c|est|elles?|lui|ils?|es|ella|él|das|ist|sie|er)\b\W*)+", re.IGNORECASE
 )

@@ -80,9 +80,8 @@ class SparseResNet:
         read, around = _distinct(around)
         for number, (narrow, mix, widen) in enumerate(self._blocks[stage]):
             inner = kept.updated((stage, number), inputs, narrow(hidden), count)
-            hidden = residual = (
-                widen(mix(inner.index_select(0, read), around)).add_(residual).relu_()
-            )
+            mixed = mix(inner.index_select(0, read), around)
+            hidden = residual = widen(mixed).add_(residual).relu_()
             if not number:
                 inputs, count = rows, size
                 read, around = _distinct(_neighbours(*after.shape[1:], 1)[rows])
